@@ -15,37 +15,37 @@ OptionId = Literal["model", "thinking", "mode", "subagent_model"]
 Status = Literal["completed", "failed", "cancelled", "timed_out", "max_steps", "over_budget"]
 
 
-class Verbatim(Value, frozen=True):
+class Verbatim(Value, frozen=True, tag="Verbatim"):
     """Text that must not be read as Markdown, such as a command's output."""
 
     text: str
 
 
-class Diff(Value, frozen=True):
+class Diff(Value, frozen=True, tag="Diff"):
     path: str
     old: str | None  # None for a new file
     new: str
 
 
-class Terminal(Value, frozen=True):
+class Terminal(Value, frozen=True, tag="Terminal"):
     """A live terminal of the editor's. It dies with the command, so a final card never holds one."""
 
     id: str
 
 
-class ChildLink(Value, frozen=True):
+class ChildLink(Value, frozen=True, tag="ChildLink"):
     agent_id: str
 
 
 Display = Text | Image | Verbatim | Diff | Terminal | ChildLink
 
 
-class Location(Value, frozen=True):
+class Location(Value, frozen=True, tag="Location"):
     path: str
     line: int | None = None
 
 
-class Card(Value, frozen=True):
+class Card(Value, frozen=True, tag="Card"):
     """How a tool call looks to the user."""
 
     title: str
@@ -54,7 +54,7 @@ class Card(Value, frozen=True):
     locations: tuple[Location, ...] = ()
 
 
-class PlanEntry(Value, frozen=True):
+class PlanEntry(Value, frozen=True, tag="PlanEntry"):
     content: str
     status: Literal["pending", "in_progress", "completed"]
 
@@ -78,7 +78,7 @@ class Command(Value, frozen=True):
     hint: str = ""
 
 
-class Child(Value, frozen=True):
+class Child(Value, frozen=True, tag="Child"):
     """One assignment of a subagent. As an event on its own line: it has moved to another model or folder."""
 
     agent_id: str
@@ -92,7 +92,7 @@ class Child(Value, frozen=True):
         return f"[{self.title} · {self.model}]"
 
 
-class Resource(Value, frozen=True):
+class Resource(Value, frozen=True, tag="Resource"):
     """Something that the user attached: a link, or a link with its text."""
 
     uri: str
@@ -134,7 +134,7 @@ class PlanChanged(Value, frozen=True):
     entries: tuple[PlanEntry, ...]
 
 
-class UsageChanged(Value, frozen=True):
+class UsageChanged(Value, frozen=True, tag="UsageChanged"):
     used: int
     window: int
     cost: float | None
@@ -158,7 +158,7 @@ class TitleChanged(Value, frozen=True):
     title: str
 
 
-class ChildEnded(Value, frozen=True):
+class ChildEnded(Value, frozen=True, tag="ChildEnded"):
     status: Status
     cause: str = ""
 

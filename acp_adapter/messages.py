@@ -12,27 +12,27 @@ from msgspec import Struct
 from acp_adapter.jsontext import Json
 
 
-class Value(Struct, frozen=True, omit_defaults=True, tag=True):
-    """Immutable, and tagged with its class name when stored."""
+class Value(Struct, frozen=True, omit_defaults=True):
+    """An immutable value. One that is stored states its `tag`, so that renaming the class cannot change the format."""
 
 
-class Text(Value, frozen=True):
+class Text(Value, frozen=True, tag="Text"):
     text: str
     # What the wire format needs sent back with this part, such as a signature. Only its author ever sees it.
     native: Json | None = None
 
 
-class Image(Value, frozen=True):
+class Image(Value, frozen=True, tag="Image"):
     media_type: str
     base64: str
 
 
-class Thinking(Value, frozen=True):
+class Thinking(Value, frozen=True, tag="Thinking"):
     text: str
     native: Json | None = None
 
 
-class ToolCall(Value, frozen=True):
+class ToolCall(Value, frozen=True, tag="ToolCall"):
     id: str  # ours, and unique: providers repeat theirs
     name: str
     arguments: Json
@@ -41,7 +41,7 @@ class ToolCall(Value, frozen=True):
     fault: str = ""  # why the call must not run, such as arguments that were cut short
 
 
-class Usage(Value, frozen=True):
+class Usage(Value, frozen=True, tag="Usage"):
     """Token counts that do not overlap, whatever the provider's own convention."""
 
     input: int = 0
@@ -77,7 +77,7 @@ class Spend(Value, frozen=True):
     cost_on_main: float | None  # the same tokens at the main model's prices
 
 
-class Author(Value, frozen=True):
+class Author(Value, frozen=True, tag="Author"):
     provider: str
     wire: str
     model: str
@@ -92,7 +92,7 @@ class UserMessage(Value, frozen=True):
     content: tuple[Content, ...]
 
 
-class AssistantMessage(Value, frozen=True):
+class AssistantMessage(Value, frozen=True, tag="AssistantMessage"):
     parts: tuple[Part, ...]
     author: Author
     usage: Usage = Usage()
@@ -107,7 +107,7 @@ class AssistantMessage(Value, frozen=True):
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
 
-class ToolResult(Value, frozen=True):
+class ToolResult(Value, frozen=True, tag="ToolResult"):
     call_id: str
     content: tuple[Content, ...]
     failed: bool = False
@@ -116,7 +116,7 @@ class ToolResult(Value, frozen=True):
 Message = UserMessage | AssistantMessage | ToolResult
 
 
-class ToolSpec(Value, frozen=True):
+class ToolSpec(Value, frozen=True, tag="ToolSpec"):
     name: str
     description: str
     parameters: Json

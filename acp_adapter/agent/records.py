@@ -5,40 +5,40 @@ from acp_adapter.messages import AssistantMessage, Content, ToolResult, ToolSpec
 from acp_adapter.pool.choose import Recorded
 
 
-class Prefix(Value, frozen=True):
+class Prefix(Value, frozen=True, tag="Prefix"):
     """What every request from here on starts with."""
 
     system: str
     tools: tuple[ToolSpec, ...]
 
 
-class Said(Value, frozen=True):
+class Said(Value, frozen=True, tag="Said"):
     """By the user, or by the main agent to a subagent."""
 
     content: tuple[Input, ...]
     aside: str = ""  # for the model alone: where an image was saved, or a skill's text
 
 
-class Note(Value, frozen=True):
+class Note(Value, frozen=True, tag="Note"):
     """From us, for the model alone."""
 
     text: str
     lasting: bool = False  # outlives compaction, until another such note takes its place
 
 
-class Planning(Value, frozen=True):
+class Planning(Value, frozen=True, tag="Planning"):
     """Plan mode began or ended."""
 
     on: bool
 
 
-class Replied(Value, frozen=True):
+class Replied(Value, frozen=True, tag="Replied"):
     message: AssistantMessage
     took: int  # how many waiting messages the model had seen; more may have come while it spoke
     window: int
 
 
-class Returned(Value, frozen=True):
+class Returned(Value, frozen=True, tag="Returned"):
     result: ToolResult
     card: Card
     asked: bool = False
@@ -48,20 +48,20 @@ class Returned(Value, frozen=True):
     ongoing: bool = False  # its work goes on in the background, until it is `Reported`
 
 
-class Reported(Value, frozen=True):
+class Reported(Value, frozen=True, tag="Reported"):
     """The end of a call whose work went on in the background."""
 
     returned: Returned
 
 
-class Performed(Value, frozen=True):
+class Performed(Value, frozen=True, tag="Performed"):
     """A call that no model of ours made, such as a check or another agent's tool. Only the user sees it."""
 
     name: str
     returned: Returned
 
 
-class Compacted(Value, frozen=True):
+class Compacted(Value, frozen=True, tag="Compacted"):
     """Stands in for all earlier messages, and for the first `took` waiting ones."""
 
     summary: str
@@ -69,23 +69,23 @@ class Compacted(Value, frozen=True):
     took: int
 
 
-class Withdrawn(Value, frozen=True):
+class Withdrawn(Value, frozen=True, tag="Withdrawn"):
     """The model refused. What it was last told, and all since, is no longer sent: it would refuse for ever."""
 
 
-class Commanded(Value, frozen=True):
+class Commanded(Value, frozen=True, tag="Commanded"):
     """A slash command and its answer, which no model sees."""
 
     line: str
     answer: str
 
 
-class Spawned(Value, frozen=True):
+class Spawned(Value, frozen=True, tag="Spawned"):
     call_id: str
     agent_id: str
 
 
-class Assigned(Value, frozen=True):
+class Assigned(Value, frozen=True, tag="Assigned"):
     """In a subagent's log: it starts work for a call, or moves to another model or folder during it."""
 
     call_id: str
@@ -96,7 +96,7 @@ class Assigned(Value, frozen=True):
     verify: str | None = None
 
 
-class Linked(Value, frozen=True):
+class Linked(Value, frozen=True, tag="Linked"):
     """The session that another ACP agent keeps for this conversation."""
 
     agent: str

@@ -33,7 +33,7 @@ class ExternalAgent(Struct, frozen=True):
         return f"ExternalAgent({self.name})"  # never its keys
 
 
-class Recorded(Value, frozen=True):
+class Recorded(Value, frozen=True, tag="Recorded"):
     """What a subagent ran on, with no key in it."""
 
     name: str

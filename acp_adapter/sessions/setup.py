@@ -9,7 +9,7 @@ from acp_adapter.config.schema import McpServerConfig, Mode
 from acp_adapter.messages import Value
 
 
-class SystemPrompt(Value, frozen=True):
+class SystemPrompt(Value, frozen=True, tag="SystemPrompt"):
     text: str
     replaces: bool = False
 
@@ -21,7 +21,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     system_prompt: SystemPrompt | None = None
 
 
-class State(Value, frozen=True):
+class State(Value, frozen=True, tag="State"):
     """Stored, under the rule in `messages`."""
 
     model: str

@@ -33,11 +33,11 @@ class Terminal(Value, frozen=True, tag="Terminal"):
     id: str
 
 
-class ChildLink(Value, frozen=True, tag="ChildLink"):
+class SubagentLink(Value, frozen=True, tag="ChildLink"):
     agent_id: str
 
 
-Display = Text | Image | Verbatim | Diff | Terminal | ChildLink
+Display = Text | Image | Verbatim | Diff | Terminal | SubagentLink
 
 
 class Location(Value, frozen=True, tag="Location"):
@@ -78,7 +78,7 @@ class Command(Value, frozen=True):
     hint: str = ""
 
 
-class Child(Value, frozen=True, tag="Child"):
+class Subagent(Value, frozen=True, tag="Child"):
     """One assignment of a subagent. As an event on its own line: it has moved to another model or folder."""
 
     agent_id: str
@@ -103,7 +103,7 @@ class Resource(Value, frozen=True, tag="Resource"):
 Input = Text | Image | Resource
 
 
-class UserSaid(Value, frozen=True):
+class UserPrompt(Value, frozen=True):
     content: tuple[Input, ...]
 
 
@@ -158,13 +158,13 @@ class TitleChanged(Value, frozen=True):
     title: str
 
 
-class ChildEnded(Value, frozen=True, tag="ChildEnded"):
+class SubagentEnded(Value, frozen=True, tag="ChildEnded"):
     status: Status
     cause: str = ""
 
 
 Event = (
-    UserSaid
+    UserPrompt
     | TextDelta
     | ThoughtDelta
     | ToolStarted
@@ -175,23 +175,23 @@ Event = (
     | OptionsChanged
     | CommandsChanged
     | TitleChanged
-    | Child
-    | ChildEnded
+    | Subagent
+    | SubagentEnded
 )
 
 
-class Answer(Value, frozen=True):
+class PermissionOption(Value, frozen=True):
     id: str
     label: str
     kind: Literal["allow_once", "allow_always", "reject_once", "reject_always"]
 
 
-class Question(Value, frozen=True):
+class PermissionRequest(Value, frozen=True):
     """About a tool call that has been announced with `ToolStarted`."""
 
     call_id: str
     card: Card
-    answers: tuple[Answer, ...]
+    answers: tuple[PermissionOption, ...]
 
 
 def as_markdown(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from acp_adapter.errors import Failure
-from acp_adapter.events import Answer, Child, Choice, Event, Question
+from acp_adapter.events import Choice, Event, PermissionOption, PermissionRequest, Subagent
 from acp_adapter.workspace.interfaces import Workspace
 
 
@@ -23,13 +23,13 @@ class Host(Protocol):
     async def drain(self) -> None:
         """Wait while the front end is far behind."""
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         """One of the question's answers, or None if nobody gave one."""
 
     async def pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         """The chosen value, or None if the user declined. May raise `NoPicker`."""
 
-    def child(self, child: Child) -> Host:
+    def child(self, child: Subagent) -> Host:
         """Announce a subagent, and give its own line. Its last event is `ChildEnded`."""
 
     def workspace(self, local: Workspace) -> Workspace:
@@ -48,13 +48,13 @@ class HostWrapper:
     async def drain(self) -> None:
         await self.inner.drain()
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         return await self.inner.ask(question)
 
     async def pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         return await self.inner.pick(title, choices)
 
-    def child(self, child: Child) -> Host:
+    def child(self, child: Subagent) -> Host:
         return self.inner.child(child)
 
     def workspace(self, local: Workspace) -> Workspace:

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import tomlkit
 
-from acp_adapter.pool.choose import Wish, choose
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.pool.choose import ModelRequest, choose
+from acp_adapter.settings.source import ConfigSource
 
 
 def _config(count: int) -> str:
@@ -38,12 +38,13 @@ def _at_size(path: Path, count: int) -> dict[str, float]:
     settings = source.current()
     caller = settings.bind("m0")
     assert len(settings.models) == count
-    assert choose(settings, Wish(), caller).name == "m4"
+    assert choose(settings, ModelRequest(), caller).name == "m4"
     return {
         f"Load, {count:,} models (ms)": load,
         f"Save, {count:,} models (ms)": save,
         f"tomlkit's own parse and dump, {count:,} models (ms)": reference,
-        f"Choose, {count:,} models (µs)": _best_ms(lambda _: choose(settings, Wish(), caller), rounds=100) * 1000,
+        f"Choose, {count:,} models (µs)": _best_ms(lambda _: choose(settings, ModelRequest(), caller), rounds=100)
+        * 1000,
     }
 
 

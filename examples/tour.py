@@ -15,7 +15,7 @@ import anyio
 from acp import schema
 
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid, printable
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.settings.source import ConfigSource
 from tests.harness.provider import FakeProvider, call, say
 
 ADAPTER = str(Path(sys.executable).with_name("acp-adapter"))

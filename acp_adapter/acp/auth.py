@@ -3,7 +3,7 @@
 from acp_adapter.acp.inputs import invalid
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid
 from acp_adapter.jsontext import Json
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.settings.source import ConfigSource
 from protocol_schemas import requests
 
 _CONFIG = {

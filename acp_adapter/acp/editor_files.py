@@ -9,7 +9,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.workspace import freshness
 from acp_adapter.workspace.disk import explained, is_utf8, make_writable_place, plain
-from acp_adapter.workspace.interfaces import Snapshot, Workspace
+from acp_adapter.workspace.interfaces import FileContent, Workspace
 
 _NOT_FOUND = -32002
 _CONFLICT = (
@@ -25,7 +25,7 @@ class EditorFiles:
         self._reads = reads
         self._writes = writes
 
-    async def read(self, path: Path) -> Snapshot | None:
+    async def read(self, path: Path) -> FileContent | None:
         disk = await self._local.files.read(path)
         served = await self._served(path, disk) if self._reads and self._takes(path, disk) else None
         if served is None:
@@ -34,16 +34,16 @@ class EditorFiles:
         disk = await self._local.files.read(path)  # it may have changed while the editor answered
         match freshness.compare(path, disk.data if disk else None, served):
             case "editor":
-                return Snapshot(served)
+                return FileContent(served)
             case "both":
-                return Snapshot(disk.data if disk else served, _CONFLICT)
+                return FileContent(disk.data if disk else served, _CONFLICT)
             case _:
                 return disk
 
     async def write(self, path: Path, data: bytes) -> bytes:
         disk = await self._local.files.read(path)
         last = freshness.sightings.get(path)
-        if not (self._writes and self._takes(path, disk, Snapshot(data))) or (last and last.newer == "disk"):
+        if not (self._writes and self._takes(path, disk, FileContent(data))) or (last and last.newer == "disk"):
             return await self._local.files.write(path, data)
         if last and (last.verbatim or last.newer == "editor"):
             await self._send(path, data)
@@ -52,7 +52,7 @@ class EditorFiles:
         saved = await self.read(path)
         return saved.data if saved else data
 
-    def _takes(self, path: Path, *versions: Snapshot | None) -> bool:
+    def _takes(self, path: Path, *versions: FileContent | None) -> bool:
         texts = [bytes(path), *(version.data for version in versions if version)]
         return bool(self._local.root_of(path)) and all(map(_survives_a_buffer, texts))
 
@@ -61,7 +61,7 @@ class EditorFiles:
         root = self._local.roots[0]
         return str(self._local.cwd / path.relative_to(root) if path.is_relative_to(root) else path)
 
-    async def _served(self, path: Path, disk: Snapshot | None) -> bytes | None:
+    async def _served(self, path: Path, disk: FileContent | None) -> bytes | None:
         try:
             response = await self._ask("fs/read_text_file", {"path": self._name(path)})
         except RpcError as error:

@@ -11,7 +11,17 @@ from msgspec import Struct
 from acp_adapter import events
 from acp_adapter.acp import translate
 from acp_adapter.acp.editor_workspace import through_editor
-from acp_adapter.events import Answer, Card, Child, Choice, Event, Notice, Question, ToolStarted, ToolUpdated
+from acp_adapter.events import (
+    Card,
+    Choice,
+    Event,
+    Notice,
+    PermissionOption,
+    PermissionRequest,
+    Subagent,
+    ToolStarted,
+    ToolUpdated,
+)
 from acp_adapter.host import Host, NoPicker
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.errors import RpcError
@@ -56,7 +66,7 @@ class _EditorHost:
     async def drain(self) -> None:
         await self.editor.connection.drain()
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         params = {
             "sessionId": self.session_id,
             "toolCall": self._tool_call(question.call_id, question.card),
@@ -86,7 +96,7 @@ class _EditorHost:
                 return chosen
         return None
 
-    def child(self, child: Child) -> Host:
+    def child(self, child: Subagent) -> Host:
         return (_ChildSession if self.editor.subagents else _ChildInParent)(self, child)
 
     def workspace(self, local: Workspace) -> Workspace:
@@ -102,7 +112,7 @@ class _EditorHost:
     def _tool_call(self, call_id: str, card: Card) -> acp.ToolCall:
         content: list[acp.ToolCallContent] = []
         for part in card.content:
-            if not isinstance(part, events.ChildLink):
+            if not isinstance(part, events.SubagentLink):
                 content.append(translate.tool_content(part))
             elif self.editor.subagents:
                 content.append({"type": "session", "sessionId": self.child_id(part.agent_id)})
@@ -143,22 +153,22 @@ class SessionHost(_EditorHost):
 
 
 class _ChildSession(_EditorHost):
-    def __init__(self, parent: _EditorHost, child: Child) -> None:
+    def __init__(self, parent: _EditorHost, child: Subagent) -> None:
         super().__init__(parent.editor, parent.child_id(child.agent_id))
         self._parent = parent
         self.emit(child)
 
     def emit(self, event: Event) -> None:
         match event:
-            case Child(title=title, model=model, effort=effort, cwd=cwd):
+            case Subagent(title=title, model=model, effort=effort, cwd=cwd):
                 running = self._update({"state": "running"})
                 self._parent.send(running | {"title": title, "capabilities": {"cancel": {}}, "cwd": cwd})
                 fixed = (_fixed("model", "Model", model), _fixed("thinking", "Thinking", effort or "off"))
                 super().emit(events.OptionsChanged(fixed))
-            case events.ChildEnded():
+            case events.SubagentEnded():
                 # Its worktree, if it had one, is no longer where it runs, and is usually gone.
                 self._parent.send(self._update(translate.work_state(event)) | {"cwd": None})
-            case events.UserSaid(content):
+            case events.UserPrompt(content):
                 message = acp.SessionMessage(
                     sessionUpdate="session_message",
                     messageId=os.urandom(6).hex(),
@@ -170,7 +180,7 @@ class _ChildSession(_EditorHost):
             case _:
                 super().emit(event)
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         self._parent.send(self._update({"state": "requires_action"}))
         answer = await super().ask(question)
         self._parent.send(self._update({"state": "running"}))
@@ -183,7 +193,7 @@ class _ChildSession(_EditorHost):
 class _ChildInParent(_EditorHost):
     """For editors without child sessions: the subagent's edits, and the calls that it asks about, under its name."""
 
-    def __init__(self, parent: _EditorHost, child: Child) -> None:
+    def __init__(self, parent: _EditorHost, child: Subagent) -> None:
         super().__init__(parent.editor, parent.session_id)
         self._child = child
         self._hidden: dict[str, ToolStarted] = {}
@@ -194,10 +204,10 @@ class _ChildInParent(_EditorHost):
                 self._hidden[call_id] = event
             case ToolStarted() | ToolUpdated() if event.call_id not in self._hidden:
                 super().emit(event)
-            case Child():
+            case Subagent():
                 self._child = event
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         if started := self._hidden.pop(question.call_id, None):
             super().emit(started)
         return await super().ask(question)

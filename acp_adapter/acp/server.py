@@ -7,10 +7,10 @@ import threading
 import anyio
 
 from acp_adapter.acp.methods import Methods
-from acp_adapter.pool.source import ConfigSource
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.stdio import Stdio
 from acp_adapter.sessions.registry import open_sessions
+from acp_adapter.settings.source import ConfigSource
 
 _EXIT_SECONDS = 1.7
 

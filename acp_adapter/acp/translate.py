@@ -23,7 +23,7 @@ def updates(event: events.Event) -> Sequence[acp.SessionUpdate]:
             return [usage]
         case events.ThoughtDelta(text):
             return [acp.Chunk(sessionUpdate="agent_thought_chunk", content=block(Text(text)))]
-        case events.UserSaid(content):
+        case events.UserPrompt(content):
             return [acp.Chunk(sessionUpdate="user_message_chunk", content=block(part)) for part in content]
         case events.PlanChanged(entries):
             listed = [acp.PlanEntry(content=entry.content, priority="medium", status=entry.status) for entry in entries]
@@ -87,7 +87,7 @@ def session_state(options: Sequence[events.Option]) -> Json:
     return {"configOptions": config_options(options), "modes": modes}
 
 
-def work_state(ended: events.ChildEnded) -> acp.WorkState:
+def work_state(ended: events.SubagentEnded) -> acp.WorkState:
     stops = {"completed": "end_turn", "cancelled": "cancelled", "max_steps": "max_turn_requests"}
     if ended.status in stops:
         return {"state": "idle", "stopReason": stops[ended.status]}

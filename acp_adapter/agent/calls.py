@@ -14,7 +14,7 @@ from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
 
-_Ending = records.Returned | records.Reported | records.Performed
+_Ending = records.ToolResultRecord | records.BackgroundResultRecord | records.ActionRecord
 _INTERRUPTED = "This call was interrupted and may or may not have taken effect. Check before you repeat it."
 
 
@@ -38,7 +38,7 @@ class CallLog:
     def report(self, call_id: str, outcome: Outcome) -> None:
         """Background work has ended."""
         self.in_background.discard(call_id)
-        self._record(records.Reported(_as_record(call_id, outcome)))
+        self._record(records.BackgroundResultRecord(_as_record(call_id, outcome)))
 
     async def perform(self, name: str, action: Action, context: ToolContext) -> Outcome:
         """Show, authorize and run an action of our own, just as if it were a model's call."""
@@ -56,17 +56,17 @@ class CallLog:
         return outcomes[0]
 
     def performed(self, call_id: str, name: str, outcome: Outcome, asked: bool = False) -> None:
-        self._record(records.Performed(name, _as_record(call_id, outcome, asked)))
+        self._record(records.ActionRecord(name, _as_record(call_id, outcome, asked)))
 
     def close_interrupted(self, context: ToolContext) -> None:
         """Answer the calls that a crash left open: no provider accepts a history with one."""
         history = self._conversation.history
         for call_id in list(history.unreported):
-            self._conversation.append(records.Reported(self._interrupted(call_id, "Agent", context)))
+            self._conversation.append(records.BackgroundResultRecord(self._interrupted(call_id, "Agent", context)))
         for call in history.open_calls:
             self._conversation.append(self._interrupted(call.id, call.name, context))
 
-    def _interrupted(self, call_id: str, name: str, context: ToolContext) -> records.Returned:
+    def _interrupted(self, call_id: str, name: str, context: ToolContext) -> records.ToolResultRecord:
         """With the reports of its subagents that had completed, so that their work is not paid for twice."""
         unfinished, reports = [], []
         for agent_id in self._conversation.history.spawned.get(call_id, ()):
@@ -91,11 +91,13 @@ class CallLog:
             self._host.emit(PlanChanged(returned.plan))
 
 
-def _returned_in(record: _Ending) -> records.Returned:
-    return record if isinstance(record, records.Returned) else record.returned
+def _returned_in(record: _Ending) -> records.ToolResultRecord:
+    return record if isinstance(record, records.ToolResultRecord) else record.returned
 
 
-def _as_record(call_id: str, outcome: Outcome, asked: bool = False) -> records.Returned:
+def _as_record(call_id: str, outcome: Outcome, asked: bool = False) -> records.ToolResultRecord:
     content = (Text(outcome.content),) if isinstance(outcome.content, str) else outcome.content
     result = ToolResult(call_id, content, outcome.failed)
-    return records.Returned(result, outcome.card or Card(""), asked, outcome.seen, outcome.changed, outcome.plan)
+    return records.ToolResultRecord(
+        result, outcome.card or Card(""), asked, outcome.seen, outcome.changed, outcome.plan
+    )

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 from acp_adapter.agent.history import BYTES_PER_TOKEN, History
-from acp_adapter.agent.records import Compacted
+from acp_adapter.agent.records import CompactionRecord
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import AssistantMessage, Image, Message, Prompt, Text, UserMessage, text_of
@@ -38,7 +38,9 @@ def is_full(history: History, binding: Binding) -> bool:
     return worth_it and history.tokens > binding.window - room_to_answer
 
 
-async def compact(history: History, window: int, scratch: Path, ask: Callable[[Prompt], Awaitable[str]]) -> Compacted:
+async def compact(
+    history: History, window: int, scratch: Path, ask: Callable[[Prompt], Awaitable[str]]
+) -> CompactionRecord:
     """The result is one user message, which is valid for every model and holds no thinking.
 
     Half the window at most goes to the summariser, and less than that comes out.
@@ -61,7 +63,7 @@ async def compact(history: History, window: int, scratch: Path, ask: Callable[[P
     }
     text = "\n\n".join(f"# {title}\n{_cut(body, room // 4, scratch)}" for title, body in sections.items() if body)
     images = [part for said, parts in waiting if said in requests[-1:] for part in parts if isinstance(part, Image)]
-    return Compacted(summary, (Text(text), *images), len(waiting))
+    return CompactionRecord(summary, (Text(text), *images), len(waiting))
 
 
 def _requests_to_keep(requests: Sequence[str], share: int, scratch: Path) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from acp_adapter.agent.history import History
-from acp_adapter.agent.records import Prefix, Record
+from acp_adapter.agent.records import PrefixRecord, Record
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import withhold
@@ -42,7 +42,7 @@ class Conversation:
         self.history.apply(record)
         return record
 
-    def use_prefix(self, prefix: Prefix) -> None:
+    def use_prefix(self, prefix: PrefixRecord) -> None:
         if withhold(dumps(prefix), self._secrets()) != dumps(self.history.prefix):
             self.append(prefix)
 

@@ -3,7 +3,7 @@
 import zlib
 
 from acp_adapter.agent import records
-from acp_adapter.events import ChildEnded, Input, PlanEntry, Resource, UsageChanged
+from acp_adapter.events import Input, PlanEntry, Resource, SubagentEnded, UsageChanged
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import (
     AssistantMessage,
@@ -28,14 +28,14 @@ _PLANNING = {
 
 class History:
     def __init__(self) -> None:
-        self.prefix = records.Prefix("", ())
+        self.prefix = records.PrefixRecord("", ())
         self.prefix_tokens = 0
         self.messages: list[Message] = []
         # Messages that no reply has answered yet. They always go last, so none can split a call from its result.
         self.waiting: list[UserMessage] = []
-        self.requests: list[str] = []  # all that was `Said`, which compaction keeps word for word
+        self.requests: list[str] = []  # all that was `UserRecord`, which compaction keeps word for word
         self.summary = ""
-        self.answer = ""  # the last text since something was `Said`
+        self.answer = ""  # the last text since something was `UserRecord`
         self.seen: dict[str, str] = {}
         self.changed: list[str] = []
         self.plan: tuple[PlanEntry, ...] = ()
@@ -43,9 +43,9 @@ class History:
         self.lasting_note = ""
         self.spawned: dict[str, list[str]] = {}  # call id to agent ids
         self.unreported: list[str] = []  # ids of calls whose work went on in the background
-        self.assigned: records.Assigned | None = None
+        self.assigned: records.SubagentRunRecord | None = None
         self.completed = False  # that assignment
-        self.linked: records.Linked | None = None
+        self.linked: records.ExternalSessionRecord | None = None
         self.cost: float | None = 0.0  # of a subagent's finished assignments
         self.window = 0  # of the model that replied last
         self.estimate = 0  # tokens in the next request, judged by its characters
@@ -73,55 +73,55 @@ class History:
 
     def apply(self, record: records.Record) -> None:
         match record:
-            case records.Replied():
+            case records.AssistantRecord():
                 self._reply(record)
-            case records.Returned(result):
+            case records.ToolResultRecord(result):
                 self._learn(record)
                 self._result(result)
                 self.unreported += [result.call_id] if record.ongoing else []
-            case records.Said(content, aside):
+            case records.UserRecord(content, aside):
                 self.answer = ""
                 self._wait(*map(_for_model, content), *([Text(aside)] if aside else []))
                 self.requests.append(text_of(self.waiting[-1].content))
-            case records.Note(text, lasting):
+            case records.NoteRecord(text, lasting):
                 self.lasting_note = text if lasting else self.lasting_note
                 self._wait(Text(f"<system>{text}</system>"))
-            case records.Planning(on):
+            case records.PlanModeRecord(on):
                 self.planning = on
-                self.apply(records.Note(_PLANNING[on]))
-            case records.Reported(returned):
+                self.apply(records.NoteRecord(_PLANNING[on]))
+            case records.BackgroundResultRecord(returned):
                 self._learn(returned)
                 self.unreported = [call_id for call_id in self.unreported if call_id != returned.result.call_id]
                 self._wait(Text("<system>A background subagent has finished.</system>"), *returned.result.content)
-            case records.Performed(_, returned):
+            case records.ActionRecord(_, returned):
                 self._learn(returned)
-            case records.Prefix():
+            case records.PrefixRecord():
                 self.prefix, self._cache_key = record, f"{zlib.crc32(dumps(record)):08x}"
                 self._rebase()
-            case records.Compacted(summary, content, took):
+            case records.CompactionRecord(summary, content, took):
                 self.summary, self.messages, self._undercount = summary, [], 0
                 self.waiting[:took] = [UserMessage(content)]
                 if self.planning:
                     self.planning = None  # the note is gone, so it is given again
                 self._rebase()
-            case records.Withdrawn():
+            case records.WithdrawalRecord():
                 self._withdraw()
-            case records.Spawned(call_id, agent_id):
+            case records.SpawnRecord(call_id, agent_id):
                 self.spawned.setdefault(call_id, []).append(agent_id)
-            case records.Assigned():
+            case records.SubagentRunRecord():
                 self.assigned, self.completed = record, False
-            case ChildEnded(status):
+            case SubagentEnded(status):
                 self.completed = status == "completed"
             case UsageChanged(cost=cost):
                 self.cost = cost
-            case records.Linked():
+            case records.ExternalSessionRecord():
                 self.linked = record
 
     def _wait(self, *content: Content) -> None:
         self.waiting.append(message := UserMessage(content))
         self.estimate += tokens_in(message)
 
-    def _reply(self, record: records.Replied) -> None:
+    def _reply(self, record: records.AssistantRecord) -> None:
         self._last_told = len(self.messages) if record.took else self._last_told
         self.messages += self.waiting[: record.took]
         del self.waiting[: record.took]
@@ -151,7 +151,7 @@ class History:
             self.planning = None
         self._rebase()
 
-    def _learn(self, record: records.Returned) -> None:
+    def _learn(self, record: records.ToolResultRecord) -> None:
         self.seen.update(record.seen)
         self.changed += record.changed
         if record.plan is not None:

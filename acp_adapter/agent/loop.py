@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from acp_adapter.agent import compaction, records
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
+from acp_adapter.costs.ledger import Account
 from acp_adapter.errors import Failure
 from acp_adapter.events import Event, Notice, TextDelta, UsageChanged
 from acp_adapter.gateway.gateway import Gateway, ModelFailed
-from acp_adapter.gateway.ledger import Account
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
 from acp_adapter.providers.binding import Binding
@@ -57,7 +57,7 @@ class Agent:
 
     async def run(self, system: str, tools: Sequence[Tool], max_steps: int | None) -> Ending:
         self.calls.close_interrupted(self.context)
-        self.conversation.use_prefix(records.Prefix(system, tuple(tool.spec for tool in tools)))
+        self.conversation.use_prefix(records.PrefixRecord(system, tuple(tool.spec for tool in tools)))
         by_name = {tool.spec.name: tool for tool in tools}
         for _ in range(max_steps) if max_steps else count():
             reply = await self._next_reply()
@@ -118,7 +118,7 @@ class Agent:
     async def _ask(self, binding: Binding) -> AssistantMessage:
         history, host = self._history, _Listening(self.context.host)
         if (planning := self.context.permissions.mode == "plan") != history.planning:
-            self.conversation.append(records.Planning(planning))
+            self.conversation.append(records.PlanModeRecord(planning))
         took, sent = len(history.waiting), history.estimate
         try:
             done = await self.gateway.complete(
@@ -127,10 +127,10 @@ class Agent:
         except anyio.get_cancelled_exc_class():
             if (heard := "".join(host.heard)).strip():
                 cut_short = AssistantMessage((Text(heard),), self.gateway.route(binding).author)
-                self.conversation.append(records.Replied(cut_short, took, binding.window))
-                self.conversation.append(records.Note("Your last answer was interrupted."))
+                self.conversation.append(records.AssistantRecord(cut_short, took, binding.window))
+                self.conversation.append(records.NoteRecord("Your last answer was interrupted."))
             raise
-        reply = self.conversation.append(records.Replied(done.message, took, done.binding.window)).message
+        reply = self.conversation.append(records.AssistantRecord(done.message, took, done.binding.window)).message
         self._check_for_truncation(done.binding, sent, reply.usage.sent)
         self.show_usage()
         return reply

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from acp_adapter.agent.skills import Skill
+from acp_adapter.project.skills import Skill
 
 _HOW_TO_WORK = """\
 - Read the code before you change it, and follow its conventions. Make the smallest change that does the whole job.

@@ -8,15 +8,15 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import MAIN
 from acp_adapter.events import (
     Card,
-    ChildEnded,
     PlanChanged,
+    SubagentEnded,
     TextDelta,
     ThoughtDelta,
     ToolStarted,
     ToolStatus,
     ToolUpdated,
     UsageChanged,
-    UserSaid,
+    UserPrompt,
 )
 from acp_adapter.host import Host
 from acp_adapter.messages import Text, Thinking, ToolCall
@@ -24,7 +24,7 @@ from acp_adapter.messages import Text, Thinking, ToolCall
 Log = list[records.Record]
 
 
-def status_of(returned: records.Returned) -> ToolStatus:
+def status_of(returned: records.ToolResultRecord) -> ToolStatus:
     return "failed" if returned.result.failed else "completed"
 
 
@@ -40,36 +40,36 @@ async def replay(read_log: Callable[[str], Log], host: Host, *, running: bool) -
 class _Replay:
     def __init__(self, log: Log, host: Host, assignments: Callable[[str], dict[str, Log]], running: bool) -> None:
         self._log, self._host, self._assignments, self._running = log, host, assignments, running
-        self._returned: dict[str, records.Returned] = {}
+        self._returned: dict[str, records.ToolResultRecord] = {}
         self._spawned: dict[str, list[str]] = defaultdict(list)
         for record in log:
             match record:
-                case (records.Returned(ongoing=False) as returned) | records.Reported(returned):
+                case (records.ToolResultRecord(ongoing=False) as returned) | records.BackgroundResultRecord(returned):
                     self._returned[returned.result.call_id] = returned
-                case records.Spawned(call_id, agent_id):
+                case records.SpawnRecord(call_id, agent_id):
                     self._spawned[call_id].append(agent_id)
 
     async def play(self) -> None:
         emit, after_text = self._host.emit, False
         for record in self._log:
             match record:
-                case records.Said(content):
-                    emit(UserSaid(content))
+                case records.UserRecord(content):
+                    emit(UserPrompt(content))
                     after_text = False
-                case records.Replied(message):
+                case records.AssistantRecord(message):
                     await self._parts((Text("\n\n"), *message.parts) if after_text else message.parts)
                     after_text = bool(message.text) and not message.calls
-                case records.Returned(plan=tuple() as plan):
+                case records.ToolResultRecord(plan=tuple() as plan):
                     emit(PlanChanged(plan))
-                case records.Performed(name, done):
+                case records.ActionRecord(name, done):
                     emit(ToolStarted(done.result.call_id, name, done.card, {}, status_of(done), done.asked))
                     after_text = False
-                case records.Commanded(line, answer):
-                    emit(UserSaid((Text(line),)))
+                case records.SlashCommandRecord(line, answer):
+                    emit(UserPrompt((Text(line),)))
                     emit(TextDelta(answer))
-                case records.Assigned(child=child):
+                case records.SubagentRunRecord(child=child):
                     emit(child)
-                case UsageChanged() | ChildEnded():
+                case UsageChanged() | SubagentEnded():
                     emit(record)
             await self._host.drain()
 
@@ -99,9 +99,9 @@ class _Replay:
 
     async def _child(self, log: Log, *, running: bool) -> None:
         match log:
-            case [records.Assigned(child=child), *rest]:
-                if not running and not isinstance(log[-1], ChildEnded):
-                    rest.append(ChildEnded("failed", "it was interrupted"))
+            case [records.SubagentRunRecord(child=child), *rest]:
+                if not running and not isinstance(log[-1], SubagentEnded):
+                    rest.append(SubagentEnded("failed", "it was interrupted"))
                 await _Replay(rest, self._host.child(child), self._assignments, running).play()
 
 
@@ -110,7 +110,7 @@ def _by_call(log: Log) -> dict[str, Log]:
     parts: dict[str, Log] = {}
     current: Log = []
     for record in log:
-        if isinstance(record, records.Assigned):
+        if isinstance(record, records.SubagentRunRecord):
             current = parts.setdefault(record.call_id, [])
         current.append(record)
     return parts

@@ -10,7 +10,7 @@ from acp_adapter.cli import arguments
 from acp_adapter.cli.log import keep_log
 from acp_adapter.config.problems import printable
 from acp_adapter.errors import Failure
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.settings.source import ConfigSource
 
 _HINT = "acp-adapter is waiting for an editor on stdio. In a terminal, try `acp-adapter setup` or `acp-adapter --help`."
 

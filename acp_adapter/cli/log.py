@@ -7,7 +7,7 @@ from functools import cached_property
 from acp_adapter.config.home import ensure_home
 from acp_adapter.errors import Failure
 from acp_adapter.keys import withhold
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.settings.source import ConfigSource
 
 
 def keep_log(source: ConfigSource) -> None:

@@ -11,15 +11,15 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.gateway.narrator import Narrator
-from acp_adapter.gateway.relay import Relay
+from acp_adapter.gateway.notices import CallNotices
+from acp_adapter.gateway.relay import AttemptListener
 from acp_adapter.gateway.throttle import SHORT_WAIT
 from acp_adapter.messages import AssistantMessage, Prompt
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import Kind, ProviderError
 
 if TYPE_CHECKING:
-    from acp_adapter.gateway.ledger import Account
+    from acp_adapter.costs.ledger import Account
     from acp_adapter.gateway.limiter import Priority
     from acp_adapter.gateway.routes import Route
     from acp_adapter.host import Host
@@ -44,7 +44,7 @@ class ModelFailed(Failure):
         self.binding = binding
 
 
-class Call:
+class ModelCall:
     def __init__(
         self, chain: list[Route], account: Account, host: Host, attempts: int, *, quiet: bool, tokens: int
     ) -> None:
@@ -53,7 +53,7 @@ class Call:
         self._attempts = attempts
         self._tokens = tokens
         self._audience = None if quiet else host
-        self._narrator = Narrator(host, account)
+        self._narrator = CallNotices(host, account)
         self._shown = False  # the last attempt's text reached the user
         self._probing = False  # the last attempt was the limiter's try above its limit
         self._enter(chain[0])
@@ -111,7 +111,7 @@ class Call:
     async def _attempt(self, transport: Transport, prompt: Prompt) -> AssistantMessage:
         if self._shown:
             self._narrator.restarting()
-        relay, started, message = Relay(self._audience), anyio.current_time(), None
+        relay, started, message = AttemptListener(self._audience), anyio.current_time(), None
         self._probing = self._priority != "eager" and self._limiter.throttle.is_full
         self._limiter.occupy(started)
         self._health.active += 1

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from acp_adapter.gateway.call import Call, Completion, ModelFailed
+from acp_adapter.gateway.call import Completion, ModelCall, ModelFailed
 from acp_adapter.gateway.routes import Routes
 
 if TYPE_CHECKING:
-    from acp_adapter.gateway.ledger import Account
+    from acp_adapter.costs.ledger import Account
     from acp_adapter.host import Host
     from acp_adapter.messages import Prompt
     from acp_adapter.providers.binding import Binding
@@ -47,7 +47,7 @@ class Gateway:
         """
         if account.is_main:
             self._routes.forgive()  # the user may have mended something, or the main agent may resume a subagent
-        call = Call(self._routes.chain(binding), account, host, attempts, quiet=quiet, tokens=tokens)
+        call = ModelCall(self._routes.chain(binding), account, host, attempts, quiet=quiet, tokens=tokens)
         return await call.run(self._connect(), prompt)
 
     async def aclose(self) -> None:

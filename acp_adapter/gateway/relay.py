@@ -5,7 +5,7 @@ from acp_adapter.host import Host
 from acp_adapter.messages import Usage
 
 
-class Relay:
+class AttemptListener:
     def __init__(self, host: Host | None) -> None:
         self._host = host
         self.shown = False

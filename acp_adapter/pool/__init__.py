@@ -1,1 +1,1 @@
-"""From config to pool, from choice to binding, and from pool to what the main agent reads."""
+"""Which model a subagent runs on, and how the main agent is told of the choice. Nothing here does I/O."""

@@ -9,12 +9,12 @@ from acp_adapter.config.problems import listing
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice
 from acp_adapter.messages import Value
-from acp_adapter.pool.members import PRIMARY, RESERVED, Member
-from acp_adapter.pool.settings import Settings
 from acp_adapter.providers.binding import Binding
+from acp_adapter.settings.members import PRIMARY, RESERVED, Member
+from acp_adapter.settings.settings import Settings
 
 
-class Wish(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     model: str | None = None
     provider: str | None = None
     effort: str | None = None
@@ -33,7 +33,7 @@ class ExternalAgent(Struct, frozen=True):
         return f"ExternalAgent({self.name})"  # never its keys
 
 
-class Recorded(Value, frozen=True, tag="Recorded"):
+class StoredSelection(Value, frozen=True, tag="Recorded"):
     """What a subagent ran on, with no key in it."""
 
     name: str
@@ -42,18 +42,18 @@ class Recorded(Value, frozen=True, tag="Recorded"):
     effort: str | None = None
 
 
-class Pick(Struct, frozen=True):
+class ModelSelection(Struct, frozen=True):
     name: str
     target: Binding | ExternalAgent
     escalate_to: str | None = None
 
-    def record(self) -> Recorded:
+    def record(self) -> StoredSelection:
         if isinstance(self.target, ExternalAgent):
-            return Recorded(self.name, self.target.name)
-        return Recorded(self.name, self.target.name, _pair(self.target), self.target.effort)
+            return StoredSelection(self.name, self.target.name)
+        return StoredSelection(self.name, self.target.name, _pair(self.target), self.target.effort)
 
 
-def choose(settings: Settings, wish: Wish, caller: Binding) -> Pick:
+def choose(settings: Settings, wish: ModelRequest, caller: Binding) -> ModelSelection:
     effort = wish.effort or wish.profile_effort
     if effort and effort not in settings.known_efforts:
         raise Failure(f'thinking_effort "{effort}" is not a level. Use one of: {listing(settings.pool_efforts)}.')
@@ -63,14 +63,14 @@ def choose(settings: Settings, wish: Wish, caller: Binding) -> Pick:
     return _pick(settings, name, effort or caller.effort, caller)
 
 
-def escalate(settings: Settings, pick: Pick, caller: Binding) -> Pick | None:
+def escalate(settings: Settings, pick: ModelSelection, caller: Binding) -> ModelSelection | None:
     """Where the task goes once its check has failed for good here."""
     if pick.escalate_to is None:
         return None
     return _within_limits(settings, _pick(settings, pick.escalate_to, None, caller), caller)
 
 
-def recall(settings: Settings, recorded: Recorded, caller: Binding) -> Pick:
+def recall(settings: Settings, recorded: StoredSelection, caller: Binding) -> ModelSelection:
     """The same model and effort again, whatever the pool now says."""
     member = settings.pool.members.get(recorded.name)
     if member is None or member.model != recorded.target:
@@ -107,7 +107,7 @@ def member_choice(member: Member) -> Choice:
     return Choice(member.name, member.label, member.hint)
 
 
-def _chosen_name(settings: Settings, wish: Wish, caller: Binding) -> str:
+def _chosen_name(settings: Settings, wish: ModelRequest, caller: Binding) -> str:
     """One of `settings.offered`."""
     if wish.provider:
         return _on_provider(settings, wish.provider, wish.model, caller)
@@ -156,19 +156,21 @@ def _not_offered(settings: Settings, name: str, origin: str = "") -> Failure:
     return Failure(f'Model "{name}"{origin} is not available{suggestion} Use one of: {listing(settings.offered)}.')
 
 
-def _pick(settings: Settings, name: str, effort: str | None, caller: Binding) -> Pick:
+def _pick(settings: Settings, name: str, effort: str | None, caller: Binding) -> ModelSelection:
     if name not in RESERVED:
         member = settings.member(name)
         return _run_on(settings, member, effort or member.effort)
     binding = settings.bind(caller.id, effort) if effort else caller
-    return Pick(PRIMARY, _with_allowed_fallback(settings, binding))
+    return ModelSelection(PRIMARY, _with_allowed_fallback(settings, binding))
 
 
-def _run_on(settings: Settings, member: Member, effort: str | None) -> Pick:
+def _run_on(settings: Settings, member: Member, effort: str | None) -> ModelSelection:
     if agent := settings.file.agents.get(member.model):
         external = ExternalAgent(member.model, tuple(agent.command), agent.env, agent.model)
-        return Pick(member.name, external, member.escalate_to)
-    return Pick(member.name, _with_allowed_fallback(settings, settings.bind_member(member, effort)), member.escalate_to)
+        return ModelSelection(member.name, external, member.escalate_to)
+    return ModelSelection(
+        member.name, _with_allowed_fallback(settings, settings.bind_member(member, effort)), member.escalate_to
+    )
 
 
 def _with_allowed_fallback(settings: Settings, binding: Binding) -> Binding:
@@ -178,7 +180,7 @@ def _with_allowed_fallback(settings: Settings, binding: Binding) -> Binding:
     return replace(binding, fallback=tuple(spare for spare in binding.fallback if _pair(spare) in settings.allowed))
 
 
-def _within_limits(settings: Settings, pick: Pick, caller: Binding) -> Pick:
+def _within_limits(settings: Settings, pick: ModelSelection, caller: Binding) -> ModelSelection:
     check_allowed(settings, pick.target, caller)
     return pick
 

@@ -2,8 +2,8 @@
 
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.choose import pool_default
-from acp_adapter.pool.members import PRIMARY, Member
-from acp_adapter.pool.settings import Settings
+from acp_adapter.settings.members import PRIMARY, Member
+from acp_adapter.settings.settings import Settings
 
 _PRIMARY_HINT = (
     "the main model you are running on, bound with your current thinking level; "

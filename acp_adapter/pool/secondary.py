@@ -4,9 +4,9 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.choose import member_choice
-from acp_adapter.pool.members import MODEL_VARIABLE, RESERVED, SECONDARY, is_derived, variable
-from acp_adapter.pool.settings import Settings, collision
-from acp_adapter.pool.validate import Review
+from acp_adapter.settings.members import MODEL_VARIABLE, RESERVED, SECONDARY, is_derived, variable
+from acp_adapter.settings.settings import Settings, collision
+from acp_adapter.settings.validate import ValidationReport
 
 
 def default_choices(settings: Settings) -> tuple[Choice, ...]:
@@ -24,7 +24,7 @@ def set_default_patch(data: Json, name: str) -> Json:
         raise Failure(f'"{name}" is reserved for the main model. If a model has that alias, rename it first.')
     if is_derived(name):
         raise Failure(f'"{name}" is an internal id. Name the slot or the model itself.')
-    settings = Review(data).settings
+    settings = ValidationReport(data).settings
     member = settings.pool.members.get(name)
     is_slot = member is not None and member.is_slot
     if member and settings.collides(member):

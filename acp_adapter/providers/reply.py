@@ -14,7 +14,7 @@ _MALFORMED = "The call was not run: its arguments were cut short or are not a JS
 _REFUSED = "The call was not run: the provider stopped this answer."
 
 
-class Draft:
+class PartBuilder:
     """A part that is still growing. The pieces of a tool call are its arguments, as JSON text."""
 
     def __init__(self, kind: type[Part], native: Json | None = None) -> None:
@@ -42,7 +42,7 @@ class Reply:
     """Each format feeds its events into one of these."""
 
     def __init__(self) -> None:
-        self.drafts: list[Draft] = []
+        self.drafts: list[PartBuilder] = []
         self.usage: Usage | None = None
         self.stop: Stop | None = None  # set once the server says that the answer is whole
         self.closed = False  # the format's last event has come
@@ -57,15 +57,15 @@ class Reply:
         """The server sent `[DONE]`, or its whole answer as one JSON value."""
         self.closed = True
 
-    def open(self, kind: type[Part], native: Json | None = None) -> Draft:
-        self.drafts.append(Draft(kind, native))
+    def open(self, kind: type[Part], native: Json | None = None) -> PartBuilder:
+        self.drafts.append(PartBuilder(kind, native))
         return self.drafts[-1]
 
-    def continued(self, kind: type[Part]) -> Draft:
+    def continued(self, kind: type[Part]) -> PartBuilder:
         """The last part if it is of this kind, else a new one."""
         return self.drafts[-1] if self.drafts and self.drafts[-1].kind is kind else self.open(kind)
 
-    def write(self, draft: Draft, text: str) -> None:
+    def write(self, draft: PartBuilder, text: str) -> None:
         """Add to a text or a thought, and to what the user is to be shown."""
         if not isinstance(text, str):
             raise TypeError("text is not a string")
@@ -88,7 +88,7 @@ class Reply:
             raise ProviderError("outage", "the model's answer was empty")
         return message
 
-    def _part(self, draft: Draft) -> Part:
+    def _part(self, draft: PartBuilder) -> Part:
         if draft.kind is not ToolCall:
             return (Text if draft.kind is Text else Thinking)(draft.text, draft.native)
         text = draft.text.strip()

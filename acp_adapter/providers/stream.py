@@ -13,7 +13,7 @@ from acp_adapter.providers.diagnosis import from_event
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import Reply
 
-Relay = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
+DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 
 _AS_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # whatever type the server gave the body
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
@@ -28,7 +28,7 @@ class Stream:
     """Servers send each word as an HTTP chunk of its own. One task collects the chunks; whenever it has to wait, the
     other decodes and relays all that came. So no text is held back, and a burst costs one delta."""
 
-    def __init__(self, response: httpx.Response, reply: Reply, relay: Relay) -> None:
+    def __init__(self, response: httpx.Response, reply: Reply, relay: DeltaSink) -> None:
         self._response, self._reply, self._relay = response, reply, relay
         self._chunks: list[bytes] = []
         self._arrived = anyio.Event()

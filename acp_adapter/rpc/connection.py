@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup
 
 from acp_adapter.jsontext import Json, TooDeep, loads
-from acp_adapter.rpc.dispatch import Call, Dispatcher, Handler
+from acp_adapter.rpc.dispatch import Dispatcher, Handler, IncomingCall
 from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, Disconnected, RpcError
 from acp_adapter.rpc.lines import LineSplitter, Unreadable
 from acp_adapter.rpc.outbox import Outbox
@@ -38,7 +38,7 @@ class Connection:
         self._outbox = Outbox(outgoing)
         self._ids = itertools.count(1)
         self._waiters: dict[int, _Waiter] = {}
-        self._calls: set[Call] = set()
+        self._calls: set[IncomingCall] = set()
         self._reading = anyio.CancelScope()
         self._closed = False
         self.drain = self._outbox.drain
@@ -99,7 +99,7 @@ class Connection:
                     await call.begun.wait()  # so that nothing overtakes it: a cancel, or a response
             await anyio.lowlevel.checkpoint()  # input that never runs dry must not starve the writer or a signal
 
-    def _accept(self, line: bytes | Unreadable) -> Call | None:
+    def _accept(self, line: bytes | Unreadable) -> IncomingCall | None:
         """Deal with anything but a valid call."""
         try:
             message = line if isinstance(line, Unreadable) else _parse(line)
@@ -115,10 +115,10 @@ class Connection:
         elif fault := _fault_in(message):
             self._refuse(message.get("id"), INVALID_REQUEST, f"Invalid request: {fault}")
         else:
-            return Call(message)
+            return IncomingCall(message)
         return None
 
-    async def _answer(self, dispatcher: Dispatcher, call: Call) -> None:
+    async def _answer(self, dispatcher: Dispatcher, call: IncomingCall) -> None:
         response = await dispatcher.answer(call)
         self._calls.discard(call)
         if response:

@@ -25,7 +25,7 @@ Handler = Callable[[Json], Awaitable[Any]]
 log = logging.getLogger(__name__)
 
 
-class Call:
+class IncomingCall:
     """One incoming request or notification."""
 
     def __init__(self, message: Json) -> None:
@@ -38,7 +38,7 @@ class Dispatcher:
     def __init__(self, handlers: Mapping[str, Handler]) -> None:
         self._methods = {name: _as_method(handler) for name, handler in handlers.items()}
 
-    async def answer(self, call: Call) -> Json | None:
+    async def answer(self, call: IncomingCall) -> Json | None:
         """The response, or None for a notification. Only `call.scope` cancels it."""
         message = {**call.message, "params": call.message.get("params") or {}}
         # An outer cancellation would pass through the library's asyncio.gather and break shielded clean-up.
@@ -49,7 +49,7 @@ class Dispatcher:
 
 
 def _as_method(handler: Handler) -> Callable[..., Any]:
-    async def method(call: Call, /, *by_position: Any, **params: Any) -> Any:
+    async def method(call: IncomingCall, /, *by_position: Any, **params: Any) -> Any:
         call.begun.set()
         if by_position:
             return Error(INVALID_PARAMS, "params must be an object")

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import anyio
 
-from acp_adapter.agent.skills import Skill
+from acp_adapter.costs.report import usage_report
 from acp_adapter.events import Command, Input, as_markdown
-from acp_adapter.gateway.report import usage_report
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.pool.secondary import default_choices, set_default_patch
+from acp_adapter.project.skills import Skill
 from acp_adapter.sessions.parts import Parts
 
 Handler = Callable[[Parts, str], Awaitable[str]]

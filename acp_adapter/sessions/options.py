@@ -9,10 +9,10 @@ from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice, Option
 from acp_adapter.jsontext import dumps
 from acp_adapter.pool.choose import pool_choices, pool_default
-from acp_adapter.pool.members import PRIMARY
-from acp_adapter.pool.settings import Settings
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.setup import State
+from acp_adapter.settings.members import PRIMARY
+from acp_adapter.settings.settings import Settings
 from acp_adapter.store.sessions import StoredSession
 
 MODES = (

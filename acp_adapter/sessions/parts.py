@@ -12,32 +12,32 @@ from anyio.abc import TaskGroup
 from msgspec import Struct
 
 from acp_adapter.agent.conversation import MAIN, Conversation
-from acp_adapter.agent.instructions import load_instructions
 from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
-from acp_adapter.agent.skills import load_skills
 from acp_adapter.config.home import home
 from acp_adapter.config.schema import McpServerConfig
+from acp_adapter.costs.ledger import Ledger
 from acp_adapter.events import Notice
 from acp_adapter.gateway.gateway import Gateway
-from acp_adapter.gateway.ledger import Ledger
 from acp_adapter.host import Host
-from acp_adapter.pool.settings import Settings
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.permissions.rules import idle_rules
+from acp_adapter.project.instructions import load_instructions
+from acp_adapter.project.profiles import load_profiles
+from acp_adapter.project.skills import load_skills
 from acp_adapter.providers import catalog
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup
+from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
-from acp_adapter.subagents.profiles import load_profiles
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.jobs import Jobs
-from acp_adapter.tools.permissions import Permissions
-from acp_adapter.tools.rules import idle_rules
 from acp_adapter.workspace.local import local_workspace
 
 if TYPE_CHECKING:
-    from acp_adapter.tools.mcp import McpServers
+    from acp_adapter.mcp.servers import McpServers
 
 
 class Shared(Struct, frozen=True):
@@ -150,7 +150,7 @@ class Parts:
         servers = {**self.options.settings.file.mcp_servers, **self._setup.mcp_servers}
         if servers == self._mcp_wanted:
             return
-        from acp_adapter.tools.mcp import McpServers
+        from acp_adapter.mcp.servers import McpServers
 
         if self._mcp:
             self._mcp.stop()

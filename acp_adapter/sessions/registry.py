@@ -19,12 +19,12 @@ from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import withhold
-from acp_adapter.pool.settings import Settings
-from acp_adapter.pool.source import ConfigSource
 from acp_adapter.sessions.parts import Parts, Shared, scratch_folder
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup, State
 from acp_adapter.sessions.turn import first_cause
+from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
 from acp_adapter.store.database import Database
 

@@ -29,7 +29,7 @@ from acp_adapter.messages import Image, Text
 from acp_adapter.sessions import commands
 from acp_adapter.sessions.parts import Parts
 from acp_adapter.sessions.setup import Setup
-from acp_adapter.sessions.turn import Stop, Turn
+from acp_adapter.sessions.turn import StopReason, Turn
 
 
 class Session:
@@ -46,7 +46,7 @@ class Session:
         for name in sorted(parts.skills.keys() & commands.HANDLERS.keys()):
             parts.warn(f'/{name} is built in, so it does not run the skill "{name}". Rename the skill to call it so.')
 
-    async def prompt(self, content: tuple[Input, ...]) -> Stop:
+    async def prompt(self, content: tuple[Input, ...]) -> StopReason:
         name, argument = commands.parse(content)
         cancels = self._cancels
         while self.turn and (name == "compact" or not self.turn.joinable):
@@ -108,7 +108,7 @@ class Session:
     def announce_commands(self) -> None:
         self.host.emit(CommandsChanged(commands.available(self.parts.skills)))
 
-    async def _run_alone(self, turn: Turn, work: Callable[[], Awaitable[Stop]]) -> None:
+    async def _run_alone(self, turn: Turn, work: Callable[[], Awaitable[StopReason]]) -> None:
         with self.parts.stored.exclusive():
             self._catch_up()
             self.turn = turn
@@ -118,7 +118,7 @@ class Session:
                 self.turn = None
                 turn.done.set()
 
-    async def _talk(self, content: tuple[Input, ...], command: str, turn: Turn) -> Stop:
+    async def _talk(self, content: tuple[Input, ...], command: str, turn: Turn) -> StopReason:
         self._say(content, command)  # stored before anything can fail or be cancelled
         return await turn.run_agent(self.parts)
 
@@ -128,18 +128,18 @@ class Session:
             f'<skill path="{skill.path}">\n{skill.body}\n</skill>' if skill else "",
             *(self._save_image(part) for part in content if isinstance(part, Image)),
         )
-        said = self.parts.conversation.append(records.Said(content, aside))
+        said = self.parts.conversation.append(records.UserRecord(content, aside))
         if not self.parts.stored.title and (text := next((p.text for p in said.content if isinstance(p, Text)), "")):
             self.parts.stored.set_title(title := as_title(text))
             self.host.emit(TitleChanged(title))
 
-    async def _command(self, name: str, argument: str, margin: str = "") -> Stop:
+    async def _command(self, name: str, argument: str, margin: str = "") -> StopReason:
         """`margin` sets the answer apart from a model's text around it."""
         try:
             answer = await commands.HANDLERS[name](self.parts, argument)
         except Failure as failure:
             answer = as_markdown(str(failure))
-        record = self.parts.conversation.append(records.Commanded(f"/{name} {argument}".rstrip(), answer))
+        record = self.parts.conversation.append(records.SlashCommandRecord(f"/{name} {argument}".rstrip(), answer))
         self.host.emit(TextDelta(margin + record.answer + margin))
         self._show_options()
         return "end_turn"

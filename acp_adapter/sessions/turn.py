@@ -11,17 +11,17 @@ from anyio.abc import TaskGroup
 from acp_adapter.agent import records
 from acp_adapter.agent.loop import Agent, Ending
 from acp_adapter.config.home import home
+from acp_adapter.costs.ledger import OverBudget
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
-from acp_adapter.gateway.ledger import OverBudget
-from acp_adapter.pool.choose import Wish, choose
+from acp_adapter.pool.choose import ModelRequest, choose
 from acp_adapter.sessions.parts import Parts
-from acp_adapter.subagents.crew import Crew
+from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
 
-Stop = Ending | Literal["cancelled", "over_budget"]
+StopReason = Ending | Literal["cancelled", "over_budget"]
 
-_NOTICES: dict[Stop, str] = {
+_NOTICES: dict[StopReason, str] = {
     "max_steps": "Stopped at loop_control.max_steps_per_turn. Say “continue” to go on.",
     "max_tokens": "The answer was cut off at the model's output limit. Say “continue” for the rest.",
     "refusal": "The model refused. That request, and what came of it, will not be sent again.",
@@ -35,12 +35,12 @@ class Turn:
 
     def __init__(self, *, joinable: bool) -> None:
         self.joinable = joinable  # a prompt that comes now will still reach the model
-        self.crew: Crew | None = None
+        self.crew: DelegationContext | None = None
         self.done = anyio.Event()
         self._scope = anyio.CancelScope()
-        self._result: Stop | Exception = "cancelled"
+        self._result: StopReason | Exception = "cancelled"
 
-    async def run(self, work: Callable[[], Awaitable[Stop]]) -> None:
+    async def run(self, work: Callable[[], Awaitable[StopReason]]) -> None:
         try:
             with self._scope:
                 async with anyio.create_task_group() as self.tasks:
@@ -58,7 +58,7 @@ class Turn:
         self.joinable = False
         self._scope.cancel()
 
-    async def outcome(self) -> Stop:
+    async def outcome(self) -> StopReason:
         """The same for every prompt that joined the turn."""
         if not self.done.is_set():
             await self.done.wait()
@@ -68,22 +68,22 @@ class Turn:
             raise self._result
         return self._result
 
-    async def run_agent(self, parts: Parts) -> Stop:
+    async def run_agent(self, parts: Parts) -> StopReason:
         agent = await parts.main_agent()
         _check_profiles(parts, agent)
         stop = await self._work(parts, agent)
         if stop == "refusal":
-            parts.conversation.append(records.Withdrawn())
+            parts.conversation.append(records.WithdrawalRecord())
         if stop in _NOTICES:
             parts.host.emit(Notice(_NOTICES[stop]))
         if agent.calls.in_background:
             self.tasks.cancel_scope.cancel()
         return stop
 
-    async def _work(self, parts: Parts, agent: Agent) -> Stop:
+    async def _work(self, parts: Parts, agent: Agent) -> StopReason:
         options, tools = parts.options, await parts.tools()
         file = options.settings.file
-        self.crew = Crew(
+        self.crew = DelegationContext(
             main=agent,
             source=parts.shared.source,
             settings=parts.current_settings,
@@ -116,6 +116,10 @@ def _check_profiles(parts: Parts, agent: Agent) -> None:
     for profile in parts.profiles.values():
         if profile.model or profile.effort:
             try:
-                choose(parts.options.settings, Wish(profile_model=profile.model, profile_effort=profile.effort), caller)
+                choose(
+                    parts.options.settings,
+                    ModelRequest(profile_model=profile.model, profile_effort=profile.effort),
+                    caller,
+                )
             except Failure as failure:
                 parts.warn(f'The profile "{profile.name}" cannot run as it is written. {failure}')

@@ -6,36 +6,36 @@ from collections.abc import Callable
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Agent, Ending
 from acp_adapter.agent.prompt import SUBAGENT_ROLE, paragraphs
-from acp_adapter.events import ChildEnded
-from acp_adapter.gateway.ledger import Account
-from acp_adapter.pool.choose import ExternalAgent, Pick
-from acp_adapter.subagents.crew import Crew
-from acp_adapter.subagents.orders import Order
+from acp_adapter.costs.ledger import Account
+from acp_adapter.events import SubagentEnded
+from acp_adapter.pool.choose import ExternalAgent, ModelSelection
+from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.subagents.verify import Verdict
 from acp_adapter.tools.base import ToolContext
 
-_ENDINGS: dict[Ending, ChildEnded] = {
-    "end_turn": ChildEnded("completed"),
-    "max_steps": ChildEnded("max_steps", "it reached its step limit (subagent.max_steps)"),
-    "max_tokens": ChildEnded("failed", "its answer was cut off at the model's output limit"),
-    "refusal": ChildEnded("failed", "the model refused the task"),
+_ENDINGS: dict[Ending, SubagentEnded] = {
+    "end_turn": SubagentEnded("completed"),
+    "max_steps": SubagentEnded("max_steps", "it reached its step limit (subagent.max_steps)"),
+    "max_tokens": SubagentEnded("failed", "its answer was cut off at the model's output limit"),
+    "refusal": SubagentEnded("failed", "the model refused the task"),
 }
 
 
 class Attempt:
-    def __init__(self, pick: Pick, account: Account) -> None:
+    def __init__(self, pick: ModelSelection, account: Account) -> None:
         self.pick = pick
         self.account = account
         self.check: Verdict | None = None
 
     async def run(
         self,
-        crew: Crew,
-        order: Order,
+        crew: DelegationContext,
+        order: SubagentSpec,
         conversation: Conversation,
         context: ToolContext,
         cost: Callable[[], float | None],
-    ) -> ChildEnded:
+    ) -> SubagentEnded:
         target, profile, file = self.pick.target, order.profile, order.settings.file
         if isinstance(target, ExternalAgent):
             from acp_adapter.subagents.external import run_external

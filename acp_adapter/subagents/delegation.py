@@ -5,30 +5,32 @@ from collections.abc import Sequence
 import anyio
 
 from acp_adapter.errors import Failure
-from acp_adapter.events import Card, ChildEnded, ToolUpdated
+from acp_adapter.events import Card, SubagentEnded, ToolUpdated
 from acp_adapter.subagents import cards, results
-from acp_adapter.subagents.assignment import Assignment
-from acp_adapter.subagents.crew import Crew
-from acp_adapter.subagents.orders import Order
+from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.subagents.run import SubagentRun
+from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Outcome, ToolError
 from acp_adapter.tools.output import clip
 
 
 class Delegation:
-    def __init__(self, crew: Crew, call_id: str, description: str, orders: Sequence[Order], *, swarm: bool) -> None:
+    def __init__(
+        self, crew: DelegationContext, call_id: str, description: str, orders: Sequence[SubagentSpec], *, swarm: bool
+    ) -> None:
         self._crew = crew
         self._call_id = call_id
         self._description = description
         self._orders = orders
         self._swarm = swarm
-        self._members: list[Assignment] = []
+        self._members: list[SubagentRun] = []
         self._news = anyio.Event()
         self._stopped = False
 
     def action(self, *, background: bool) -> Action:
-        needs = tuple(dict.fromkeys(need for order in self._orders for need in order.needs))
+        access_requests = tuple(dict.fromkeys(request for order in self._orders for request in order.access_requests))
         card = cards.opening_card(self._description, self._orders)
-        return Action(card, self._start_in_background if background else self._run, needs)
+        return Action(card, self._start_in_background if background else self._run, access_requests)
 
     async def _run(self) -> Outcome:
         self._assign()
@@ -63,10 +65,10 @@ class Delegation:
         crew.slots.total_tokens = self._orders[0].settings.file.subagent.max_parallel
         try:
             for order in self._orders:
-                self._members.append(Assignment(crew, order, self._call_id, self._changed, stop))
+                self._members.append(SubagentRun(crew, order, self._call_id, self._changed, stop))
         except Failure as failure:  # a full disk; those already announced must not be left running
             for member in self._members:
-                member.end(ChildEnded("failed", str(failure)))
+                member.end(SubagentEnded("failed", str(failure)))
             raise
 
     async def _work(self) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from acp_adapter.costs.ledger import Account
 from acp_adapter.errors import Failure
-from acp_adapter.gateway.ledger import Account
 from acp_adapter.pool.choose import ExternalAgent, check_allowed
 from acp_adapter.providers.binding import Binding
-from acp_adapter.subagents.crew import Crew
-from acp_adapter.subagents.orders import Order
+from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.subagents.specs import SubagentSpec
 
 
-def permit(crew: Crew, order: Order, target: Binding | ExternalAgent) -> None:
+def permit(crew: DelegationContext, order: SubagentSpec, target: Binding | ExternalAgent) -> None:
     """Raises if the list now leaves `target` out. Reading it also takes up the rules and caps that were saved."""
     with suppress(Failure):
         crew.settings()

@@ -4,29 +4,29 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from acp_adapter.gateway.report import format_cost
+from acp_adapter.costs.report import format_cost
 from acp_adapter.messages import Usage
-from acp_adapter.subagents.assignment import Assignment
 from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.run import SubagentRun
 
 _MOST_FILES = 50
 
 
-def status_of(member: Assignment) -> str:
+def status_of(member: SubagentRun) -> str:
     return member.ended.status if member.ended else "running" if member.attempts else "queued"
 
 
-def model_of(member: Assignment) -> str:
+def model_of(member: SubagentRun) -> str:
     """The model that did the latest work, which after a fail-over is not the one that was asked for."""
     return member.watch.subject.model
 
 
-def cost_of(members: Sequence[Assignment]) -> str:
+def cost_of(members: Sequence[SubagentRun]) -> str:
     costs = [member.account.cost for member in members]
     return format_cost(None if None in costs else sum(filter(None, costs)))
 
 
-def describe_member(member: Assignment, cwd: Path) -> str:
+def describe_member(member: SubagentRun, cwd: Path) -> str:
     header = {
         "agent_id": member.order.agent_id,
         "model": model_of(member),
@@ -43,7 +43,7 @@ def describe_member(member: Assignment, cwd: Path) -> str:
     return f"{_lines(header)}\n\n{_body(member)}"
 
 
-def describe_swarm(members: Sequence[Assignment], cwd: Path) -> str:
+def describe_swarm(members: Sequence[SubagentRun], cwd: Path) -> str:
     """The header names those that did not complete, since the rest may be cut."""
     counts = Counter(map(status_of, members))
     unfinished = [member.order.agent_id for member in members if status_of(member) != "completed"]
@@ -58,7 +58,7 @@ def describe_swarm(members: Sequence[Assignment], cwd: Path) -> str:
     return "\n\n".join([_lines(header), *each])
 
 
-def _body(member: Assignment) -> str:
+def _body(member: SubagentRun) -> str:
     if member.ended is None or member.ended.status == "completed":
         return member.answer or "(It gave no report.)"
     parts = (
@@ -81,7 +81,7 @@ def _attempt(attempt: Attempt) -> str:
     return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.check or 'not reached'}"
 
 
-def _tokens(members: Sequence[Assignment]) -> str:
+def _tokens(members: Sequence[SubagentRun]) -> str:
     usage = sum((member.account.usage for member in members), Usage())
     if not usage.total and any(member.account.cost != 0 for member in members):  # work was done, but not counted
         return "unknown"

@@ -8,13 +8,13 @@ from pydantic import Field
 from acp_adapter.events import as_title
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
-from acp_adapter.pool.choose import Wish
+from acp_adapter.pool.choose import ModelRequest
 from acp_adapter.pool.describe import model_list, model_parameters
-from acp_adapter.pool.settings import Settings
-from acp_adapter.subagents.crew import Crew
+from acp_adapter.project.profiles import Profile
+from acp_adapter.settings.settings import Settings
+from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.delegation import Delegation
-from acp_adapter.subagents.orders import Terms, fresh_orders, resumed_order
-from acp_adapter.subagents.profiles import Profile
+from acp_adapter.subagents.specs import SpawnOptions, new_specs, resumed_spec
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 
@@ -51,10 +51,10 @@ class _Common(Arguments):
         return as_title(self.description) or "Subagent"
 
     @property
-    def terms(self) -> Terms:
-        wish = Wish(self.model, self.provider, self.thinking_effort)
+    def terms(self) -> SpawnOptions:
+        wish = ModelRequest(self.model, self.provider, self.thinking_effort)
         verify = (self.verify or "").strip() or None  # a blank one would always pass
-        return Terms(profile=self.subagent_type, wish=wish, isolated=bool(self.isolation), verify=verify)
+        return SpawnOptions(profile=self.subagent_type, wish=wish, isolated=bool(self.isolation), verify=verify)
 
 
 class _AgentArguments(_Common):
@@ -83,21 +83,21 @@ def delegation_specs(
     )
 
 
-def delegation_tools(specs: tuple[ToolSpec, ToolSpec], crew: Crew) -> tuple[Tool, Tool]:
+def delegation_tools(specs: tuple[ToolSpec, ToolSpec], crew: DelegationContext) -> tuple[Tool, Tool]:
     async def prepare_agent(call_id: str, given: Json, _: ToolContext) -> Action:
         call, settings = _AgentArguments.parse(given), crew.settings()
         if call.resume:
-            orders = [resumed_order(crew, settings, call.terms, call.resume, call.title, call.prompt)]
+            orders = [resumed_spec(crew, settings, call.terms, call.resume, call.title, call.prompt)]
         else:
-            orders = fresh_orders(crew, settings, call.terms, [(call.title, call.prompt)])
+            orders = new_specs(crew, settings, call.terms, [(call.title, call.prompt)])
         return Delegation(crew, call_id, call.title, orders, swarm=False).action(background=call.run_in_background)
 
     async def prepare_swarm(call_id: str, given: Json, _: ToolContext) -> Action:
         call, settings = _SwarmArguments.parse(given), crew.settings()
         _check_swarm(call)
         tasks = [(as_title(item), call.prompt_template.replace(_ITEM, item)) for item in call.items]
-        orders = fresh_orders(crew, settings, call.terms, tasks) if tasks else []
-        orders += [resumed_order(crew, settings, call.terms, id_, id_, to) for id_, to in call.resume_agent_ids.items()]
+        orders = new_specs(crew, settings, call.terms, tasks) if tasks else []
+        orders += [resumed_spec(crew, settings, call.terms, id_, id_, to) for id_, to in call.resume_agent_ids.items()]
         return Delegation(crew, call_id, call.title, orders, swarm=True).action(background=False)
 
     return Tool(specs[0], prepare_agent, "runs"), Tool(specs[1], prepare_swarm, "runs")

@@ -4,7 +4,8 @@ from typing import Literal
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.events import Card, Verbatim
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext
+from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.shell import run_command
 
@@ -22,7 +23,7 @@ async def check(line: str, calls: CallLog, context: ToolContext, name: str = "Ve
 
     async def run() -> Outcome:
         nonlocal verdict
-        context.permissions.forbid([Need("Bash", "command", line)], context)
+        context.permissions.raise_if_denied([AccessRequest("Bash", "command", line)], context)
         finished = await run_command(line, _SECONDS, context)
         if finished.exit_code not in _CANNOT_START:
             verdict = "passed" if finished.exit_code == 0 else "failed"

@@ -9,17 +9,17 @@ import anyio
 from acp_adapter.config.problems import ConfigInvalid, Problem, printable
 from acp_adapter.errors import Failure
 from acp_adapter.pool.describe import pool_summary
-from acp_adapter.pool.effort import OFF
-from acp_adapter.pool.settings import Settings
-from acp_adapter.pool.source import ConfigSource
-from acp_adapter.pool.validate import Review
 from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.effort import OFF
 from acp_adapter.sessions.parts import config_warnings
+from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.source import ConfigSource
+from acp_adapter.settings.validate import ValidationReport
 
 
 def main(source: ConfigSource, live: bool) -> int:
     try:
-        review = Review(source.data(required=True))
+        review = ValidationReport(source.data(required=True))
     except ConfigInvalid as invalid:
         return report_problems(source, invalid.problems)
     settings = review.settings

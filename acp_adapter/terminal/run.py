@@ -9,14 +9,14 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from acp_adapter.costs import report
 from acp_adapter.errors import Failure
-from acp_adapter.gateway import report
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import Spend, Text
-from acp_adapter.pool.source import ConfigSource
 from acp_adapter.sessions.registry import Sessions, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
+from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.run_host import TerminalHost, harmless, tell
 
 

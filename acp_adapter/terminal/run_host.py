@@ -12,8 +12,8 @@ import anyio
 
 from acp_adapter import events
 from acp_adapter.config.problems import printable
-from acp_adapter.events import Answer, Card, Child, Choice, Event, Question
-from acp_adapter.gateway.report import format_cost
+from acp_adapter.costs.report import format_cost
+from acp_adapter.events import Card, Choice, Event, PermissionOption, PermissionRequest, Subagent
 from acp_adapter.host import Host, NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.workspace.interfaces import Workspace
@@ -58,7 +58,7 @@ class _Screen:
 
 
 class TerminalHost:
-    def __init__(self, screen: _Screen | None = None, subject: Child | None = None) -> None:
+    def __init__(self, screen: _Screen | None = None, subject: Subagent | None = None) -> None:
         self._screen = screen or _Screen()
         self._subject = subject
         self._text: list[str] = []
@@ -87,15 +87,15 @@ class TerminalHost:
                 self._show(f"! {text}")
             case events.UsageChanged(cost=cost):
                 self._usage = f", cost {format_cost(cost)}"
-            case Child():
+            case Subagent():
                 self._subject = event
-            case events.ChildEnded(status, cause):
+            case events.SubagentEnded(status, cause):
                 self._show(f"{status}{self._usage}{cause and f': {events.as_title(cause, _LINE)}'}")
 
     async def drain(self) -> None:
         pass
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             self._show(f"  nobody to ask about: {question.card.title[:_LINE]} (see --mode)")
             return None
@@ -108,7 +108,7 @@ class TerminalHost:
     async def pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         raise NoPicker
 
-    def child(self, child: Child) -> Host:
+    def child(self, child: Subagent) -> Host:
         return TerminalHost(self._screen, child)
 
     def workspace(self, local: Workspace) -> Workspace:

@@ -12,14 +12,14 @@ from acp_adapter.config.home import ensure_home
 from acp_adapter.config.problems import ConfigInvalid, printable
 from acp_adapter.config.schema import ModelConfig, check_key, check_url
 from acp_adapter.jsontext import Json
-from acp_adapter.pool.providers import TYPES, Provider, Unusable
-from acp_adapter.pool.settings import Settings
-from acp_adapter.pool.source import ConfigSource
-from acp_adapter.pool.validate import Review
 from acp_adapter.providers.binding import Endpoint
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.providers.transport import Transport
+from acp_adapter.settings.providers import TYPES, Provider, UnusableProvider
+from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.source import ConfigSource
+from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.terminal import check
 from acp_adapter.terminal.asking import ask, confirm, pick, show_menu
 
@@ -32,9 +32,9 @@ _LIST_SECONDS = 20
 def main(source: ConfigSource) -> int:
     try:
         data = source.data()
-        if faults := [fault for fault in Review(data).faults if fault.key != "default_model"]:
+        if faults := [fault for fault in ValidationReport(data).faults if fault.key != "default_model"]:
             return check.report_problems(source, faults)
-        _save(source, Interview(data).run())
+        _save(source, SetupWizard(data).run())
     except (EOFError, KeyboardInterrupt):
         print("\nSetup was stopped, and nothing was saved.", file=sys.stderr)
         return 1
@@ -47,7 +47,7 @@ def main(source: ConfigSource) -> int:
     return 0
 
 
-class Interview:
+class SetupWizard:
     """Builds a merge patch for the config as it stands."""
 
     def __init__(self, data: Json) -> None:
@@ -65,13 +65,13 @@ class Interview:
             print("Your pool of subagent models stays as it is.")
         else:
             self._choose_pool(provider, models)
-        for keyless in Review(merged(self._data, self._patch)).keyless:
+        for keyless in ValidationReport(merged(self._data, self._patch)).keyless:
             self._ask_key(keyless)
         return self._patch
 
     @property
     def _settings(self) -> Settings:
-        return Review(merged(self._data, self._patch)).settings
+        return ValidationReport(merged(self._data, self._patch)).settings
 
     def _add(self, patch: Json) -> None:
         self._patch = merged(self._patch, patch)
@@ -114,7 +114,7 @@ class Interview:
         provider = self._provider(name)
         try:
             found, required = provider.endpoint().api_key, False
-        except Unusable:
+        except UnusableProvider:
             found, required = "", True
         hint = " (Enter keeps the one found)" if found else "" if required else " (Enter for none)"
         key = ask(f"API key for {name}{hint}", lambda text: _key(text, required), found, secret=True)

@@ -1,1 +1,1 @@
-"""What a model can do, and the permission to do it."""
+"""The built-in tools, and the code that runs a model's tool calls."""

@@ -15,23 +15,16 @@ from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import withhold
 from acp_adapter.messages import Content, ToolSpec
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.workspace.interfaces import Workspace
 
 if TYPE_CHECKING:
+    from acp_adapter.permissions.authorization import Permissions
     from acp_adapter.tools.jobs import Jobs
-    from acp_adapter.tools.permissions import Permissions
 
 
 class ToolError(Failure):
     """The call failed; the model reads the message."""
-
-
-class Need(Struct, frozen=True):
-    """Something that an action needs permission for."""
-
-    tool: str
-    access: Literal["read", "edit", "command", "fetch", "mcp", "use"]
-    target: str  # an absolute path, a command line, a URL, or an MCP tool's name
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -46,7 +39,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 class Action(Struct, frozen=True):
     card: Card
     run: Callable[[], Awaitable[Outcome]]
-    needs: tuple[Need, ...] = ()
+    access_requests: tuple[AccessRequest, ...] = ()
 
 
 @dataclass(slots=True, kw_only=True)

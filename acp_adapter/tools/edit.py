@@ -7,9 +7,10 @@ from os.path import lexists
 
 from acp_adapter.events import Card, Display, Location
 from acp_adapter.keys import WITHHELD
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.diffs import first_changed_line, show_change
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.tools.read import require_text
@@ -75,15 +76,17 @@ async def _action(
 ) -> Action:
     """A file that is not free to read is left unopened until the answer, and the card shows `sketch`."""
     title = f"{verb} {target.label}"
-    edit, read = Need(tool, "edit", target.given), Need("Read", "read", target.given)
+    edit, read = AccessRequest(tool, "edit", target.given), AccessRequest("Read", "read", target.given)
     if context.permissions.would_ask(read, context):
         card = Card(title, "edit", sketch, (Location(target.given),))
-        needs = (edit, read) if tool == "Edit" else (edit,)  # whether an edit matches tells what the file holds
+        access_requests = (
+            (edit, read) if tool == "Edit" else (edit,)
+        )  # whether an edit matches tells what the file holds
     else:
-        context.permissions.forbid(needs := (edit,), context)
+        context.permissions.raise_if_denied(access_requests := (edit,), context)
         before = await _current(target, context)
         card = _card(title, target, before, rewrite(before))
-    return Action(card, lambda: _apply(title, target, rewrite, context), needs)
+    return Action(card, lambda: _apply(title, target, rewrite, context), access_requests)
 
 
 async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolContext) -> Outcome:

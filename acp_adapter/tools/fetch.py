@@ -1,8 +1,9 @@
 """FetchURL. What it runs on is imported at its first call."""
 
 from acp_adapter.events import Card
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext
+from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.output import clip
 
 
@@ -14,14 +15,14 @@ async def _prepare(call_id: str, arguments: FetchArguments, context: ToolContext
     from acp_adapter.tools.web_page import fetch_text, web_url
 
     def vet(hop: str) -> None:
-        context.permissions.forbid([Need("FetchURL", "fetch", hop)], context)
+        context.permissions.raise_if_denied([AccessRequest("FetchURL", "fetch", hop)], context)
 
     async def run() -> Outcome:
         text = context.without_keys(await fetch_text(url, vet))
         return Outcome(content=clip(text, context.output_limit, context.scratch))
 
     url = web_url(arguments.url)
-    return Action(Card(f"Fetch {url}", "fetch"), run, (Need("FetchURL", "fetch", str(url)),))
+    return Action(Card(f"Fetch {url}", "fetch"), run, (AccessRequest("FetchURL", "fetch", str(url)),))
 
 
 FETCH_URL = define("FetchURL", "Get an http(s) URL as text; HTML becomes Markdown.", FetchArguments, _prepare, "reads")

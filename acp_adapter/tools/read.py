@@ -11,9 +11,10 @@ from pydantic import Field
 
 from acp_adapter.events import Card, Location
 from acp_adapter.messages import Content, Image, Text
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.images import MAX_IMAGE_BYTES, MAX_IMAGE_MIB, media_type_of, sendable_image
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.workspace.disk import TooLarge, digest, explained, open_regular
@@ -32,7 +33,7 @@ async def _prepare(call_id: str, arguments: ReadArguments, context: ToolContext)
     target = locate(arguments.path, context.workspace)
     line = arguments.offset if 1 < arguments.offset < 1 << 31 else None
     card = Card(f"Read {target.label}", "read", locations=(Location(target.given, line),))
-    return Action(card, lambda: _read(target, arguments, context), (Need("Read", "read", target.given),))
+    return Action(card, lambda: _read(target, arguments, context), (AccessRequest("Read", "read", target.given),))
 
 
 async def _read(target: Target, arguments: ReadArguments, context: ToolContext) -> Outcome:

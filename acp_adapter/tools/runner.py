@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Card, ToolStarted, ToolUpdated, Verbatim
 from acp_adapter.messages import ToolCall
-from acp_adapter.tools.base import Action, Need, Outcome, Tool, ToolContext, ToolError
+from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 
 Finished = Callable[[ToolCall, Outcome, bool], None]  # the last tells whether the user was asked
 
@@ -68,8 +69,8 @@ class _Run:
         call, context = self.call, self._context
         action = await self._prepare()
         self._announce(action.card)
-        needs = (Need(call.name, "use", ""), *action.needs)
-        await context.permissions.authorize(needs, call.id, action.card, context, self._note_question)
+        access_requests = (AccessRequest(call.name, "use", ""), *action.access_requests)
+        await context.permissions.authorize(access_requests, call.id, action.card, context, self._note_question)
         await checkpoint_if_cancelled()
         self._began = True
         context.host.emit(ToolUpdated(call.id, "in_progress"))

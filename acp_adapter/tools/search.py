@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import Field
 
 from acp_adapter.events import Card, Verbatim
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.paths import Target, label, locate
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
@@ -42,7 +43,7 @@ async def _prepare_glob(call_id: str, arguments: GlobArguments, context: ToolCon
         names = await find_files(folder, context.workspace.root_of(folder), globs, _MAX_RESULTS + 1)
         return _outcome(title, [_shown(target.given, name, context) for name in names], context)
 
-    return Action(Card(title, "search"), run, (Need("Glob", "read", target.given),))
+    return Action(Card(title, "search"), run, (AccessRequest("Glob", "read", target.given),))
 
 
 async def _prepare_grep(call_id: str, arguments: GrepArguments, context: ToolContext) -> Action:
@@ -57,7 +58,7 @@ async def _prepare_grep(call_id: str, arguments: GrepArguments, context: ToolCon
             rows = [f"No matches. {_ONE_LINE}"]
         return _outcome(title, rows, context)
 
-    return Action(Card(title, "search"), run, (Need("Grep", "read", target.given),))
+    return Action(Card(title, "search"), run, (AccessRequest("Grep", "read", target.given),))
 
 
 async def _grep(target: Target, regex: str, globs: list[str], context: ToolContext) -> list[str]:

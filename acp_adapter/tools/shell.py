@@ -7,8 +7,9 @@ from msgspec import Struct
 from pydantic import Field
 
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
 from acp_adapter.tools.output import clip
 from acp_adapter.workspace.freshness import command_running
@@ -87,7 +88,7 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             raise
 
     run = in_background if arguments.run_in_background else in_foreground
-    return Action(_card(line), run, (Need("Bash", "command", line),))
+    return Action(_card(line), run, (AccessRequest("Bash", "command", line),))
 
 
 async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolContext) -> Action:

@@ -14,10 +14,10 @@ from starlette.routing import Route
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
-from acp_adapter.pool.providers import TYPES
-from acp_adapter.pool.source import ConfigSource
 from acp_adapter.providers.presets import PRESETS, Preset
-from acp_adapter.web.draft import Draft
+from acp_adapter.settings.providers import TYPES
+from acp_adapter.settings.source import ConfigSource
+from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.exchange import Refusal, bad_request, json_body, reply
 from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.probes import PROBES
@@ -73,8 +73,8 @@ class _Handlers:
             raise bad_request('The body should hold a "name", and may hold a "patch" object')
         return reply(await probe(await run_sync(self._draft, patch), name))
 
-    def _draft(self, patch: Json) -> Draft:
-        return Draft(self._source.data(), patch)
+    def _draft(self, patch: Json) -> DraftConfig:
+        return DraftConfig(self._source.data(), patch)
 
     def _save(self, posted: Json, expected: str | None) -> Response:
         def make_patch(data: Json) -> Json:

@@ -5,18 +5,18 @@ from acp_adapter.config.kimi import table_in
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
-from acp_adapter.pool.members import is_derived
-from acp_adapter.pool.validate import Review
 from acp_adapter.providers.binding import Binding, Endpoint
+from acp_adapter.settings.members import is_derived
+from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.redact import public
 
 
-class Draft:
+class DraftConfig:
     def __init__(self, data: Json, posted: Json) -> None:
         safe = SafePatch(posted, data)
         self._data = merged(data, safe.patch)
-        review = Review(self._data)
+        review = ValidationReport(self._data)
         self._settings = review.settings
         self._needs_setup = review.sign_in is not None
         self._problems = safe.problems + ([] if self._needs_setup else review.problems)

@@ -8,7 +8,7 @@ from acp_adapter.config.kimi import respelt, table_in
 from acp_adapter.config.problems import Location, Problem, dotted
 from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
-from acp_adapter.pool.providers import TYPES, Provider, Unusable, origin
+from acp_adapter.settings.providers import TYPES, Provider, UnusableProvider, origin
 from acp_adapter.web.redact import MASK, public
 
 _URL_NAMES = {url_name for _, url_name in TYPES.values()}
@@ -74,6 +74,6 @@ def _url(config: Json, section: str, name: str) -> str:
         return _url(config, "providers", str(table.get("provider")))
     env = {variable: str(value) for variable, value in table_in(table, "env").items()}
     kind = str(table["type"]) if "type" in table else None
-    with suppress(Unusable):
+    with suppress(UnusableProvider):
         return Provider(name, ProviderConfig.model_construct(type=kind, env=env)).url
     return ""

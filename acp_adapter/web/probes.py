@@ -9,13 +9,13 @@ from acp_adapter.errors import Failure
 from acp_adapter.gateway.probe import probe
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.transport import Transport
-from acp_adapter.web.draft import Draft
+from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets
 
 _LISTING_SECONDS = 20
 
 
-async def _provider(draft: Draft, name: str) -> Json:
+async def _provider(draft: DraftConfig, name: str) -> Json:
     """Lists its models, which costs nothing."""
     url = ""
     try:
@@ -31,7 +31,7 @@ async def _provider(draft: Draft, name: str) -> Json:
     return _outcome(True, f"Connected. Models on offer: {len(models)}.") | {"models": models}
 
 
-async def _model(draft: Draft, name: str) -> Json:
+async def _model(draft: DraftConfig, name: str) -> Json:
     try:
         binding = await run_sync(draft.binding, name)  # it may load the catalog of prices
     except Failure as failure:

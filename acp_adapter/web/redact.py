@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 from acp_adapter.config.schema import ConfigFile, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
-from acp_adapter.pool.providers import TYPES, is_variable_name
+from acp_adapter.settings.providers import TYPES, is_variable_name
 
 MASK = "<redacted>"
 

@@ -17,7 +17,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from acp_adapter.errors import Failure
-from acp_adapter.pool.source import ConfigSource
+from acp_adapter.settings.source import ConfigSource
 from acp_adapter.web.api import api
 from acp_adapter.web.guard import RESPONSE_HEADERS, Guard
 

@@ -6,7 +6,7 @@ from datetime import date
 from msgspec.structs import asdict
 
 from acp_adapter.config.home import ensure_home
-from acp_adapter.gateway.report import saving
+from acp_adapter.costs.report import saving
 from acp_adapter.jsontext import Json
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import daily_usage

@@ -14,7 +14,7 @@ import anyio
 
 from acp_adapter.errors import Failure
 from acp_adapter.system import file_key
-from acp_adapter.workspace.interfaces import Snapshot
+from acp_adapter.workspace.interfaces import FileContent
 
 MAX_FILE_BYTES = 8 << 20  # what is held in memory whole
 
@@ -26,11 +26,11 @@ class TooLarge(Failure):
 
 
 class DiskFiles:
-    async def read(self, path: Path) -> Snapshot | None:
+    async def read(self, path: Path) -> FileContent | None:
         with explained("read", path), suppress(FileNotFoundError), open_regular(path) as file:
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                 raise TooLarge(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Change it with a command.")
-            return Snapshot(file.read())
+            return FileContent(file.read())
         return None
 
     async def write(self, path: Path, data: bytes) -> bytes:

@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 
-class Snapshot(Struct, frozen=True):
+class FileContent(Struct, frozen=True):
     data: bytes
     conflict: str = ""  # why writing the file now could lose somebody's work
 
@@ -16,7 +16,7 @@ class Snapshot(Struct, frozen=True):
 class Files(Protocol):
     """Paths are absolute, with symlinks resolved. Both methods raise `Failure`."""
 
-    async def read(self, path: Path) -> Snapshot | None:
+    async def read(self, path: Path) -> FileContent | None:
         """The whole file, or None if it does not exist."""
 
     async def write(self, path: Path, data: bytes) -> bytes:

@@ -16,7 +16,7 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.workspace.git import Git, GitFailed, collect
+from acp_adapter.workspace.git.command import Git, GitFailed, collect
 from acp_adapter.workspace.posix_regex import TOKEN, posix_options
 from acp_adapter.workspace.project import repository_of
 

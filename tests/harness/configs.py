@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from unittest import mock
 
-from acp_adapter.pool.validate import Review
+from acp_adapter.settings.validate import ValidationReport
 
 SECRET = "sk_Zq81LmP0aaTTb7Yx"
 BASE = """
@@ -140,4 +140,4 @@ def settings_with(tables="", **options):
 
 
 def load(data):
-    return Review(data).usable(Path("config.toml"))
+    return ValidationReport(data).usable(Path("config.toml"))

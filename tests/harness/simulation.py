@@ -8,10 +8,10 @@ import selectors
 import anyio
 
 from acp_adapter.config.schema import BudgetSection
+from acp_adapter.costs.ledger import Ledger
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
 from acp_adapter.gateway.gateway import Gateway
-from acp_adapter.gateway.ledger import Ledger
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
 from acp_adapter.providers.binding import Binding, Endpoint, Price
 from acp_adapter.providers.errors import ProviderError

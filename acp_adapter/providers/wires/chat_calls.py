@@ -2,14 +2,14 @@
 
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolCall
-from acp_adapter.providers.reply import Draft, Reply, parse_arguments
+from acp_adapter.providers.reply import PartBuilder, Reply, parse_arguments
 
 
 class Calls:
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
-        self._by_index: dict[int | None, Draft] = {}  # the latest at each index; under None, the latest of all
-        self._by_id: dict[str, Draft] = {}
+        self._by_index: dict[int | None, PartBuilder] = {}  # the latest at each index; under None, the latest of all
+        self._by_id: dict[str, PartBuilder] = {}
 
     def add(self, piece: Json) -> None:
         function = piece.get("function") or {}
@@ -24,7 +24,7 @@ class Calls:
             call.native = {"extra_content": piece["extra_content"]}
         self._by_index[piece.get("index")] = self._by_index[None] = self._by_id[call.wire_id] = call
 
-    def _owner(self, index: int | None, wire_id: str, name: str) -> Draft | None:
+    def _owner(self, index: int | None, wire_id: str, name: str) -> PartBuilder | None:
         """The call that a piece continues, or None if it starts one."""
         call = self._by_index.get(index)
         if call is None or (wire_id and call.wire_id not in ("", wire_id)):
@@ -36,7 +36,7 @@ class Calls:
 
     def drop_repeats(self) -> None:
         """Servers send a call's name, its arguments or the whole of it a second time. It must run only once."""
-        kept: list[Draft] = []
+        kept: list[PartBuilder] = []
         seen: dict[tuple[str, str], set[str]] = {}
         for draft in self._reply.drafts:
             if draft.kind is ToolCall:
@@ -49,13 +49,13 @@ class Calls:
         self._reply.drafts = kept
 
 
-def _is_over(call: Draft, next_name: str) -> bool:
+def _is_over(call: PartBuilder, next_name: str) -> bool:
     if call.pieces == ["{}"]:  # may be a stand-in for arguments to come
         return next_name != call.name
     return bool(call.pieces) and call.pieces[-1].rstrip().endswith("}") and parse_arguments(call.text) is not None
 
 
-def _arguments(call: Draft) -> str:
+def _arguments(call: PartBuilder) -> str:
     text, pieces = call.text, call.pieces
     if len(pieces) < 2 or parse_arguments(text) is not None:
         return text

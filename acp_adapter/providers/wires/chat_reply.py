@@ -6,7 +6,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.messages import AssistantMessage, Author, Stop, Text, Thinking, Usage
 from acp_adapter.providers.diagnosis import from_event
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Draft, Reply, usage_within
+from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
 from acp_adapter.providers.wires.chat_calls import Calls
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -27,8 +27,8 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class ChatReply(Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._text: Draft | None = None
-        self._thought: Draft | None = None
+        self._text: PartBuilder | None = None
+        self._thought: PartBuilder | None = None
         self._blocks: list[tuple[Json, list[str]]] = []  # of reasoning_details, each with the pieces of its text
         self._in_tags = False
         self._held = ""  # what may turn out to be the start of a think tag
@@ -132,7 +132,7 @@ class ChatReply(Reply):
             self._text = self._text or self.open(Text)
             self.write(self._text, text)
 
-    def _thinking(self, field: str) -> Draft:
+    def _thinking(self, field: str) -> PartBuilder:
         self._thought = self._thought or self.open(Thinking, {"field": field})
         return self._thought
 

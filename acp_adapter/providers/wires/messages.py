@@ -22,7 +22,7 @@ from acp_adapter.messages import (
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.diagnosis import from_event
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Draft, Reply
+from acp_adapter.providers.reply import PartBuilder, Reply
 from acp_adapter.providers.wires import Codec, thinking_budget
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -109,8 +109,8 @@ def _part(part: Part) -> Json:
 class MessagesReply(Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._blocks: dict[int | None, Draft] = {}
-        self._input_at_start: set[Draft] = set()
+        self._blocks: dict[int | None, PartBuilder] = {}
+        self._input_at_start: set[PartBuilder] = set()
         self._counts: dict[str, int] = {}
 
     def feed(self, event: Json) -> None:
@@ -150,7 +150,7 @@ class MessagesReply(Reply):
                 draft.add_arguments(block.get("input"))
                 self._input_at_start.add(draft)
             case _:
-                draft = Draft(Text)  # a kind of block that we did not ask for, and do not keep
+                draft = PartBuilder(Text)  # a kind of block that we did not ask for, and do not keep
         self._blocks[index] = draft
 
     def _delta(self, index: int | None, delta: Json) -> None:
@@ -169,7 +169,7 @@ class MessagesReply(Reply):
                     draft.pieces.clear()
                 draft.add_arguments(delta["partial_json"])
 
-    def _block(self, index: int | None, kind: type[Part]) -> Draft:
+    def _block(self, index: int | None, kind: type[Part]) -> PartBuilder:
         """Gateways leave out a block's start, or put thinking and text in one block."""
         draft = self._blocks.get(index)
         return draft if draft and draft.kind is kind else self.continued(kind)

@@ -20,7 +20,7 @@ from acp_adapter.messages import (
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.diagnosis import from_event
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Draft, Reply, usage_within
+from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
 from acp_adapter.providers.wires import Codec, data_url
 
 _KINDS: dict[str, type[Part]] = {"message": Text, "reasoning": Thinking, "function_call": ToolCall}
@@ -94,8 +94,8 @@ def _part(part: Part) -> Json:
 class ResponsesReply(Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._items: dict[int | str, Draft] = {}  # by position and by id: servers give one, the other or both
-        self._done: set[Draft] = set()
+        self._items: dict[int | str, PartBuilder] = {}  # by position and by id: servers give one, the other or both
+        self._done: set[PartBuilder] = set()
         self._refused = False
 
     def feed(self, event: Json) -> None:
@@ -121,7 +121,7 @@ class ResponsesReply(Reply):
             case other if other == "error" or event.get("error"):
                 raise from_event(event.get("error") or event)
 
-    def _draft(self, event: Json, kind: type[Part]) -> Draft:
+    def _draft(self, event: Json, kind: type[Part]) -> PartBuilder:
         for key in _keys(event):
             if (draft := self._items.get(key)) and draft.kind is kind:
                 return draft
@@ -129,14 +129,14 @@ class ResponsesReply(Reply):
         unclaimed = last and last not in self._done and (kind is not ToolCall or not _keys(event))
         return self._register(event, last if last and unclaimed else self.open(kind))
 
-    def _register(self, event: Json, draft: Draft) -> Draft:
+    def _register(self, event: Json, draft: PartBuilder) -> PartBuilder:
         self._items |= dict.fromkeys(_keys(event), draft)
         return draft
 
-    def _name(self, draft: Draft, item: Json) -> None:
+    def _name(self, draft: PartBuilder, item: Json) -> None:
         draft.name, draft.wire_id = item.get("name") or draft.name, item.get("call_id") or draft.wire_id
 
-    def _complete(self, draft: Draft, item: Json) -> None:
+    def _complete(self, draft: PartBuilder, item: Json) -> None:
         """The finished item has the last word on what was streamed."""
         self._done.add(draft)
         self._name(draft, item)

@@ -1,6 +1,6 @@
 """What the other agent says that it has spent."""
 
-from acp_adapter.gateway.ledger import Account
+from acp_adapter.costs.ledger import Account
 from acp_adapter.messages import Usage
 from protocol_schemas import from_agents as acp
 

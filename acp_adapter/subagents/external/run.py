@@ -10,15 +10,16 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.history import History
 from acp_adapter.agent.loop import Ending
 from acp_adapter.agent.prompt import paragraphs
+from acp_adapter.costs.ledger import Account
 from acp_adapter.errors import Failure
-from acp_adapter.gateway.ledger import Account
 from acp_adapter.messages import AssistantMessage, UserMessage, text_of
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.subagents.external.meter import Meter
 from acp_adapter.subagents.external.opening import open_session
 from acp_adapter.subagents.external.peer import Peer, with_peer
-from acp_adapter.subagents.external.relay import Relay
-from acp_adapter.tools.base import Need, ToolContext
+from acp_adapter.subagents.external.updates import UpdateForwarder
+from acp_adapter.tools.base import ToolContext
 from protocol_schemas import from_agents as acp
 
 _ENDINGS: dict[str, Ending] = {
@@ -53,15 +54,15 @@ class _Run:
     ) -> None:
         self._agent, self._instructions, self._conversation = agent, instructions, conversation
         self._context, self._account = context, account
-        self._launch = [Need("Bash", "command", shlex.join(agent.command))]
+        self._launch = [AccessRequest("Bash", "command", shlex.join(agent.command))]
         self._meter = Meter(agent.name, account)
-        self._relay = Relay(agent, conversation, context, self._meter)
+        self._relay = UpdateForwarder(agent, conversation, context, self._meter)
         self._answer: acp.Prompted | Failure | None = None
         self._answered = anyio.Event()
 
     async def run(self) -> Ending:
         await self._account.check()
-        self._context.permissions.forbid(self._launch, self._context)
+        self._context.permissions.raise_if_denied(self._launch, self._context)
         handlers = {"session/update": self._relay.on_update, "session/request_permission": self._relay.on_question}
         return await with_peer(self._agent, self._context, handlers, self._work)
 
@@ -70,12 +71,12 @@ class _Run:
         linked = history.linked if history.linked and history.linked.agent == name else None
         earlier = linked.session_id if linked else None
         session_id, continued = await open_session(peer, self._context.workspace.cwd, earlier, self._agent.model)
-        self._context.permissions.forbid(self._launch, self._context)
+        self._context.permissions.raise_if_denied(self._launch, self._context)
         # Never the task first: one that starts with a slash would be taken for a command.
         lead = "Next:" if continued else paragraphs(_ROLE, self._instructions, _recap(history), "# Task")
         text = paragraphs(lead, *(text_of(message.content) for message in history.waiting))
         self._meter.total = linked.cost if linked and continued else 0.0
-        self._conversation.append(records.Linked(name, session_id, self._meter.total))
+        self._conversation.append(records.ExternalSessionRecord(name, session_id, self._meter.total))
         try:
             answer = await self._prompt(peer, session_id, text)
         finally:
@@ -153,7 +154,7 @@ class _Run:
         self._relay.finish(answered=answer is not None and answer.stop_reason != "cancelled")
         self._meter.finish(answer.usage if answer else None)
         if self._meter.total:
-            self._conversation.append(records.Linked(self._agent.name, session_id, self._meter.total))
+            self._conversation.append(records.ExternalSessionRecord(self._agent.name, session_id, self._meter.total))
 
 
 def _recap(history: History) -> str:

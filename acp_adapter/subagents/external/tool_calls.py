@@ -10,7 +10,7 @@ from typing import cast, get_args
 from acp_adapter.events import Card, Display, Location, ToolKind, Verbatim, as_title
 from acp_adapter.jsontext import Json, loads
 from acp_adapter.messages import Text
-from acp_adapter.tools.base import Need
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.diffs import show_change
 from protocol_schemas import from_agents as acp
 
@@ -19,7 +19,7 @@ _PATH_ARGUMENTS = ("path", "file_path", "filePath")
 _MOST_TEXT = 10_000
 
 
-class TheirCall:
+class ExternalToolCall:
     def __init__(self, first: acp.ToolCall, cwd: Path) -> None:
         self.id = os.urandom(8).hex()  # theirs could be another subagent's too
         self.state = first
@@ -49,20 +49,20 @@ class TheirCall:
         places = tuple(Location(self._absolute(place.path), place.line) for place in state.locations)
         return Card(as_title(state.title, 200) or "Tool call", cast(ToolKind, kind), tuple(self._content()), places)
 
-    def needs(self, agent: str) -> list[Need]:
+    def access_requests(self, agent: str) -> list[AccessRequest]:
         """What does not say plainly what it does is judged like an MCP tool: it asks, except in yolo."""
         kind, command, url = self.state.kind, self._command(), self.arguments.get("url")
-        edits = [Need("Edit", "edit", path) for path in self.edited]
+        edits = [AccessRequest("Edit", "edit", path) for path in self.edited]
         if command or kind == "execute":
             # With no command named, all that is shown stands for it: deny rules see it, and "always" covers no other.
-            runs = Need("Bash", "command", command or "\n".join([self.state.title, *self._texts()]))
+            runs = AccessRequest("Bash", "command", command or "\n".join([self.state.title, *self._texts()]))
             return [runs, *edits] if command and kind == "execute" else [runs, *edits, self._unknown(agent)]
         if kind in _EDITS and edits:
             return edits
         if kind in ("read", "search") and self._paths:
-            return [*edits, *(Need("Read", "read", path) for path in self._paths)]
+            return [*edits, *(AccessRequest("Read", "read", path) for path in self._paths)]
         if kind == "fetch" and isinstance(url, str):
-            return [*edits, Need("FetchURL", "fetch", url)]
+            return [*edits, AccessRequest("FetchURL", "fetch", url)]
         return [*edits, self._unknown(agent)]
 
     def _given_arguments(self) -> Json | None:
@@ -76,8 +76,8 @@ class TheirCall:
     def _texts(self) -> list[str]:
         return [part.content.text for part in self.state.content if part.content]
 
-    def _unknown(self, agent: str) -> Need:
-        return Need(agent, "mcp", f"{agent}'s {self.state.title or self.id}")
+    def _unknown(self, agent: str) -> AccessRequest:
+        return AccessRequest(agent, "mcp", f"{agent}'s {self.state.title or self.id}")
 
     def _command(self) -> str:
         command = self.arguments.get("command")

@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.scan import Scan, as_input, line, names, scan, some, together
 from acp_adapter.subagents.worktree.snapshot import copy_of_index, open_git
 from acp_adapter.subagents.worktree.versions import Version, read_version, same, status_of
-from acp_adapter.workspace.git import Git
+from acp_adapter.workspace.git.command import Git
 
 _SUBMODULE = "160000"
 _MOST_BYTES = 256 << 20  # a change is held in memory, so that it can be undone

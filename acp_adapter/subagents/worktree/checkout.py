@@ -16,7 +16,7 @@ from acp_adapter.subagents.worktree.origin import start_from, turns
 from acp_adapter.subagents.worktree.scan import line, some
 from acp_adapter.subagents.worktree.snapshot import open_git
 from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git import Git
+from acp_adapter.workspace.git.command import Git
 
 BASE = "refs/worktree/base"  # the commit that changes are measured from
 _TRASH = ".trash"

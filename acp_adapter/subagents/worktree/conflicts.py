@@ -8,7 +8,7 @@ from acp_adapter.subagents.worktree.scan import line, some
 from acp_adapter.subagents.worktree.snapshot import copy_of_index
 from acp_adapter.subagents.worktree.versions import Version, with_markers
 from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git import Git
+from acp_adapter.workspace.git.command import Git
 
 
 async def mark(git: Git, change: Change, ours: Version | None) -> bool:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.scan import line, together
 from acp_adapter.subagents.worktree.snapshot import ignored, open_git, snapshot
-from acp_adapter.workspace.git import Git, GitFailed
+from acp_adapter.workspace.git.command import Git, GitFailed
 
 _WAY_ON = "Call again without isolation, or ask the user to run `git init` there."
 

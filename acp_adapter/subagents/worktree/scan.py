@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import anyio
 from msgspec import Struct
 
-from acp_adapter.workspace.git import Git
+from acp_adapter.workspace.git.command import Git
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -14,7 +14,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.scan import as_input, line, names, scan
 from acp_adapter.subagents.worktree.versions import status_of
 from acp_adapter.workspace.disk import MAX_FILE_BYTES
-from acp_adapter.workspace.git import Git, GitFailed
+from acp_adapter.workspace.git.command import Git, GitFailed
 
 _SETTINGS = {
     "core.safecrlf": "false",

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from acp_adapter.workspace.disk import plain
-from acp_adapter.workspace.git import Git, GitResult
+from acp_adapter.workspace.git.command import Git, GitResult
 
 _OURS, _THEIRS = "the-users-version", "your-version"  # they label conflict markers, which a subagent reads
 

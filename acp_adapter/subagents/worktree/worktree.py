@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
+from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents import verify
 from acp_adapter.subagents.worktree import conflicts
 from acp_adapter.subagents.worktree.card import landing_card
@@ -20,7 +21,7 @@ from acp_adapter.subagents.worktree.landing import Landing
 from acp_adapter.subagents.worktree.origin import turns
 from acp_adapter.subagents.worktree.scan import printable
 from acp_adapter.subagents.worktree.snapshot import snapshot
-from acp_adapter.tools.base import Action, Need, Outcome, ToolContext
+from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 
@@ -100,13 +101,15 @@ class Worktree:
         async def run() -> Outcome:
             nonlocal steps
             async with turns():
-                context.permissions.forbid(needs, context)  # the mode may have changed in the queue
+                context.permissions.raise_if_denied(access_requests, context)  # the mode may have changed in the queue
                 steps = await landing.apply()
             return Outcome(content="Applied.", card=landing_card(self._original, steps), changed=self._paths(steps))
 
         if steps:
-            needs = tuple(Need("Edit", "edit", path) for path in self._paths(landing.changes))
-            outcome = await calls.perform("Apply", Action(landing_card(self._original, steps), run, needs), context)
+            access_requests = tuple(AccessRequest("Edit", "edit", path) for path in self._paths(landing.changes))
+            outcome = await calls.perform(
+                "Apply", Action(landing_card(self._original, steps), run, access_requests), context
+            )
             if outcome.failed:
                 raise Failure(str(outcome.content))
         await self._remove()

@@ -1,0 +1,162 @@
+"""From plain data to a `ConfigFile`. What does not fit is noted and left out, so that the rest can still be judged."""
+
+from copy import deepcopy
+from typing import Any, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from acp_adapter.config.kimi import respelt, rules_by_place
+from acp_adapter.config.problems import Location, Problem, dotted
+from acp_adapter.config.schema import ConfigFile, Table
+from acp_adapter.errors import did_you_mean
+from acp_adapter.jsontext import Json
+
+# A slip in these sections would cost money or loosen a guard, so an unknown key there is an error.
+_STRICT = {"subagent", "subagents", "subagent_models", "secondary_model", "budget", "permission"}
+# Kimi Code's keys that mean nothing here, and would otherwise be taken for slips.
+_KIMI_TUNING = {"max_input_size", "reasoning_key", "adaptive_thinking", "off_effort"}
+_KIMI_ONLY = {
+    "permission": {"dangerous_command_guard", "scope", "reason"},
+    "services": {"services"},
+    "providers": {"search_url", "feedback_url"},
+    "models": _KIMI_TUNING,
+    "subagent_models": _KIMI_TUNING,
+    "secondary_model": _KIMI_TUNING,
+}
+_IN_TOML_TERMS = {
+    "missing": "is required",
+    "model_type": "should be a table",
+    "dict_type": "should be a table",
+    "list_type": "should be a list",
+    "string_type": "should be text in quotes",
+    "int_type": "should be a whole number",
+    "float_type": "should be a number",
+    "bool_type": "should be true or false",
+    "too_short": "should not be empty",
+    "string_too_short": "should not be empty",
+}
+
+
+class ParsedConfig:
+    def __init__(self, data: Json) -> None:
+        self.problems: list[Problem] = []
+        self.ignored: list[str] = []  # unknown keys that do no harm
+        self._lost: set[Location] = set()
+        self._holed: set[Location] = set()  # everything above a lost value
+        self._rule_places = list(rules_by_place(data))
+        self.file = self._fit(respelt(data))
+
+    def lost(self, location: Location) -> bool:
+        """Was this value left out for a fault that has been reported?"""
+        return any(location[:length] in self._lost for length in range(1, len(location) + 1))
+
+    def damaged(self, location: Location) -> bool:
+        """Was this value, or any part of it, left out?"""
+        return location in self._holed or self.lost(location)
+
+    def _fit(self, data: Json) -> ConfigFile:
+        try:
+            return ConfigFile.model_validate(data)
+        except ValidationError as failure:
+            # A required key that was only misspelt is reported once, so unknown keys come first.
+            for error in sorted(failure.errors(), key=lambda error: error["type"] == "missing"):
+                self._note(error, data)
+        return self._fit_the_rest(deepcopy(data))
+
+    def _fit_the_rest(self, data: Json) -> ConfigFile:
+        while True:
+            try:
+                return ConfigFile.model_validate(data)
+            except ValidationError as failure:
+                misfits = {self._misfit(error) for error in failure.errors()}
+            for location in sorted(misfits, reverse=True):  # parts before their whole, and lists from the back
+                del _at(data, location[:-1])[location[-1]]
+
+    def _misfit(self, error: ErrorDetails) -> Location:
+        location = _location(error)[:-1] if error["type"] == "missing" else _location(error)
+        if error["type"] != "extra_forbidden":
+            self._lose(location)
+        return location
+
+    def _note(self, error: ErrorDetails, data: Json) -> None:
+        location = _location(error)
+        if error["type"] == "extra_forbidden":
+            self._note_unknown(location, data)
+        elif not self.lost(location):
+            message = error["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("'", '"')
+            self._report(location, _IN_TOML_TERMS.get(error["type"], message))
+
+    def _note_unknown(self, location: Location, data: Json) -> None:
+        section, parent, key = str(location[0]), location[:-1], str(location[-1])
+        if key in _KIMI_ONLY.get(section, ()):
+            self.ignored.append(self._as_written(location))
+            return
+        known = _keys_at(parent)
+        suggestion = did_you_mean(key, known)
+        if key in ConfigFile.model_fields and not isinstance(_at(data, location), dict):
+            suggestion = "; move it above the file's first [section]"
+        if _is_split_name(location, data):
+            self._report(parent, f'a name that holds a dot needs quotes, as in "{parent[-1]}.{key}"')
+            self._lose((*parent[:-1], f"{parent[-1]}.{key}"))
+        elif section in _STRICT:
+            self._report(location, f"is not a known key{suggestion or ' (' + ', '.join(known) + ')'}")
+            for meant in suggestion.split('"')[1:2]:
+                self._lose((*parent, meant))
+        elif _is_misspelt_url(location, data):
+            self._report(location, 'is not a known key; did you mean "base_url"?')
+        else:
+            self.ignored.append(dotted(location) + (f" ({suggestion[2:]})" if suggestion else ""))
+
+    def _report(self, location: Location, message: str) -> None:
+        self.problems.append(Problem(self._as_written(location), message))
+        self._lose(location)
+
+    def _as_written(self, location: Location) -> str:
+        match location:
+            case ("permission", "rules", int(index), *rest):
+                return dotted((*self._rule_places[index], *rest))
+        return dotted(location)
+
+    def _lose(self, location: Location) -> None:
+        self._lost.add(location)
+        self._holed.update(location[:length] for length in range(1, len(location)))
+
+
+def _location(error: ErrorDetails) -> Location:
+    location = error["loc"]
+    return location[:-1] if len(location) == 5 and location[-1] == "[key]" else location  # a bad header name
+
+
+def _at(data: Any, location: Location) -> Any:
+    for step in location:
+        data = data[step]
+    return data
+
+
+def _is_split_name(location: Location, data: Json) -> bool:
+    """Without quotes, `gpt-4.1` is the key `1` in the table `gpt-4`."""
+    match location:
+        case ("models" | "subagent_models", _, _):
+            return all(isinstance(value, dict) for value in _at(data, location[:-1]).values())
+        case ("subagent" | "secondary_model", "models", _, str(key)):
+            return key[:1].isdigit()
+    return False
+
+
+def _is_misspelt_url(location: Location, data: Json) -> bool:
+    """Ignoring this would send a key to the default host."""
+    table = _at(data, location[:-1])
+    has_key = location[0] == "providers" or (location[0] == "models" and "api_key" in table)
+    return has_key and "base_url" not in table and str(table[location[-1]]).startswith(("http:", "https:"))
+
+
+def _keys_at(location: Location) -> list[str]:
+    """The keys that the table at this place may have."""
+    kind: Any = ConfigFile
+    for step in location:
+        kind = get_args(kind)[-1] if get_origin(kind) in (dict, list) else kind.model_fields[step].annotation
+        if get_origin(kind) not in (None, dict, list):
+            kind = get_args(kind)[0]  # optional, or annotated
+    table: type[Table] = kind
+    return list(table.model_fields)

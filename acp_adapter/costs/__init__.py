@@ -1,0 +1,1 @@
+"""What was spent, the budgets that cap it, and the reports that show it."""

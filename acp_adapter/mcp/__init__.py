@@ -1,0 +1,1 @@
+"""MCP servers, offered to the model as tools."""

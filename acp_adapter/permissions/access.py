@@ -1,0 +1,27 @@
+"""What permissions are asked about: the access that an action wants, and the agent that wants it."""
+
+from pathlib import Path
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from acp_adapter.host import Host
+from acp_adapter.workspace.interfaces import Workspace
+
+
+class AccessRequest(Struct, frozen=True):
+    """Something that an action needs permission for."""
+
+    tool: str
+    access: Literal["read", "edit", "command", "fetch", "mcp", "use"]
+    target: str  # an absolute path, a command line, a URL, or an MCP tool's name
+
+
+class Requester(Protocol):
+    """What permissions need to know about the agent that makes a request."""
+
+    workspace: Workspace
+    host: Host
+    read_only: bool
+    scratch: Path
+    inherited_scratch: tuple[Path, ...]

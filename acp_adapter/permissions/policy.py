@@ -1,0 +1,233 @@
+"""Whether a need is free, asks or is refused. Nothing here waits, asks or changes anything."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from acp_adapter.permissions.access import AccessRequest, Requester
+from acp_adapter.permissions.guarded_files import is_database, is_private, is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
+from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
+from acp_adapter.workspace.project import SKILLS, project_folders
+
+if TYPE_CHECKING:
+    from acp_adapter.config.schema import Mode, PermissionRule
+
+# "Always" on one of these covers it with any arguments. On anything else (rm, curl, python) it covers the one line.
+_ROUTINE = re.compile(
+    r"((uv|poetry) run |npx |python3? -m |\.?venv/bin/)?"
+    r"(ls|pytest|ruff|mypy|pyright|tsc|eslint|prettier|jest|vitest|git (status|diff|log|show|add|commit)"
+    r"|cargo (build|check|clippy|fmt|test)|(go|dotnet|swift) (build|test|vet)|(npm|pnpm|yarn|bun) (test|run \w[\w:-]*))"
+    r"(?= |$)"
+)
+# What commonly stands beside them in a line. These are covered only as written.
+_GLUE = re.compile(r"cd \S+|(head|tail)( -n)?( -?\d+)?|wc -l")
+_NOT_ROUTINE = re.compile(r"^git .*(--output|--no-index|\{.*,)", re.DOTALL)  # these write or show any file
+_EDITS = "ordinary edits in the workspace"
+
+
+class Grant(Struct, frozen=True):
+    """What one "always" covers."""
+
+    label: str
+    line: str = ""  # a command line, which may be too long for a label
+
+
+class Policy(Protocol):
+    mode: Mode
+    rules: Sequence[PermissionRule]
+    private: tuple[Path, ...]  # our home and the config file
+    grants: set[Grant]
+
+
+class PermissionDecision(Struct, frozen=True):
+    decision: Literal["free", "ask", "refuse"]
+    reason: str = ""  # for the model if refused, else for the user
+    grants: tuple[Grant, ...] = ()  # what "always" would add; it is not offered without any
+    guarded: bool = False  # asks because of what the target is, wherever it lies
+
+
+_FREE = PermissionDecision("free")
+
+
+def evaluate(request: AccessRequest, policy: Policy, context: Requester) -> PermissionDecision:
+    on_disk = request.access in ("read", "edit")
+    real = os.path.realpath(request.target) if on_disk else request.target
+    names = {real, os.path.normpath(request.target), _original(real, context)} if on_disk and policy.rules else set()
+    roots = _roots(context)
+    if pattern := restricting(policy.rules, "deny", request, names, roots):
+        return PermissionDecision(
+            "refuse", f"The user's rule {pattern} forbids this. Do not try to reach it another way."
+        )
+    if on_disk and is_database(real, policy.private):
+        return PermissionDecision("refuse", "This is acp-adapter's live database. Use a command, such as sqlite3.")
+    if request.access in ("edit", "command", "mcp") and (bar := _bar(request, real, policy, context)):
+        return PermissionDecision("refuse", bar)
+    if pattern := restricting(policy.rules, "ask", request, names, roots):
+        return PermissionDecision("ask", f"Your rule {pattern} asks for this.", guarded="(" in pattern)
+    if policy.mode == "yolo" or request.access == "use":
+        return _FREE
+    if on_disk:
+        return _judge_file(request, real, policy, context)
+    return _judge_command(request, policy, context) if request.access == "command" else _judge_remote(request, policy)
+
+
+def _bar(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:
+    """Why this agent may not have this effect, whatever the user would answer; empty if it may."""
+    if context.read_only:
+        return "You are read-only: no edits, commands or MCP tools. Report what should be done."
+    if policy.mode == "plan":
+        return "Plan mode allows no edits, commands or MCP tools. Describe your plan instead."
+    top, original = context.workspace.roots[0], context.workspace.original
+    if request.access == "edit" and original and is_under(real, original) and not is_under(real, top):
+        return f"You work in a worktree: edit {top / Path(real).relative_to(original)} instead."
+    return ""
+
+
+def _ask_unless_granted(grant: Grant, policy: Policy, reason: str = "", *, guarded: bool = False) -> PermissionDecision:
+    return _FREE if grant in policy.grants else PermissionDecision("ask", reason, (grant,), guarded)
+
+
+def _judge_file(request: AccessRequest, real: str, policy: Policy, context: Requester) -> PermissionDecision:
+    reading, roots = request.access == "read", _roots(context)
+    given = os.path.normpath(request.target)
+    danger = _danger({given, real}, reading, policy, context)
+    inside = any(is_under(real, root) for root in roots)
+    # The user's skills are often links. With a `..` in it, the given name says nothing of where it leads.
+    name = given if given == request.target else real
+    if reading and not danger and (inside or _is_offered(name, policy, context) or _is_skill(name, real, context)):
+        return _FREE
+    globs = [glob for glob in allowed_globs(policy.rules, request) if not danger or _names_guarded(glob, policy)]
+    if any(glob == "*" or matches_path(glob, real, roots) for glob in globs):
+        return _FREE
+    this_file = Grant(f"{'reading' if reading else 'editing'} {real}")
+    if danger:
+        return _ask_unless_granted(this_file, policy, f"{real} {danger}.", guarded=True)
+    if not inside:
+        outside = f"{real} is outside the workspace."
+        if reading:
+            return _judge_reading(Path(real), policy, outside)
+        return _ask_unless_granted(this_file, policy, outside)
+    if policy.mode == "accept-edits" or _in_worktree(real, context):
+        return _FREE
+    return _ask_unless_granted(Grant(_EDITS), policy)
+
+
+def _danger(paths: set[str], reading: bool, policy: Policy, context: Requester) -> str:
+    """Why a file is guarded, under the name it was given or its real one; empty if it is not."""
+    for path in paths:
+        if is_secret(path):
+            return "may hold secrets"
+        ours = is_private(_original(path, context), policy.private)
+        if ours and not (reading and _is_offered(path, policy, context)):
+            return "belongs to acp-adapter, and may hold keys"
+        if _in_worktree(path, context):
+            # The rest is judged when it is applied. This link decides which repository our git calls use.
+            if not reading and "/.git/" in f"{_from_root(path, context).casefold()}/":
+                return "belongs to git"
+        elif not reading and runs_by_itself(_from_root(path, context)):
+            return "can run commands or instruct an agent by itself"
+    return ""
+
+
+def _from_root(path: str, context: Requester) -> str:
+    """The path without the folders above the workspace, whose names say nothing of the files in it."""
+    above = (len(str(root.parent)) for root in context.workspace.roots if is_under(path, root))
+    return path[min(above, default=0) :]
+
+
+def _in_worktree(path: str, context: Requester) -> bool:
+    return context.workspace.isolated and is_under(path, context.workspace.roots[0])
+
+
+def _original(path: str, context: Requester) -> str:
+    """The user's own file, if this one is its copy in a worktree."""
+    if not _in_worktree(path, context):
+        return path
+    return f"{context.workspace.original}{path.removeprefix(str(context.workspace.roots[0]))}"
+
+
+def _roots(context: Requester) -> tuple[Path, ...]:
+    """The user's own folders come first also for an agent in a worktree: their rules start from there."""
+    roots = context.workspace.roots
+    users = [Path(_original(str(root), context)) for root in roots[1:]] if context.workspace.isolated else []
+    return (*users, *roots)
+
+
+def _is_offered(path: str, policy: Policy, context: Requester) -> bool:
+    """Whether we point the model at this file ourselves: saved output, or one of the user's skills."""
+    folders = [context.scratch, *context.inherited_scratch, *(place / "skills" for place in policy.private)]
+    return any(is_under(path, folder) or is_under(path, os.path.realpath(folder)) for folder in folders)
+
+
+def _is_skill(name: str, real: str, context: Requester) -> bool:
+    """The project's skills lie outside a workspace that is a subfolder, or a worktree."""
+    folders = project_folders(Path(_original(str(context.workspace.cwd), context)))
+    return is_under(real, folders[0]) and any(is_under(name, folder / SKILLS) for folder in folders)
+
+
+def _names_guarded(glob: str, policy: Policy) -> bool:
+    """`Read(.env)` opens a guarded file; `Read` and `Edit(src/**)` do not."""
+    return is_secret(glob) or runs_by_itself(glob) or is_private(os.path.expanduser(glob), policy.private)
+
+
+def _judge_reading(path: Path, policy: Policy, reason: str) -> PermissionDecision:
+    if any(Grant(f"reading under {folder}") in policy.grants for folder in (path, *path.parents)):
+        return _FREE
+    folder = path if path.is_dir() else path.parent
+    too_wide = Path.home().is_relative_to(folder)
+    return _ask_unless_granted(Grant(f"reading {path}" if too_wide else f"reading under {folder}"), policy, reason)
+
+
+def _judge_command(request: AccessRequest, policy: Policy, context: Requester) -> PermissionDecision:
+    line, globs = request.target.strip(), allowed_globs(policy.rules, request)
+    this_line = Grant("this exact command", line)
+    if "*" in globs or this_line in policy.grants or (line in globs and "*" not in line):
+        return _FREE
+    commands = plain_commands(request.target)
+    if commands is None:
+        return PermissionDecision("ask", grants=(this_line,))
+    missing = []
+    for words, files in with_named_files(commands, context.workspace.cwd):
+        matching = [glob for glob in globs if matches_command(glob, words)]
+        guarded = _guarded_among(files, policy, context)
+        if guarded and not any(_names_guarded(word, policy) for glob in matching for word in re.split("[ =]", glob)):
+            return PermissionDecision("ask", guarded, (this_line,))
+        if not matching and (grant := _routine(words)) not in policy.grants:
+            missing.append(grant)
+    if not missing:
+        return _FREE
+    return PermissionDecision("ask", grants=(this_line,) if None in missing else tuple(filter(None, missing)))
+
+
+def _guarded_among(files: set[str], policy: Policy, context: Requester) -> str:
+    """Which of these would ask to be read, and why; empty if none."""
+    for path in sorted(files):
+        if danger := _danger({os.path.normpath(path), real := os.path.realpath(path)}, True, policy, context):
+            return f"{real} {danger}."
+    return ""
+
+
+def _routine(words: Words) -> Grant | None:
+    command = shlex.join(words)
+    if (match := _ROUTINE.match(command)) and not _NOT_ROUTINE.search(command):
+        return Grant(f"`{match[0]}` with any arguments")
+    return Grant(f"`{command}`") if _GLUE.fullmatch(command) else None
+
+
+def _judge_remote(request: AccessRequest, policy: Policy) -> PermissionDecision:
+    globs = allowed_globs(policy.rules, request)
+    if request.access == "mcp":
+        return _FREE if "*" in globs else _ask_unless_granted(Grant(f"{request.target} with any arguments"), policy)
+    if any(matches_url(glob, request.target) for glob in globs):
+        return _FREE
+    url = urlsplit(request.target)
+    return _ask_unless_granted(Grant(f"fetching from {url.scheme}://{url.netloc}"), policy)

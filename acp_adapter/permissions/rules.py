@@ -1,0 +1,158 @@
+"""What the user's `[[permission.rules]]` match. A rule that restricts reaches far; one that allows, only as written."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence, Set
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from acp_adapter.errors import Failure, did_you_mean
+from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.permissions.guarded_files import fold, is_under
+from acp_adapter.permissions.shell_line import Words, possible_commands
+from acp_adapter.workspace.search import expand
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+    from acp_adapter.config.schema import PermissionRule
+
+# A rule about a file or a command holds whichever tool reaches for it.
+_ACCESS = {"Read": "read", "Write": "edit", "Edit": "edit", "Bash": "command"}
+_TAKE_GLOBS = (*_ACCESS, "Grep", "Glob", "FetchURL")
+# Among quotes, braces may be a command's own text. And with its stray comma, `{ls,cat,}*` would allow every command.
+_DOUBTFUL_BRACES = re.compile(r"""['"$\\]|[{,] *,|, *\}""")
+
+
+def restricting(
+    rules: Sequence[PermissionRule], decision: str, request: AccessRequest, names: Set[str], roots: tuple[Path, ...]
+) -> str | None:
+    """The pattern of the first rule with this decision that catches the need. `names` are all that its file goes by."""
+    for pattern, tool, glob in _spelled_out(rules, decision):
+        # An edit shows the file's text, so what may not be read may not be edited.
+        applies = _names(tool, request) or (tool == "Read" and request.access == "edit" and glob != "*")
+        if applies and _catches(glob, request, names, roots):
+            return pattern
+    return None
+
+
+def allowed_globs(rules: Sequence[PermissionRule], request: AccessRequest) -> list[str]:
+    """The globs of the allow rules for this kind of need; "*" for a rule without one."""
+    return [glob for _, tool, glob in _spelled_out(rules, "allow") if _names(tool, request)]
+
+
+def idle_rules(rules: Sequence[PermissionRule], tools: Collection[str]) -> Iterator[str]:
+    """A warning for each rule that can never match, since the user relies on it. `tools` names all but MCP's."""
+    for rule in rules:
+        try:
+            for tool, glob in _alternatives(rule.pattern, rule.decision):
+                if why := _why_idle(tool, glob, tools):
+                    yield f"The permission rule {tool if glob == '*' else f'{tool}({glob})'} has no effect: {why}"
+        except Failure as error:
+            yield str(error)
+
+
+def _why_idle(tool: str, glob: str, tools: Collection[str]) -> str:
+    if not tool.startswith("mcp__") and not any(fnmatchcase(name, tool) for name in tools):
+        return "there is no such tool" + (did_you_mean(tool, tools) or f"; the tools are {', '.join(tools)}.")
+    if glob != "*" and not any(fnmatchcase(name, tool) for name in _TAKE_GLOBS):
+        return f"{tool} takes no glob. Write {tool} alone."
+    return ""
+
+
+def matches_command(glob: str, words: Words) -> bool:
+    return _matches_words(glob, shlex.join(words))
+
+
+def matches_url(glob: str, url: str) -> bool:
+    """A glob with no slash is for the host. In a whole URL, a star in the host stays in the host."""
+    parts = urlsplit(url)
+    scheme, _, rest = glob.removeprefix("domain:").rpartition("://")
+    host, slash, path = rest.partition("/")
+    hosts = (parts.netloc, (parts.hostname or "").rstrip("."))
+    return (
+        fnmatchcase(parts.scheme, scheme or "*")
+        and any(fnmatchcase(name, host.lower()) for name in hosts)
+        and (not slash or fnmatchcase(parts.path.removeprefix("/"), path))
+    )
+
+
+def matches_path(glob: str, path: str, roots: tuple[Path, ...], *, widely: bool = False) -> bool:
+    """As in .gitignore, from a root of the workspace; `/`, `~` and `..` start a path on the disk."""
+    if glob.startswith(("/", "~", "../")):
+        glob, names = os.path.realpath(roots[0] / os.path.expanduser(glob)), [path]
+    else:
+        glob = glob.removeprefix(".") if glob.startswith("./") else glob
+        spell = fold if widely else str
+        names = [spell(path)[len(spell(str(root))) :] for root in roots if is_under(spell(path), spell(str(root)))]
+        names = names or [path] * widely
+    return any(_spec(fold(glob) if widely else glob).match_file(fold(name) if widely else name) for name in names)
+
+
+@lru_cache(256)
+def _spec(glob: str) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(["\\" + glob if glob.startswith(("#", "!")) else glob])
+    except (ValueError, re.error):
+        raise Failure(f"The glob {glob} in permission.rules is not valid. Ask the user to mend it.") from None
+
+
+def _spelled_out(rules: Sequence[PermissionRule], decision: str) -> Iterator[tuple[str, str, str]]:
+    patterns = (rule.pattern for rule in rules if rule.decision == decision)
+    return ((pattern, tool, glob) for pattern in patterns for tool, glob in _alternatives(pattern, decision))
+
+
+@cache
+def _alternatives(pattern: str, decision: str) -> list[tuple[str, str]]:
+    """Each tool with each glob, for `{a,b}`. A glob also stands as it is written, since a command may hold braces."""
+    tool, _, glob = pattern.strip().partition("(")
+    tool, glob = tool.strip(), glob.removesuffix(")").strip() or "*"
+    if decision == "allow" and _DOUBTFUL_BRACES.search(pattern):
+        return [(tool, glob)]
+    try:
+        return list(product(_expanded(tool), dict.fromkeys((glob, *_expanded(glob)))))
+    except Failure:
+        raise Failure(f"The rule {pattern} in permission.rules has too many alternatives. Split it.") from None
+
+
+def _expanded(text: str) -> list[str]:
+    """People write `{a, b}` too."""
+    return expand(re.sub(r"\{.*?\}", lambda braces: re.sub(", +", ",", braces[0]), text))
+
+
+def _names(tool: str, request: AccessRequest) -> bool:
+    whole_server = tool.startswith("mcp__") and request.tool.startswith(f"{tool}__")
+    delegation = (tool, request.tool) == ("Agent", "AgentSwarm")
+    return whole_server or delegation or _ACCESS.get(tool) == request.access or fnmatchcase(request.tool, tool)
+
+
+def _catches(glob: str, request: AccessRequest, names: Set[str], roots: tuple[Path, ...]) -> bool:
+    if glob == "*":
+        return True
+    if request.access in ("read", "edit"):
+        return any(matches_path(glob, path, roots, widely=True) for path in names)
+    if request.access == "command":
+        return _catches_command(glob.casefold(), request.target)
+    return request.access == "fetch" and matches_url(glob, request.target)
+
+
+def _catches_command(glob: str, line: str) -> bool:
+    commands, launches = possible_commands(line)
+    globs = (glob, f"*[ /]{glob}") if launches else (glob,)
+    return any(_matches_words(each, text.casefold()) for each in globs for text in (line.strip(), *commands))
+
+
+def _matches_words(glob: str, command: str) -> bool:
+    """A closing ` *` (or `:*`) stands for any arguments, or none."""
+    if glob.endswith((" *", ":*")):
+        return fnmatchcase(f"{command} ", f"{glob[:-2]} *") or fnmatchcase(command, glob)
+    return fnmatchcase(command, glob)

@@ -1,0 +1,1 @@
+"""Instructions, skills and profiles, read safely from a repository or the home."""

@@ -1,0 +1,1 @@
+"""The config once it is validated, kept up to date as the file changes."""

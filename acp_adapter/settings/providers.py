@@ -1,0 +1,130 @@
+"""From a [providers] entry or a preset to an endpoint, and the rule for where a key may go."""
+
+import os
+import re
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from acp_adapter.config.problems import listing
+from acp_adapter.config.schema import ModelConfig, ProviderConfig, check_header_value, check_url
+from acp_adapter.errors import Failure, did_you_mean
+from acp_adapter.jsontext import Json
+from acp_adapter.providers.binding import Endpoint
+from acp_adapter.providers.presets import at_host, identify, traits
+
+# Each `type`, with the names of its key and URL in Kimi Code's [providers.x.env].
+TYPES = {
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "kimi": ("KIMI_API_KEY", "KIMI_BASE_URL"),
+    "openai_responses": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    "google-genai": ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+}
+SHELL_HINT = "An editor may not inherit your shell's variables."
+
+
+class UnusableProvider(Failure):
+    """A provider that cannot be called as it is configured."""
+
+
+class NoKey(UnusableProvider):
+    pass
+
+
+class Provider:
+    """Raises Unusable for a type that we do not speak. An address and a key are needed only for `endpoint`."""
+
+    def __init__(self, name: str, config: ProviderConfig | None = None) -> None:
+        self.name = name
+        self._config = config = config or ProviderConfig.model_construct()
+        if config.type is not None and config.type not in TYPES:
+            advice = did_you_mean(config.type, TYPES) or f" (use {listing(TYPES)})"
+            raise UnusableProvider(f'provider "{name}" has the unsupported type "{config.type}"{advice}')
+        named = identify(name, None, None)
+        self._key_name, url_name = TYPES[config.type or (named.type if named else "openai")]
+        url = config.base_url or self._checked(check_url, config.env.get(url_name, ""), f"env.{url_name}")
+        self.preset = identify(name, config.type, url)
+        self.type = config.type or (self.preset.type if self.preset else None)
+        self.url = (url or (self.preset.base_url if self.preset else "")).rstrip("/")
+
+    def serving(self, model: ModelConfig) -> "Provider":
+        """A model may have its own format, URL and key. The provider's credentials stay on the provider's host."""
+        if model.oauth and not model.api_key:
+            raise UnusableProvider("it signs in with OAuth, which is not supported; give it an api_key")
+        config, url = self._config, model.base_url or self.url
+        if not (url and (model.protocol or model.base_url or model.api_key)):
+            return self
+        key = model.api_key or self._stored_key()
+        own: Json = {"type": model.protocol or self.type, "base_url": url, "api_key": key, "env": {}}
+        if origin(url) != origin(self.url):
+            if not model.api_key and (key or config.api_key_env or config.custom_headers):
+                raise UnusableProvider(
+                    f'its base_url is not on the host of provider "{self.name}"; give it its own api_key'
+                )
+            own["custom_headers"] = {}
+        return Provider(self.name, config.model_copy(update=own))
+
+    def endpoint(self) -> Endpoint:
+        if not self.url:
+            raise UnusableProvider(f'provider "{self.name}" has no base_url')
+        return Endpoint(
+            provider=self.name,
+            wire=traits(self.preset, self.type, "").wire,
+            base_url=self.url,
+            api_key=self._key(),
+            headers=self._config.custom_headers,
+            max_concurrency=self._config.max_concurrency,
+            stall_timeout=self._config.stall_timeout_ms / 1000,
+        )
+
+    def _key(self) -> str:
+        config = self._config
+        if stored := self._stored_key():
+            return stored
+        if config.oauth and not config.api_key_env:
+            raise UnusableProvider(
+                f'provider "{self.name}" signs in with OAuth, which is not supported; give it an api_key'
+            )
+        variables = self._key_variables()
+        for variable in variables:
+            if key := self._checked(check_header_value, os.environ.get(variable, ""), _spoken(variable)):
+                return key
+        if variables:
+            raise NoKey(f'provider "{self.name}" has no key: {_spoken(variables[0])} is not set')
+        return ""
+
+    def _stored_key(self) -> str:
+        config = self._config
+        kept = "" if config.api_key_env else config.env.get(self._key_name, "")
+        return config.api_key or self._checked(check_header_value, kept, f"env.{self._key_name}")
+
+    def _key_variables(self) -> tuple[str, ...]:
+        """A vendor's usual variable is read unasked only for that vendor's own host, whatever the entry is called."""
+        if self._config.api_key_env:
+            return (self._config.api_key_env,)
+        vendor = at_host(self.url)
+        return vendor.key_variables if vendor and self.url.startswith("https://") else ()
+
+    def _checked(self, check: Callable[[str], str], text: str, what: str) -> str:
+        try:
+            return check(text)
+        except ValueError as error:
+            raise UnusableProvider(f'provider "{self.name}": {what} {error}') from None
+
+
+def origin(url: str) -> object:
+    """Who listens at a URL, valid or not. Scheme and port count: each makes another listener."""
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"https://{url.strip()}")
+        return parts.scheme, parts.hostname, parts.port or {"https": 443, "http": 80}.get(parts.scheme)
+    except ValueError:
+        return url
+
+
+def is_variable_name(text: str) -> bool:
+    """False for what may be a key, pasted into api_key_env by mistake."""
+    return bool(re.fullmatch(r"[A-Z0-9]{0,18}(_[A-Z0-9]{0,18})*|[a-z]{0,18}(_[a-z]{0,18})*", text))
+
+
+def _spoken(variable: str) -> str:
+    return variable if is_variable_name(variable) else "the variable in api_key_env (a key itself goes in api_key)"

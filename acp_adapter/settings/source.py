@@ -1,0 +1,88 @@
+"""The config file as it is now."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from acp_adapter.config.home import home, in_full
+from acp_adapter.config.problems import AuthRequired
+from acp_adapter.config.reading import parse, read_bytes, whole_file_fault
+from acp_adapter.errors import Failure
+from acp_adapter.jsontext import Json
+from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.validate import ValidationReport
+
+_TICK_NS = 2 * 10**9  # the coarsest clock of a file system in use
+_SAVE_SECONDS = 0.05
+
+
+class ConfigSource:
+    def __init__(self, path: Path | None = None, *, stand_in: str | None = None) -> None:
+        """`stand_in` is the main model where the config has none that can run."""
+        self.path = in_full(path) if path else home() / "config.toml"
+        self._stand_in = stand_in
+        self._must_exist = path is not None
+        self._stamp: tuple[int, ...] | None = None
+        self._content: bytes | None = None
+        self._outcome: Settings | Failure | None = None
+        self._was_empty = True
+        self.as_meant: Settings | None = None  # the latest that were TOML, as far as they make sense
+
+    def current(self) -> Settings:
+        """The same object until the file changes. Raises ConfigInvalid or AuthRequired."""
+        stamp = self._settled_stamp()
+        if self._outcome is None or stamp is None or stamp != self._stamp:
+            content = self._read()
+            if self._outcome is None or content != self._content:
+                self._outcome = self._judge(content)
+            self._stamp, self._content = stamp, content
+        if isinstance(self._outcome, Failure):
+            raise self._outcome.with_traceback(None)
+        return self._outcome
+
+    def data(self, *, required: bool = False) -> Json:
+        """The file as plain data, valid or not. A missing file is empty, unless `required` and named by the user."""
+        return parse(self._read() if required else read_bytes(self.path) or b"", self.path)
+
+    def update(self, make_patch: Callable[[Json], Json], *, private: bool = False) -> Json:
+        """Save a merge patch that is made from the file as it is under the lock, and give the new data. Blocks."""
+        from acp_adapter.config.writing import rewrite
+
+        return rewrite(self.path, make_patch, self._validate, private=private)
+
+    def _judge(self, content: bytes) -> Settings | Failure:
+        """A failure is kept too: a swarm asks before each of its requests."""
+        try:
+            review = ValidationReport(data := parse(content, self.path))
+            if review.sign_in and self._stand_in:
+                review = ValidationReport(data | {"default_model": self._stand_in})
+            self.as_meant = review.settings
+            return review.usable(self.path)
+        except Failure as failure:
+            return failure
+
+    def _validate(self, data: Json) -> None:
+        with suppress(AuthRequired):  # a config is built up step by step, and the main model may come last
+            ValidationReport(data).usable(self.path)
+
+    def _settled_stamp(self) -> tuple[int, ...] | None:
+        """None while the file is so fresh that another write could leave the same times on it."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        if time.time_ns() - status.st_ctime_ns < _TICK_NS:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _read(self) -> bytes:
+        content = read_bytes(self.path)
+        if not (content or self._was_empty):
+            # An editor empties or removes a file as it saves it, and no config at all would mean other models.
+            time.sleep(_SAVE_SECONDS)
+            content = read_bytes(self.path)
+        self._was_empty = not content
+        if content is None and (self._must_exist or self.path.is_symlink()):
+            raise whole_file_fault(self.path, "the config file does not exist")
+        return content or b""

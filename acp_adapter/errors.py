@@ -1,10 +1,20 @@
-"""The root of every failure that we expect and can explain."""
+"""The base class of expected errors, and helpers for reporting errors."""
 
 from collections.abc import Iterable
 
 
 class Failure(Exception):
-    """Its message is fit for the user or the model to read: it names the cause and the next step."""
+    """An expected error. Its message is for the user or the model, and names the cause and the next step."""
+
+
+def first_cause(error: Exception) -> Exception:
+    """Take an error out of the exception groups that task groups wrap it in, which would hide its message.
+
+    A `Failure` is preferred, because the errors beside it are usually its consequences.
+    """
+    while isinstance(error, ExceptionGroup):
+        error = (error.subgroup(Failure) or error).exceptions[0]
+    return error
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

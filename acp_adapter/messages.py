@@ -1,4 +1,4 @@
-"""What is said to and by a model, in no provider's format.
+"""The messages that go to and from a model, independent of any provider's format.
 
 These types are stored. A tag or a field's name never changes, and a new field has a default.
 """
@@ -18,7 +18,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
 
 class Text(Value, frozen=True, tag="Text"):
     text: str
-    # What the wire format needs sent back with this part, such as a signature. Only its author ever sees it.
+    # What the wire format needs sent back with this part, such as a signature. Only the same model gets it.
     native: Json | None = None
 
 
@@ -33,12 +33,12 @@ class Thinking(Value, frozen=True, tag="Thinking"):
 
 
 class ToolCall(Value, frozen=True, tag="ToolCall"):
-    id: str  # ours, and unique: providers repeat theirs
+    id: str  # Our own id, which is unique. Providers repeat theirs.
     name: str
     arguments: Json
-    wire_id: str = ""
+    wire_id: str = ""  # The id that the provider gave.
     native: Json | None = None
-    fault: str = ""  # why the call must not run, such as arguments that were cut short
+    fault: str = ""  # Why the call must not run, such as arguments that were cut short.
 
 
 class Usage(Value, frozen=True, tag="Usage"):
@@ -74,10 +74,12 @@ class Spend(Value, frozen=True):
     requests: int
     usage: Usage
     cost: float | None
-    cost_on_main: float | None  # the same tokens at the main model's prices
+    cost_on_main: float | None  # What the same tokens cost at the main model's prices.
 
 
 class Author(Value, frozen=True, tag="Author"):
+    """The model that wrote a reply, and the wire format that it came in."""
+
     provider: str
     wire: str
     model: str
@@ -130,7 +132,7 @@ class Prompt(Value, frozen=True):
     messages: tuple[Message, ...]
     # Earlier messages were written under another prefix, so thinking that is bound to it must be dropped.
     bound_from: int = 0
-    cache_key: str = ""  # the same for requests that share a prefix
+    cache_key: str = ""  # Requests that share a prefix have the same key.
 
 
 def text_of(content: tuple[Content, ...]) -> str:

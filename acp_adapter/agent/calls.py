@@ -1,4 +1,4 @@
-"""The end of a tool call: stored first, then shown."""
+"""Records the end of each tool call: the result is stored first, and then shown."""
 
 import os
 
@@ -14,33 +14,35 @@ from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
 
-_Ending = records.ToolResultRecord | records.BackgroundResultRecord | records.ActionRecord
+_CallEnd = records.ToolResultRecord | records.BackgroundResultRecord | records.ActionRecord
 _INTERRUPTED = "This call was interrupted and may or may not have taken effect. Check before you repeat it."
 
 
 class CallLog:
+    """Gives each of one agent's tool calls exactly one stored result and one final card."""
+
     def __init__(self, conversation: Conversation, host: Host) -> None:
         self._conversation = conversation
         self._host = host
-        self.in_background: set[str] = set()  # calls that have returned, but whose work goes on
-        self._lost: set[str] = set()  # calls whose end could not be stored
+        self.in_background: set[str] = set()  # These calls have returned, but their work goes on.
+        self._unstored: set[str] = set()  # The results of these calls could not be stored.
 
     def finish(self, call: ToolCall, outcome: Outcome, asked: bool) -> None:
-        self.conclude(call.id, outcome, asked)
+        self.record_result(call.id, outcome, asked)
 
-    def conclude(self, call_id: str, outcome: Outcome, asked: bool = False) -> None:
+    def record_result(self, call_id: str, outcome: Outcome, asked: bool = False) -> None:
         """The first outcome counts, so a tool that is being cancelled can give a better one than "cancelled"."""
-        if call_id in self.in_background:  # its card runs on, until `report`
-            self._conversation.append(replace(_as_record(call_id, outcome, asked), ongoing=True))
-        elif self._conversation.history.is_open(call_id) and call_id not in self._lost:
+        if call_id in self.in_background:  # Its card stays in progress until `finish_background`.
+            self._conversation.append(replace(_as_record(call_id, outcome, asked), in_background=True))
+        elif self._conversation.history.is_open(call_id) and call_id not in self._unstored:
             self._record(_as_record(call_id, outcome, asked))
 
-    def report(self, call_id: str, outcome: Outcome) -> None:
-        """Background work has ended."""
+    def finish_background(self, call_id: str, outcome: Outcome) -> None:
+        """Store the result of a call whose work went on in the background."""
         self.in_background.discard(call_id)
         self._record(records.BackgroundResultRecord(_as_record(call_id, outcome)))
 
-    async def perform(self, name: str, action: Action, context: ToolContext) -> Outcome:
+    async def run_action(self, name: str, action: Action, context: ToolContext) -> Outcome:
         """Show, authorize and run an action of our own, just as if it were a model's call."""
         outcomes: list[Outcome] = []
 
@@ -49,50 +51,52 @@ class CallLog:
 
         def finish(call: ToolCall, outcome: Outcome, asked: bool) -> None:
             outcomes.append(outcome)
-            self.performed(call.id, name, outcome, asked)
+            self.record_action(call.id, name, outcome, asked)
 
         tools = {name: Tool(ToolSpec(name, "", {}), prepare, "runs")}
         await run_calls([ToolCall(os.urandom(8).hex(), name, {})], tools, context, finish)
         return outcomes[0]
 
-    def performed(self, call_id: str, name: str, outcome: Outcome, asked: bool = False) -> None:
+    def record_action(self, call_id: str, name: str, outcome: Outcome, asked: bool = False) -> None:
         self._record(records.ActionRecord(name, _as_record(call_id, outcome, asked)))
+
+    conclude, report, perform, performed = record_result, finish_background, run_action, record_action
 
     def close_interrupted(self, context: ToolContext) -> None:
         """Answer the calls that a crash left open: no provider accepts a history with one."""
         history = self._conversation.history
-        for call_id in list(history.unreported):
+        for call_id in list(history.background_calls):
             self._conversation.append(records.BackgroundResultRecord(self._interrupted(call_id, "Agent", context)))
         for call in history.open_calls:
             self._conversation.append(self._interrupted(call.id, call.name, context))
 
     def _interrupted(self, call_id: str, name: str, context: ToolContext) -> records.ToolResultRecord:
-        """With the reports of its subagents that had completed, so that their work is not paid for twice."""
+        """The result includes the reports of subagents that had completed, so their work is not paid for twice."""
         unfinished, reports = [], []
         for agent_id in self._conversation.history.spawned.get(call_id, ()):
             child = self._conversation.of(agent_id).history
-            if child.assigned and child.assigned.call_id == call_id and child.completed:
-                reports.append(f"\n\n## {agent_id} had completed: {child.assigned.child.title}\n{child.answer}")
-            elif child.assigned:
-                unfinished.append(f"{agent_id} ({child.assigned.child.title})")
+            if child.last_run and child.last_run.call_id == call_id and child.completed:
+                reports.append(f"\n\n## {agent_id} had completed: {child.last_run.child.title}\n{child.answer}")
+            elif child.last_run:
+                unfinished.append(f"{agent_id} ({child.last_run.child.title})")
         resumable = f" These subagents can be resumed: {', '.join(unfinished)}" if unfinished else ""
         text = clip("".join([_INTERRUPTED, resumable, *reports]), context.output_limit, context.scratch)
         return _as_record(call_id, Outcome(content=text, card=interrupted_card(name), failed=True))
 
-    def _record(self, record: _Ending) -> None:
+    def _record(self, record: _CallEnd) -> None:
         try:
-            returned = _returned_in(self._conversation.append(record))
-        except Exception:  # such as a full disk; the card must not be left running
-            self._lost.add(call_id := _returned_in(record).result.call_id)
+            done = _result_in(self._conversation.append(record))
+        except Exception:  # The disk may be full, and the card must not be left running.
+            self._unstored.add(call_id := _result_in(record).result.call_id)
             self._host.emit(ToolUpdated(call_id, "failed"))
             raise
-        self._host.emit(ToolUpdated(returned.result.call_id, status_of(returned), returned.card))
-        if returned.plan is not None:
-            self._host.emit(PlanChanged(returned.plan))
+        self._host.emit(ToolUpdated(done.result.call_id, status_of(done), done.card))
+        if done.plan is not None:
+            self._host.emit(PlanChanged(done.plan))
 
 
-def _returned_in(record: _Ending) -> records.ToolResultRecord:
-    return record if isinstance(record, records.ToolResultRecord) else record.returned
+def _result_in(record: _CallEnd) -> records.ToolResultRecord:
+    return record if isinstance(record, records.ToolResultRecord) else record.tool_result
 
 
 def _as_record(call_id: str, outcome: Outcome, asked: bool = False) -> records.ToolResultRecord:

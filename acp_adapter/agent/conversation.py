@@ -1,4 +1,4 @@
-"""One agent's log in the store, with its history kept in step."""
+"""Reads and appends to one agent's stored log."""
 
 from collections.abc import Callable, Set
 from functools import cache
@@ -18,6 +18,8 @@ R = TypeVar("R", bound=Record)
 
 
 class Conversation:
+    """One agent's log in the store, and the `History` that is kept up to date with it."""
+
     def __init__(self, stored: StoredSession, agent_id: str, secrets: Callable[[], Set[str]]) -> None:
         self._stored = stored
         self._agent_id = agent_id
@@ -26,15 +28,15 @@ class Conversation:
         self.history = History()
 
     def catch_up(self) -> bool:
-        """Read what was stored since we last looked: by an earlier process, or by another one. True if any."""
-        news = self._stored.records(self._agent_id, after=self._last)
-        for number, body in news:
+        """Read the records that another process has stored since the last read. Return whether there were any."""
+        rows = self._stored.records(self._agent_id, after=self._last)
+        for number, body in rows:
             self.history.apply(_decode(body))
             self._last = number
-        return bool(news)
+        return bool(rows)
 
     def append(self, record: R) -> R:
-        """Gives the record as it was stored. Keys are taken out first, so neither the database nor a model gets one."""
+        """Store the record and return it as stored: without keys, so neither the database nor a model gets one."""
         body = dumps(record)
         if (clean := withhold(body, self._secrets())) != body:
             record = cast(R, _decode(clean))

@@ -1,4 +1,4 @@
-"""The log as a model reads it: a pure fold of records into the next request."""
+"""Builds an agent's next request from the records of its log, with no I/O."""
 
 import zlib
 
@@ -27,34 +27,44 @@ _PLANNING = {
 
 
 class History:
+    """The state of a conversation after the records that were applied to it."""
+
     def __init__(self) -> None:
         self.prefix = records.PrefixRecord("", ())
         self.prefix_tokens = 0
         self.messages: list[Message] = []
         # Messages that no reply has answered yet. They always go last, so none can split a call from its result.
         self.waiting: list[UserMessage] = []
-        self.requests: list[str] = []  # all that was `UserRecord`, which compaction keeps word for word
+        self.requests: list[str] = []  # The text of every prompt, which compaction quotes.
         self.summary = ""
-        self.answer = ""  # the last text since something was `UserRecord`
-        self.seen: dict[str, str] = {}
+        self.answer = ""  # The model's last text since the latest prompt.
+        self.seen: dict[str, str] = {}  # A digest of each file as this agent knows it, by path.
         self.changed: list[str] = []
         self.plan: tuple[PlanEntry, ...] = ()
-        self.planning: bool | None = False  # as the model knows it; None if it may be mistaken
+        self.planning: bool | None = False  # What the model was prompts of plan mode; None if that note is gone.
         self.lasting_note = ""
-        self.spawned: dict[str, list[str]] = {}  # call id to agent ids
-        self.unreported: list[str] = []  # ids of calls whose work went on in the background
-        self.assigned: records.SubagentRunRecord | None = None
-        self.completed = False  # that assignment
-        self.linked: records.ExternalSessionRecord | None = None
-        self.cost: float | None = 0.0  # of a subagent's finished assignments
-        self.window = 0  # of the model that replied last
-        self.estimate = 0  # tokens in the next request, judged by its characters
-        self._undercount = 0  # how many more than that the provider last counted
+        self.spawned: dict[str, list[str]] = {}  # The ids of subagents, by the id of the call that ran them.
+        self.background_calls: list[str] = []  # The ids of calls whose background result has not come.
+        self.last_run: records.SubagentRunRecord | None = None
+        self.completed = False  # Whether `last_run` completed.
+        self.external_session: records.ExternalSessionRecord | None = None
+        self.cost: float | None = 0.0  # The cost of a subagent's finished runs.
+        self.window = 0  # The window of the model that replied last.
+        self.estimate = 0  # The tokens in the next request, judged by its size in bytes.
+        self._undercount = 0  # How far the provider's last count was above the estimate.
         self._calls: dict[str, ToolCall] = {}
         self._results: dict[str, ToolResult] = {}
-        self._last_told = 0  # where the latest user messages start
+        self._prompt_start = 0  # The index in `messages` where the latest user messages start.
         self._bound_from = 0
         self._cache_key = ""
+
+    @property
+    def assigned(self) -> records.SubagentRunRecord | None:
+        return self.last_run
+
+    @property
+    def linked(self) -> records.ExternalSessionRecord | None:
+        return self.external_session
 
     @property
     def tokens(self) -> int:
@@ -74,57 +84,57 @@ class History:
     def apply(self, record: records.Record) -> None:
         match record:
             case records.AssistantRecord():
-                self._reply(record)
+                self._add_reply(record)
             case records.ToolResultRecord(result):
-                self._learn(record)
-                self._result(result)
-                self.unreported += [result.call_id] if record.ongoing else []
-            case records.UserRecord(content, aside):
+                self._track_effects(record)
+                self._add_result(result)
+                self.background_calls += [result.call_id] if record.in_background else []
+            case records.UserRecord(content, hidden_text):
                 self.answer = ""
-                self._wait(*map(_for_model, content), *([Text(aside)] if aside else []))
+                self._add_waiting(*map(_for_model, content), *([Text(hidden_text)] if hidden_text else []))
                 self.requests.append(text_of(self.waiting[-1].content))
             case records.NoteRecord(text, lasting):
                 self.lasting_note = text if lasting else self.lasting_note
-                self._wait(Text(f"<system>{text}</system>"))
+                self._add_waiting(Text(f"<system>{text}</system>"))
             case records.PlanModeRecord(on):
                 self.planning = on
                 self.apply(records.NoteRecord(_PLANNING[on]))
-            case records.BackgroundResultRecord(returned):
-                self._learn(returned)
-                self.unreported = [call_id for call_id in self.unreported if call_id != returned.result.call_id]
-                self._wait(Text("<system>A background subagent has finished.</system>"), *returned.result.content)
-            case records.ActionRecord(_, returned):
-                self._learn(returned)
+            case records.BackgroundResultRecord(done):
+                self._track_effects(done)
+                self.background_calls = [call_id for call_id in self.background_calls if call_id != done.result.call_id]
+                self._add_waiting(Text("<system>A background subagent has finished.</system>"), *done.result.content)
+            case records.ActionRecord(_, done):
+                self._track_effects(done)
             case records.PrefixRecord():
                 self.prefix, self._cache_key = record, f"{zlib.crc32(dumps(record)):08x}"
-                self._rebase()
-            case records.CompactionRecord(summary, content, took):
+                self._recount()
+            case records.CompactionRecord(summary, content, consumed):
                 self.summary, self.messages, self._undercount = summary, [], 0
-                self.waiting[:took] = [UserMessage(content)]
+                self.waiting[:consumed] = [UserMessage(content)]
                 if self.planning:
-                    self.planning = None  # the note is gone, so it is given again
-                self._rebase()
+                    self.planning = None  # The note is gone, so it will be given again.
+                self._recount()
             case records.WithdrawalRecord():
                 self._withdraw()
             case records.SpawnRecord(call_id, agent_id):
                 self.spawned.setdefault(call_id, []).append(agent_id)
             case records.SubagentRunRecord():
-                self.assigned, self.completed = record, False
+                self.last_run, self.completed = record, False
             case SubagentEnded(status):
                 self.completed = status == "completed"
             case UsageChanged(cost=cost):
                 self.cost = cost
             case records.ExternalSessionRecord():
-                self.linked = record
+                self.external_session = record
 
-    def _wait(self, *content: Content) -> None:
+    def _add_waiting(self, *content: Content) -> None:
         self.waiting.append(message := UserMessage(content))
         self.estimate += tokens_in(message)
 
-    def _reply(self, record: records.AssistantRecord) -> None:
-        self._last_told = len(self.messages) if record.took else self._last_told
-        self.messages += self.waiting[: record.took]
-        del self.waiting[: record.took]
+    def _add_reply(self, record: records.AssistantRecord) -> None:
+        self._prompt_start = len(self.messages) if record.consumed else self._prompt_start
+        self.messages += self.waiting[: record.consumed]
+        del self.waiting[: record.consumed]
         self.messages.append(record.message)
         self.window = record.window
         self.answer = record.message.text.strip() or self.answer
@@ -133,7 +143,7 @@ class History:
         if counted := record.message.usage.total:
             self._undercount = max(0, counted - self.estimate)
 
-    def _result(self, result: ToolResult) -> None:
+    def _add_result(self, result: ToolResult) -> None:
         """Results are stored as they finish, and sent in the order of their calls."""
         self._results[result.call_id] = result
         self.estimate += tokens_in(result)
@@ -142,36 +152,37 @@ class History:
             self._calls, self._results = {}, {}
 
     def _withdraw(self) -> None:
-        told = {text_of(m.content) for m in self.messages[self._last_told :] if isinstance(m, UserMessage)}
-        self.requests = [request for request in self.requests if request not in told]
-        del self.messages[self._last_told :]
-        if self.summary and not self.messages:  # it went with the rest, and is all that is known of the past
+        prompts = {text_of(m.content) for m in self.messages[self._prompt_start :] if isinstance(m, UserMessage)}
+        self.requests = [request for request in self.requests if request not in prompts]
+        del self.messages[self._prompt_start :]
+        if self.summary and not self.messages:  # The summary went too, and it is all that is known of the past.
             self.messages = [UserMessage((Text(self.summary),))]
-        if any(note in text for text in told for note in _PLANNING.values()):
+        if any(note in text for text in prompts for note in _PLANNING.values()):
             self.planning = None
-        self._rebase()
+        self._recount()
 
-    def _learn(self, record: records.ToolResultRecord) -> None:
+    def _track_effects(self, record: records.ToolResultRecord) -> None:
         self.seen.update(record.seen)
         self.changed += record.changed
         if record.plan is not None:
             self.plan = record.plan
 
-    def _rebase(self) -> None:
+    def _recount(self) -> None:
+        """Start a new count after the prefix or the past changed, which also invalidates signed thinking."""
         self._bound_from = len(self.messages)
         self.prefix_tokens = len(dumps(self.prefix)) // BYTES_PER_TOKEN
         self.estimate = self.prefix_tokens + sum(map(tokens_in, [*self.messages, *self.waiting]))
 
 
 def tokens_in(message: Message) -> int:
-    characters = images = 0
+    size = images = 0
     for part in message.parts if isinstance(message, AssistantMessage) else message.content:
         if isinstance(part, Image):
             images += 1
         else:
-            # Bytes, since scripts that need more of them also need more tokens.
-            characters += len(dumps(part.arguments) if isinstance(part, ToolCall) else part.text.encode())
-    return characters // BYTES_PER_TOKEN + images * _IMAGE_TOKENS
+            # Count bytes, since a script that needs more of them also needs more tokens.
+            size += len(dumps(part.arguments) if isinstance(part, ToolCall) else part.text.encode())
+    return size // BYTES_PER_TOKEN + images * _IMAGE_TOKENS
 
 
 def _for_model(part: Input) -> Content:

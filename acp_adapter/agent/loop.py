@@ -23,13 +23,13 @@ from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.runner import run_calls
 
 Ending = Stop | Literal["max_steps"]
-_MOST_OUTPUT = 50_000
+_MAX_OUTPUT_LIMIT = 50_000
 _SMALL_WINDOW = 8000
 _SMALLEST_REAL_WINDOW = 1000
 
 
 class Agent:
-    """One turn of the main agent, or one assignment of a subagent."""
+    """Runs the loop for one turn of the main agent, or for one run of a subagent."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Agent:
     ) -> None:
         self.conversation = conversation
         self.context = context
-        self.binding = binding  # asked at each step: the user may switch models during a turn
+        self.binding = binding  # It is called at each step, since the user may switch models during a turn.
         self.gateway = gateway
         self.account = account
         self.calls = CallLog(conversation, context.host)
@@ -53,7 +53,7 @@ class Agent:
         self._attempts = attempts
         self._cost = cost
         self._usage: UsageChanged | None = None
-        self._warned = False
+        self._warned_of_truncation = False
 
     async def run(self, system: str, tools: Sequence[Tool], max_steps: int | None) -> Ending:
         self.calls.close_interrupted(self.context)
@@ -62,11 +62,11 @@ class Agent:
         for _ in range(max_steps) if max_steps else count():
             reply = await self._next_reply()
             if calls := reply.calls:
-                self._fit_output(calls)
+                self._set_output_limit(calls)
                 await run_calls(calls, by_name, self.context, self.calls.finish)
             elif not await self._more_to_answer():
                 return reply.stop
-            elif reply.text and self._history.answer:  # no card or prompt will come between this reply and the next
+            elif reply.text and self._history.answer:  # No card or prompt will separate this reply from the next.
                 self.context.host.emit(TextDelta("\n\n"))
         return "max_steps"
 
@@ -88,6 +88,10 @@ class Agent:
         else:
             self.conversation.append(record if keep_images else replace(record, content=record.content[:1]))
 
+    def wake(self) -> None:
+        """Tell a loop that waits for background work that a message has arrived."""
+        self.news.set()
+
     def show_usage(self) -> None:
         usage = UsageChanged(self._history.tokens, self._history.window, self._cost())
         if usage.window and usage != self._usage:
@@ -100,37 +104,38 @@ class Agent:
             self.context.host.emit(Notice(f"Summarising the conversation to fit {in_use.name}'s window.", "info"))
             await self.compact(binding, compaction.free_window(self._history, in_use))
         try:
-            return await self._ask(binding)
+            return await self._request(binding)
         except ModelFailed as failure:
-            await self._mend(binding, failure)
-        return await self._ask(binding)
+            await self._recover(binding, failure)
+        return await self._request(binding)
 
-    async def _mend(self, binding: Binding, failure: ModelFailed) -> None:
+    async def _recover(self, binding: Binding, failure: ModelFailed) -> None:
+        """Change the history so that the request can succeed, or raise the failure."""
         if failure.kind == "overflow":
             self.context.host.emit(Notice(f"The conversation overflowed {failure.binding.name}; summarising.", "info"))
             # The window is smaller than we thought, so go by what just failed to fit.
             await self.compact(binding, min(failure.binding.window, max(self._history.tokens, _SMALL_WINDOW)))
         elif failure.kind == "stale_thinking":
-            self.conversation.append(self._history.prefix)  # a new prefix lets go of the thinking bound to the old
+            self.conversation.append(self._history.prefix)  # A new prefix drops the thinking signed under the old one.
         else:
             raise failure
 
-    async def _ask(self, binding: Binding) -> AssistantMessage:
-        history, host = self._history, _Listening(self.context.host)
+    async def _request(self, binding: Binding) -> AssistantMessage:
+        history, host = self._history, _TextRecorder(self.context.host)
         if (planning := self.context.permissions.mode == "plan") != history.planning:
             self.conversation.append(records.PlanModeRecord(planning))
-        took, sent = len(history.waiting), history.estimate
+        consumed, sent = len(history.waiting), history.estimate
         try:
             done = await self.gateway.complete(
                 binding, history.prompt(), self.account, host, self._attempts, tokens=history.tokens
             )
         except anyio.get_cancelled_exc_class():
-            if (heard := "".join(host.heard)).strip():
-                cut_short = AssistantMessage((Text(heard),), self.gateway.route(binding).author)
-                self.conversation.append(records.AssistantRecord(cut_short, took, binding.window))
+            if (shown := "".join(host.shown)).strip():
+                cut_short = AssistantMessage((Text(shown),), self.gateway.route(binding).author)
+                self.conversation.append(records.AssistantRecord(cut_short, consumed, binding.window))
                 self.conversation.append(records.NoteRecord("Your last answer was interrupted."))
             raise
-        reply = self.conversation.append(records.AssistantRecord(done.message, took, done.binding.window)).message
+        reply = self.conversation.append(records.AssistantRecord(done.message, consumed, done.binding.window)).message
         self._check_for_truncation(done.binding, sent, reply.usage.sent)
         self.show_usage()
         return reply
@@ -141,30 +146,30 @@ class Agent:
             await self.news.wait()
         return bool(self._history.waiting)
 
-    def _fit_output(self, calls: Sequence[ToolCall]) -> None:
+    def _set_output_limit(self, calls: Sequence[ToolCall]) -> None:
         """One result takes about a quarter of the window at most, and a response's results about half."""
         model = self.gateway.route(self.binding())
-        self.context.output_limit = max(500, min(_MOST_OUTPUT, model.window * 3 // 2 // max(2, len(calls))))
+        self.context.output_limit = max(500, min(_MAX_OUTPUT_LIMIT, model.window * 3 // 2 // max(2, len(calls))))
         self.context.sees_images = model.sees_images
 
     def _check_for_truncation(self, binding: Binding, sent: int, counted: int) -> None:
-        if _SMALLEST_REAL_WINDOW <= counted < sent // 2 and not self._warned:
-            self._warned = True
+        if _SMALLEST_REAL_WINDOW <= counted < sent // 2 and not self._warned_of_truncation:
+            self._warned_of_truncation = True
             cause = f"{binding.name} counted {counted:,} tokens of about {sent:,} sent, so its server may be dropping"
             advice = "Raise the server's window (Ollama: OLLAMA_CONTEXT_LENGTH), or lower max_context_size to match."
             self.context.host.emit(Notice(f"{cause} context. {advice}"))
 
 
-class _Listening(HostWrapper):
+class _TextRecorder(HostWrapper):
     """Keeps the text that the user has seen of an answer, in case it is cancelled."""
 
     def __init__(self, inner: Host) -> None:
         super().__init__(inner)
-        self.heard: list[str] = []
+        self.shown: list[str] = []
 
     def emit(self, event: Event) -> None:
         if isinstance(event, TextDelta):
-            self.heard.append(event.text)
+            self.shown.append(event.text)
         elif isinstance(event, Notice) and event.retracts:
-            self.heard.clear()
+            self.shown.clear()
         self.inner.emit(event)

@@ -1,4 +1,9 @@
-"""The records of a conversation's append-only log. They are stored, under the rule in `messages`."""
+"""The records of an agent's append-only log.
+
+They are stored, so a tag or a stored field name never changes, and a new field has a default.
+"""
+
+from msgspec import field
 
 from acp_adapter.events import Card, Input, PlanEntry, Subagent, SubagentEnded, UsageChanged
 from acp_adapter.messages import AssistantMessage, Content, ToolResult, ToolSpec, Value
@@ -6,24 +11,25 @@ from acp_adapter.pool.choose import StoredSelection
 
 
 class PrefixRecord(Value, frozen=True, tag="Prefix"):
-    """What every request from here on starts with."""
+    """The system prompt and the tools, which open every request from here on."""
 
     system: str
     tools: tuple[ToolSpec, ...]
 
 
 class UserRecord(Value, frozen=True, tag="Said"):
-    """By the user, or by the main agent to a subagent."""
+    """A prompt from the user, or from the main agent to a subagent."""
 
     content: tuple[Input, ...]
-    aside: str = ""  # for the model alone: where an image was saved, or a skill's text
+    # Only the model sees this. It says where an image was saved, or holds a skill's text.
+    hidden_text: str = field(default="", name="aside")
 
 
 class NoteRecord(Value, frozen=True, tag="Note"):
-    """From us, for the model alone."""
+    """A message from this program that only the model sees."""
 
     text: str
-    lasting: bool = False  # outlives compaction, until another such note takes its place
+    lasting: bool = False  # The latest lasting note survives compaction.
 
 
 class PlanModeRecord(Value, frozen=True, tag="Planning"):
@@ -33,44 +39,50 @@ class PlanModeRecord(Value, frozen=True, tag="Planning"):
 
 
 class AssistantRecord(Value, frozen=True, tag="Replied"):
+    """A model's reply."""
+
     message: AssistantMessage
-    took: int  # how many waiting messages the model had seen; more may have come while it spoke
+    # How many of the waiting messages were in the request. More may have arrived while the model replied.
+    consumed: int = field(name="took")
     window: int
 
 
 class ToolResultRecord(Value, frozen=True, tag="Returned"):
+    """The end of a tool call: what the model reads, what the user sees, and what the call did."""
+
     result: ToolResult
     card: Card
-    asked: bool = False
-    seen: dict[str, str] = {}
+    asked: bool = False  # The user was asked for permission.
+    seen: dict[str, str] = {}  # A digest of each file that the call read or wrote, by path.
     changed: tuple[str, ...] = ()
     plan: tuple[PlanEntry, ...] | None = None
-    ongoing: bool = False  # its work goes on in the background, until it is `BackgroundResultRecord`
+    # The call's work goes on, and a `BackgroundResultRecord` will end it.
+    in_background: bool = field(default=False, name="ongoing")
 
 
 class BackgroundResultRecord(Value, frozen=True, tag="Reported"):
     """The end of a call whose work went on in the background."""
 
-    returned: ToolResultRecord
+    tool_result: ToolResultRecord = field(name="returned")
 
 
 class ActionRecord(Value, frozen=True, tag="Performed"):
     """A call that no model of ours made, such as a check or another agent's tool. Only the user sees it."""
 
     name: str
-    returned: ToolResultRecord
+    tool_result: ToolResultRecord = field(name="returned")
 
 
 class CompactionRecord(Value, frozen=True, tag="Compacted"):
-    """Stands in for all earlier messages, and for the first `took` waiting ones."""
+    """A summary that replaces all earlier messages, and the first `consumed` waiting ones."""
 
     summary: str
     content: tuple[Content, ...]
-    took: int
+    consumed: int = field(name="took")
 
 
 class WithdrawalRecord(Value, frozen=True, tag="Withdrawn"):
-    """The model refused. What it was last told, and all since, is no longer sent: it would refuse for ever."""
+    """After a refusal, the last prompt and all that followed it are left out, or every request would be refused."""
 
 
 class SlashCommandRecord(Value, frozen=True, tag="Commanded"):
@@ -81,6 +93,8 @@ class SlashCommandRecord(Value, frozen=True, tag="Commanded"):
 
 
 class SpawnRecord(Value, frozen=True, tag="Spawned"):
+    """A tool call started or resumed a subagent."""
+
     call_id: str
     agent_id: str
 
@@ -101,7 +115,7 @@ class ExternalSessionRecord(Value, frozen=True, tag="Linked"):
 
     agent: str
     session_id: str
-    cost: float = 0.0  # that session's own running total, in USD
+    cost: float = 0.0  # That session's running total, in USD.
 
 
 Record = (

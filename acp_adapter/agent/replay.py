@@ -1,4 +1,4 @@
-"""The log as a front end sees it: records turned back into events."""
+"""Turns a stored log back into events, so that a front end can show a loaded session."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -24,8 +24,8 @@ from acp_adapter.messages import Text, Thinking, ToolCall
 Log = list[records.Record]
 
 
-def status_of(returned: records.ToolResultRecord) -> ToolStatus:
-    return "failed" if returned.result.failed else "completed"
+def status_of(record: records.ToolResultRecord) -> ToolStatus:
+    return "failed" if record.result.failed else "completed"
 
 
 def interrupted_card(name: str) -> Card:
@@ -33,19 +33,21 @@ def interrupted_card(name: str) -> Card:
 
 
 async def replay(read_log: Callable[[str], Log], host: Host, *, running: bool) -> None:
-    """A call with no stored end was cut off by a crash, unless a turn is `running`, which will show its end."""
+    """Show the whole session. A call with no stored result was cut off by a crash, unless a turn is `running`."""
     await _Replay(read_log(MAIN), host, cache(lambda agent_id: _by_call(read_log(agent_id))), running).play()
 
 
 class _Replay:
-    def __init__(self, log: Log, host: Host, assignments: Callable[[str], dict[str, Log]], running: bool) -> None:
-        self._log, self._host, self._assignments, self._running = log, host, assignments, running
-        self._returned: dict[str, records.ToolResultRecord] = {}
+    """Plays one agent's log, with each subagent's log nested in the call that ran it."""
+
+    def __init__(self, log: Log, host: Host, runs_of: Callable[[str], dict[str, Log]], running: bool) -> None:
+        self._log, self._host, self._runs_of, self._running = log, host, runs_of, running
+        self._results: dict[str, records.ToolResultRecord] = {}
         self._spawned: dict[str, list[str]] = defaultdict(list)
         for record in log:
             match record:
-                case (records.ToolResultRecord(ongoing=False) as returned) | records.BackgroundResultRecord(returned):
-                    self._returned[returned.result.call_id] = returned
+                case (records.ToolResultRecord(in_background=False) as done) | records.BackgroundResultRecord(done):
+                    self._results[done.result.call_id] = done
                 case records.SpawnRecord(call_id, agent_id):
                     self._spawned[call_id].append(agent_id)
 
@@ -81,20 +83,20 @@ class _Replay:
                 self._host.emit(TextDelta(part.text) if isinstance(part, Text) else ThoughtDelta(part.text))
 
     async def _call(self, call: ToolCall) -> None:
-        if returned := self._returned.get(call.id):
-            card, status = returned.card, status_of(returned)
+        if done := self._results.get(call.id):
+            card, status = done.card, status_of(done)
         elif self._running:
             card, status = Card(call.name), "in_progress"
         else:
             card, status = interrupted_card(call.name), "failed"
-        asked = bool(returned and returned.asked)
+        asked = bool(done and done.asked)
         if call.id not in self._spawned:
             self._host.emit(ToolStarted(call.id, call.name, card, call.arguments, status, asked))
             return
         # The final card links to children, which must be announced before it.
         self._host.emit(ToolStarted(call.id, call.name, Card(card.title, card.kind), call.arguments, "in_progress"))
         for agent_id in self._spawned[call.id]:
-            await self._child(self._assignments(agent_id).get(call.id, []), running=status == "in_progress")
+            await self._child(self._runs_of(agent_id).get(call.id, []), running=status == "in_progress")
         self._host.emit(ToolUpdated(call.id, status, card))
 
     async def _child(self, log: Log, *, running: bool) -> None:
@@ -102,7 +104,7 @@ class _Replay:
             case [records.SubagentRunRecord(child=child), *rest]:
                 if not running and not isinstance(log[-1], SubagentEnded):
                     rest.append(SubagentEnded("failed", "it was interrupted"))
-                await _Replay(rest, self._host.child(child), self._assignments, running).play()
+                await _Replay(rest, self._host.child(child), self._runs_of, running).play()
 
 
 def _by_call(log: Log) -> dict[str, Log]:

@@ -1,18 +1,19 @@
-"""What a front end is told and asked, in no protocol's format.
+"""The events and questions that a front end receives, independent of any protocol.
 
-Cards, plans and children are stored, under the same rule as `messages`.
+A class with a `tag` is also stored in the database, so its tag and its field names must never change.
 """
 
 import re
 from typing import Literal
 
 from acp_adapter.jsontext import Json
-from acp_adapter.messages import Image, Text, Value
+from acp_adapter.messages import Image, Stop, Text, Value
 
 ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
 ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
 OptionId = Literal["model", "thinking", "mode", "subagent_model"]
 Status = Literal["completed", "failed", "cancelled", "timed_out", "max_steps", "over_budget"]
+StopReason = Stop | Literal["max_steps", "cancelled", "over_budget"]
 
 
 class Verbatim(Value, frozen=True, tag="Verbatim"):
@@ -28,7 +29,7 @@ class Diff(Value, frozen=True, tag="Diff"):
 
 
 class Terminal(Value, frozen=True, tag="Terminal"):
-    """A live terminal of the editor's. It dies with the command, so a final card never holds one."""
+    """A terminal in the editor. It closes when its command ends, so a finished call never shows one."""
 
     id: str
 
@@ -60,12 +61,16 @@ class PlanEntry(Value, frozen=True, tag="PlanEntry"):
 
 
 class Choice(Value, frozen=True):
+    """One entry of a list that the user picks from."""
+
     value: str
     label: str
     description: str = ""
 
 
 class Option(Value, frozen=True):
+    """A setting of the session that the user can change, such as its model."""
+
     id: OptionId
     label: str
     current: str
@@ -73,13 +78,15 @@ class Option(Value, frozen=True):
 
 
 class Command(Value, frozen=True):
+    """A slash command that the user can type."""
+
     name: str
     description: str
     hint: str = ""
 
 
 class Subagent(Value, frozen=True, tag="Child"):
-    """One assignment of a subagent. As an event on its own line: it has moved to another model or folder."""
+    """Describes a running subagent. Its host receives it as an event when its model or folder changes."""
 
     agent_id: str
     title: str
@@ -103,16 +110,36 @@ class Resource(Value, frozen=True, tag="Resource"):
 Input = Text | Image | Resource
 
 
+class TurnStarted(Value, frozen=True):
+    turn_id: str  # the message id of the prompt that started it
+
+
+class TurnEnded(Value, frozen=True):
+    turn_id: str
+    stop: StopReason | Literal["failed"]
+
+
+class PromptStored(Value, frozen=True):
+    """Gives the id of a prompt that the front end has just submitted, and so need not be shown."""
+
+    message_id: str
+
+
 class UserPrompt(Value, frozen=True):
+    """A prompt that the front end has not seen: one from the stored log, or one sent to a subagent."""
+
     content: tuple[Input, ...]
+    message_id: str = ""
 
 
 class TextDelta(Value, frozen=True):
     text: str
+    message_id: str = ""  # empty for text that belongs to no stored message
 
 
 class ThoughtDelta(Value, frozen=True):
     text: str
+    message_id: str = ""
 
 
 class ToolStarted(Value, frozen=True):
@@ -164,7 +191,10 @@ class SubagentEnded(Value, frozen=True, tag="ChildEnded"):
 
 
 Event = (
-    UserPrompt
+    TurnStarted
+    | TurnEnded
+    | PromptStored
+    | UserPrompt
     | TextDelta
     | ThoughtDelta
     | ToolStarted
@@ -187,7 +217,7 @@ class PermissionOption(Value, frozen=True):
 
 
 class PermissionRequest(Value, frozen=True):
-    """About a tool call that has been announced with `ToolStarted`."""
+    """A question about a tool call that has been announced with `ToolStarted`."""
 
     call_id: str
     card: Card
@@ -200,5 +230,6 @@ def as_markdown(text: str) -> str:
 
 
 def as_title(text: str, length: int = 60) -> str:
+    """The text on one line, cut to `length` characters."""
     line = " ".join(text.lstrip()[: 4 * length].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"

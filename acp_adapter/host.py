@@ -15,13 +15,13 @@ class NoPicker(Failure):
 
 
 class Host(Protocol):
-    """One agent's line to the user. Events and questions reach the user in the order they were given."""
+    """Carries one agent's events and questions to the user, in the order they were given."""
 
     def emit(self, event: Event) -> None:
-        """Never waits, so it is safe during a cancellation. A steady source of events also calls `drain`."""
+        """Show an event. This never waits, so it is safe during a cancellation."""
 
     async def drain(self) -> None:
-        """Wait while the front end is far behind."""
+        """Wait while the front end is far behind. Whatever emits many events calls this, to bound memory."""
 
     async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         """One of the question's answers, or None if nobody gave one."""
@@ -30,7 +30,7 @@ class Host(Protocol):
         """The chosen value, or None if the user declined. May raise `NoPicker`."""
 
     def child(self, child: Subagent) -> Host:
-        """Announce a subagent, and give its own line. Its last event is `ChildEnded`."""
+        """Announce a subagent, and return the host for its events. The last of them is `SubagentEnded`."""
 
     def workspace(self, local: Workspace) -> Workspace:
         """`local`, with the front end's own files and terminal in place of ours where it has them."""

@@ -1,11 +1,11 @@
-"""One go at a task, by our own loop or by another ACP agent."""
+"""One try at a task, by our own loop or by another ACP agent."""
 
 import dataclasses
 from collections.abc import Callable
 
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.agent.loop import Agent, Ending
-from acp_adapter.agent.prompt import SUBAGENT_ROLE, paragraphs
+from acp_adapter.agent.loop import Ending
+from acp_adapter.agent.prompt import SUBAGENT_ROLE
 from acp_adapter.costs.ledger import Account
 from acp_adapter.events import SubagentEnded
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
@@ -23,34 +23,30 @@ _ENDINGS: dict[Ending, SubagentEnded] = {
 
 
 class Attempt:
-    def __init__(self, pick: ModelSelection, account: Account) -> None:
-        self.pick = pick
+    """One model works until it gives a report. A retry or an escalation is another attempt."""
+
+    def __init__(self, selection: ModelSelection, account: Account) -> None:
+        self.selection = selection
         self.account = account
-        self.check: Verdict | None = None
+        self.verdict: Verdict | None = None
 
     async def run(
         self,
-        crew: DelegationContext,
-        order: SubagentSpec,
+        context: DelegationContext,
+        spec: SubagentSpec,
         conversation: Conversation,
-        context: ToolContext,
+        tool_context: ToolContext,
         cost: Callable[[], float | None],
     ) -> SubagentEnded:
-        target, profile, file = self.pick.target, order.profile, order.settings.file
+        target, profile, file = self.selection.target, spec.profile, spec.settings.file
         if isinstance(target, ExternalAgent):
             from acp_adapter.subagents.external import run_external
 
-            return _ENDINGS[await run_external(target, profile.instructions, conversation, context, self.account)]
-        agent = Agent(
-            conversation,
-            dataclasses.replace(context, read_only=profile.read_only),
-            binding=lambda: target,
-            gateway=crew.main.gateway,
-            account=self.account,
-            attempts=file.loop_control.max_attempts_per_step,
-            cost=cost,
+            return _ENDINGS[await run_external(target, profile.instructions, conversation, tool_context, self.account)]
+        tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
+        agent = context.factory.build(
+            conversation, tool_context, account=self.account, binding=lambda: target, cost=cost
         )
-        # A worktree's path comes in a message, so that all of a swarm's members share one system prompt.
-        system = paragraphs(SUBAGENT_ROLE, profile.instructions, crew.project, "" if order.isolated else crew.place)
-        tools = [tool for tool in crew.tools if profile.allows(tool)]
+        system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)
+        tools = [tool for tool in context.tools if profile.allows(tool)]
         return _ENDINGS[await agent.run(system, tools, file.subagent.max_steps)]

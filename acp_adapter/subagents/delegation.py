@@ -1,5 +1,6 @@
-"""One call of Agent or AgentSwarm, from its orders to its result. A single subagent is a swarm of one."""
+"""One call of Agent or AgentSwarm, from its start to its result. A single subagent is a swarm of one."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import anyio
@@ -8,6 +9,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Card, SubagentEnded, ToolUpdated
 from acp_adapter.subagents import cards, results
 from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.run import SubagentRun
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Outcome, ToolError
@@ -16,38 +18,39 @@ from acp_adapter.tools.output import clip
 
 class Delegation:
     def __init__(
-        self, crew: DelegationContext, call_id: str, description: str, orders: Sequence[SubagentSpec], *, swarm: bool
+        self, context: DelegationContext, call_id: str, description: str, specs: Sequence[SubagentSpec], *, swarm: bool
     ) -> None:
-        self._crew = crew
+        self._context = context
         self._call_id = call_id
         self._description = description
-        self._orders = orders
+        self._specs = specs
         self._swarm = swarm
-        self._members: list[SubagentRun] = []
-        self._news = anyio.Event()
+        self._members: list[Member] = []
+        self._unstarted: deque[SubagentRun] = deque()
+        self._updated = anyio.Event()
         self._stopped = False
 
     def action(self, *, background: bool) -> Action:
-        access_requests = tuple(dict.fromkeys(request for order in self._orders for request in order.access_requests))
-        card = cards.opening_card(self._description, self._orders)
+        access_requests = tuple(dict.fromkeys(request for spec in self._specs for request in spec.access_requests))
+        card = cards.opening_card(self._description, self._specs)
         return Action(card, self._start_in_background if background else self._run, access_requests)
 
     async def _run(self) -> Outcome:
-        self._assign()
+        self._announce()
         try:
             await self._work()
         except anyio.get_cancelled_exc_class():
             self._stopped = True
-            self._crew.main.calls.conclude(self._call_id, self._outcome())  # keeps the ids, for a resume
+            self._context.parent.calls.record_result(self._call_id, self._outcome())  # It has the ids to resume.
             raise
         return self._outcome()
 
     async def _start_in_background(self) -> Outcome:
-        self._assign()
-        self._crew.main.calls.in_background.add(self._call_id)
-        self._crew.tasks.start_soon(self._work_in_background)
+        self._announce()
+        self._context.parent.calls.in_background.add(self._call_id)
+        self._context.tasks.start_soon(self._work_in_background)
         [member] = self._members
-        header = f"agent_id: {member.order.agent_id}\nmodel: {results.model_of(member)}\nstatus: running"
+        header = f"agent_id: {member.spec.agent_id}\nmodel: {member.model}\nstatus: running"
         advice = "Its report will reach you. Go on with other work, or end your reply to wait for it."
         return Outcome(content=f"{header}\n\n{advice}", card=self._card())
 
@@ -55,42 +58,43 @@ class Delegation:
         try:
             await self._work()
         finally:
-            self._crew.main.calls.report(self._call_id, self._outcome())
-            self._crew.main.news.set()
+            self._context.parent.calls.finish_background(self._call_id, self._outcome())
+            self._context.parent.wake()
 
-    def _assign(self) -> None:
-        crew, stop = self._crew, self._stop if self._swarm else None
-        if busy := [order.agent_id for order in self._orders if order.agent_id in crew.running]:
+    def _announce(self) -> None:
+        context, stop = self._context, self._stop if self._swarm else None
+        if busy := [spec.agent_id for spec in self._specs if spec.agent_id in context.running]:
             raise ToolError(f"Subagent {busy[0]} is still running. Wait for its report before you resume it.")
-        crew.slots.total_tokens = self._orders[0].settings.file.subagent.max_parallel
+        context.slots.total_tokens = self._specs[0].settings.file.subagent.max_parallel
         try:
-            for order in self._orders:
-                self._members.append(SubagentRun(crew, order, self._call_id, self._changed, stop))
-        except Failure as failure:  # a full disk; those already announced must not be left running
-            for member in self._members:
-                member.end(SubagentEnded("failed", str(failure)))
+            for spec in self._specs:
+                self._unstarted.append(run := SubagentRun.announce(context, spec, self._call_id, self._changed, stop))
+                self._members.append(run.member)
+        except Failure as failure:  # The disk may be full. Those already announced must not look as if they run.
+            for run in self._unstarted:
+                run.end(SubagentEnded("failed", str(failure)))
             raise
 
     async def _work(self) -> None:
         async with anyio.create_task_group() as showing:
             showing.start_soon(self._show_progress)
             async with anyio.create_task_group() as working:
-                for member in self._members:
-                    working.start_soon(member.run)
+                while self._unstarted:  # Only its task holds a run, so its history is freed when it ends.
+                    working.start_soon(self._unstarted.popleft().run)
             showing.cancel_scope.cancel()
 
     async def _show_progress(self) -> None:
         """A larger card is sent less often, so that the bytes a second stay bounded."""
-        host = self._crew.main.context.host
+        host = self._context.parent.tool_context.host
         while True:
-            self._news = anyio.Event()
+            self._updated = anyio.Event()
             host.emit(ToolUpdated(self._call_id, "in_progress", self._card()))
             await anyio.sleep(0.1 + len(self._members) / 400)
             await host.drain()
-            await self._news.wait()
+            await self._updated.wait()
 
     def _changed(self) -> None:
-        self._news.set()
+        self._updated.set()
 
     def _stop(self) -> None:
         self._stopped = True
@@ -101,12 +105,12 @@ class Delegation:
         return (cards.swarm_card if self._swarm else cards.agent_card)(self._description, self._members)
 
     def _outcome(self) -> Outcome:
-        main, members = self._crew.main, self._members
-        cwd, limit = main.context.workspace.cwd, main.context.output_limit
+        tool_context, members = self._context.parent.tool_context, self._members
+        cwd = tool_context.workspace.cwd
         text = results.describe_swarm(members, cwd) if self._swarm else results.describe_member(members[0], cwd)
-        completed = [results.status_of(member) == "completed" for member in members]
+        completed = [member.status == "completed" for member in members]
         return Outcome(
-            content=clip(text, limit, main.context.scratch),
+            content=clip(text, tool_context.output_limit, tool_context.scratch),
             card=self._card(),
             failed=not (all(completed) if self._stopped else any(completed)),
         )

@@ -11,12 +11,12 @@ from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.specs import SubagentSpec
 
 
-def permit(crew: DelegationContext, order: SubagentSpec, target: Binding | ExternalAgent) -> None:
+def permit(context: DelegationContext, spec: SubagentSpec, target: Binding | ExternalAgent) -> None:
     """Raises if the list now leaves `target` out. Reading it also takes up the rules and caps that were saved."""
     with suppress(Failure):
-        crew.settings()
+        context.settings()
     # A list that leaves out a model of the pool makes the config invalid, and holds all the same.
-    check_allowed(crew.source.as_meant or order.settings, target, order.caller)
+    check_allowed(context.source.as_meant or spec.settings, target, spec.caller)
 
 
 class LimitedAccount(Account):

@@ -7,46 +7,37 @@ from pathlib import Path
 from acp_adapter.costs.report import format_cost
 from acp_adapter.messages import Usage
 from acp_adapter.subagents.attempt import Attempt
-from acp_adapter.subagents.run import SubagentRun
+from acp_adapter.subagents.member import Member
 
 _MOST_FILES = 50
 
 
-def status_of(member: SubagentRun) -> str:
-    return member.ended.status if member.ended else "running" if member.attempts else "queued"
-
-
-def model_of(member: SubagentRun) -> str:
-    """The model that did the latest work, which after a fail-over is not the one that was asked for."""
-    return member.watch.subject.model
-
-
-def cost_of(members: Sequence[SubagentRun]) -> str:
+def cost_of(members: Sequence[Member]) -> str:
     costs = [member.account.cost for member in members]
     return format_cost(None if None in costs else sum(filter(None, costs)))
 
 
-def describe_member(member: SubagentRun, cwd: Path) -> str:
+def describe_member(member: Member, cwd: Path) -> str:
     header = {
-        "agent_id": member.order.agent_id,
-        "model": model_of(member),
-        "thinking_effort": member.watch.subject.effort or "off",
-        "status": status_of(member),
+        "agent_id": member.spec.agent_id,
+        "model": member.model,
+        "thinking_effort": member.effort,
+        "status": member.status,
         "tokens": _tokens([member]),
         "cost": cost_of([member]),
         "files_changed": _files(member.changed_files, cwd),
         "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
-        "attempts": "; ".join(map(_attempt, member.attempts)) if member.order.verify else "",
-        "worktree": member.worktree.kept_note() if member.worktree else "",
-        "note": member.order.remark,
+        "attempts": "; ".join(map(_attempt, member.attempts)) if member.spec.verify else "",
+        "worktree": member.kept_worktree,
+        "note": member.spec.note,
     }
     return f"{_lines(header)}\n\n{_body(member)}"
 
 
-def describe_swarm(members: Sequence[SubagentRun], cwd: Path) -> str:
-    """The header names those that did not complete, since the rest may be cut."""
-    counts = Counter(map(status_of, members))
-    unfinished = [member.order.agent_id for member in members if status_of(member) != "completed"]
+def describe_swarm(members: Sequence[Member], cwd: Path) -> str:
+    """The header names the members that did not complete, since a long result is cut at its end."""
+    counts = Counter(member.status for member in members)
+    unfinished = [member.spec.agent_id for member in members if member.status != "completed"]
     header = {
         "members": str(len(members)),
         **{status: str(counts[status]) for status in ("completed", "failed", *counts)},
@@ -54,34 +45,34 @@ def describe_swarm(members: Sequence[SubagentRun], cwd: Path) -> str:
         "cost": cost_of(members),
         "to_resume": ", ".join(unfinished),
     }
-    each = (f"## {n}. {member.order.title}\n{describe_member(member, cwd)}" for n, member in enumerate(members, 1))
+    each = (f"## {n}. {member.spec.title}\n{describe_member(member, cwd)}" for n, member in enumerate(members, 1))
     return "\n\n".join([_lines(header), *each])
 
 
-def _body(member: SubagentRun) -> str:
+def _body(member: Member) -> str:
     if member.ended is None or member.ended.status == "completed":
         return member.answer or "(It gave no report.)"
     parts = (
         f"Cause: {member.ended.cause}",
-        member.watch.steps and f"Its last steps: {'; '.join(member.watch.steps)}",
+        member.monitor.steps and f"Its last steps: {'; '.join(member.monitor.steps)}",
         member.answer and f"Its last words:\n{member.answer}",
-        f'To continue it with its history, call Agent with resume="{member.order.agent_id}".',
-        member.order.verify and "Its check still applies then, unless you give another.",
+        f'To continue it with its history, call Agent with resume="{member.spec.agent_id}".',
+        member.spec.verify and "Its check still applies then, unless you give another.",
     )
     return "\n".join(part for part in parts if part)
 
 
 def _fail_overs(attempt: Attempt) -> str:
-    models = dict.fromkeys([attempt.pick.record().target, *attempt.account.models])
+    models = dict.fromkeys([attempt.selection.record().target, *attempt.account.models])
     return " -> ".join(models) if len(models) > 1 else ""
 
 
 def _attempt(attempt: Attempt) -> str:
-    models = " -> ".join(attempt.account.models) or attempt.pick.record().target
-    return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.check or 'not reached'}"
+    models = " -> ".join(attempt.account.models) or attempt.selection.record().target
+    return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.verdict or 'not reached'}"
 
 
-def _tokens(members: Sequence[SubagentRun]) -> str:
+def _tokens(members: Sequence[Member]) -> str:
     usage = sum((member.account.usage for member in members), Usage())
     if not usage.total and any(member.account.cost != 0 for member in members):  # work was done, but not counted
         return "unknown"

@@ -1,4 +1,4 @@
-"""From a call's arguments to orders that can run. Whatever can be refused is refused here, before anything starts."""
+"""Turns a call's arguments into one spec for each subagent, and refuses a bad call before anything starts."""
 
 import os
 import re
@@ -25,84 +25,92 @@ class SpawnOptions(Struct, frozen=True, kw_only=True):
     """What a call asks of all its subagents alike."""
 
     profile: str | None
-    wish: ModelRequest
+    model: ModelRequest
     isolated: bool
     verify: str | None
 
 
 class SubagentSpec(Struct, frozen=True, kw_only=True):
+    """All that is decided about a subagent before it starts."""
+
     agent_id: str = ""
     title: str = ""
     prompt: str = ""
     settings: Settings
     caller: Binding  # the main model at the spawn
     profile: Profile
-    picks: tuple[ModelSelection, ...]  # the model, then each that it escalates to
+    selections: tuple[ModelSelection, ...]  # the model, then each that it escalates to
     isolated: bool
     verify: str | None
-    remark: str = ""
+    note: str = ""  # tells the caller which of its options were not followed
 
     @property
     def access_requests(self) -> list[AccessRequest]:
         """The commands that will run with no model asking for them."""
-        launches = [shlex.join(p.target.command) for p in self.picks if isinstance(p.target, ExternalAgent)]
+        launches = [shlex.join(s.target.command) for s in self.selections if isinstance(s.target, ExternalAgent)]
         setup = self.settings.file.subagent.worktree_setup if self.isolated else None
         return [AccessRequest("Bash", "command", line) for line in (*launches, setup, self.verify) if line]
 
 
 def new_specs(
-    crew: DelegationContext, settings: Settings, terms: SpawnOptions, tasks: Iterable[tuple[str, str]]
+    context: DelegationContext, settings: Settings, options: SpawnOptions, tasks: Iterable[tuple[str, str]]
 ) -> list[SubagentSpec]:
-    """One for each title and prompt."""
-    profile = _profile(crew, terms.profile or "coder")
-    wish = replace(
-        terms.wish, profile_model=profile.model, profile_effort=profile.effort, session_default=crew.session_default()
+    """Gives one spec for each title and prompt in `tasks`."""
+    profile = _profile(context, options.profile or "coder")
+    requested = replace(
+        options.model,
+        profile_model=profile.model,
+        profile_effort=profile.effort,
+        session_default=context.session_default(),
     )
-    order = _order(crew, settings, terms, profile, choose(settings, wish, crew.main.binding()))
-    return [replace(order, agent_id=f"a{os.urandom(4).hex()}", title=title, prompt=prompt) for title, prompt in tasks]
+    spec = _spec(context, settings, options, profile, choose(settings, requested, context.parent.binding()))
+    return [replace(spec, agent_id=f"a{os.urandom(4).hex()}", title=title, prompt=prompt) for title, prompt in tasks]
 
 
 def resumed_spec(
-    crew: DelegationContext, settings: Settings, terms: SpawnOptions, agent_id: str, title: str, prompt: str
+    context: DelegationContext, settings: Settings, options: SpawnOptions, agent_id: str, title: str, prompt: str
 ) -> SubagentSpec:
-    history = crew.main.conversation.of(agent_id).history
-    if not (before := history.assigned):
+    history = context.parent.conversation.of(agent_id).history
+    if not (before := history.last_run):
         raise ToolError(f'There is no subagent "{agent_id[:100]}". Use an agent_id from a result, or start anew.')
-    pick = recall(settings, before.model, crew.main.binding())
-    # Or work that failed its check would pass, and land, just by being resumed.
-    verify = terms.verify or (None if history.completed else before.verify)
-    kept = replace(terms, isolated=terms.isolated or before.isolated, verify=verify)
-    order = _order(crew, settings, kept, _profile(crew, before.profile), pick)
-    wish = terms.wish
-    differs = wish.model not in (None, pick.name, before.model.target) or wish.effort not in (None, before.model.effort)
-    remark = _UNCHANGED if differs or terms.profile not in (None, before.profile) else ""
-    return replace(order, agent_id=agent_id, title=title, prompt=prompt, remark=remark)
+    selection = recall(settings, before.model, context.parent.binding())
+    # The check stays, or else work that failed it would be applied just by being resumed.
+    verify = options.verify or (None if history.completed else before.verify)
+    kept = replace(options, isolated=options.isolated or before.isolated, verify=verify)
+    spec = _spec(context, settings, kept, _profile(context, before.profile), selection)
+    requested = options.model
+    differs = requested.model not in (None, selection.name, before.model.target) or requested.effort not in (
+        None,
+        before.model.effort,
+    )
+    note = _UNCHANGED if differs or options.profile not in (None, before.profile) else ""
+    return replace(spec, agent_id=agent_id, title=title, prompt=prompt, note=note)
 
 
-def _profile(crew: DelegationContext, name: str) -> Profile:
-    if name not in crew.profiles:
-        hint = did_you_mean(name, crew.profiles) or "."
-        raise ToolError(f'There is no subagent_type "{name[:100]}"{hint} Use one of: {", ".join(crew.profiles)}.')
-    return crew.profiles[name]
+def _profile(context: DelegationContext, name: str) -> Profile:
+    if name not in context.profiles:
+        hint = did_you_mean(name, context.profiles) or "."
+        raise ToolError(f'There is no subagent_type "{name[:100]}"{hint} Use one of: {", ".join(context.profiles)}.')
+    return context.profiles[name]
 
 
-def _order(
-    crew: DelegationContext, settings: Settings, terms: SpawnOptions, profile: Profile, pick: ModelSelection
+def _spec(
+    context: DelegationContext, settings: Settings, options: SpawnOptions, profile: Profile, selection: ModelSelection
 ) -> SubagentSpec:
-    if terms.isolated and terms.verify:
-        _refuse_check_of_original(terms.verify, crew.local)
-    picks, caller = [pick], crew.main.binding()
-    while terms.verify and (stronger := escalate(settings, picks[-1], caller)):
-        picks.append(stronger)
-    for target in (each.target for each in picks):
+    if options.isolated and options.verify:
+        _refuse_check_of_original(options.verify, context.local)
+    selections, caller = [selection], context.parent.binding()
+    while options.verify and (stronger := escalate(settings, selections[-1], caller)):
+        selections.append(stronger)
+    for target in (each.target for each in selections):
         if isinstance(target, ExternalAgent) and (profile.read_only or profile.tools is not None or profile.withheld):
             raise ToolError(
                 f'"{target.name}" is another program, so the limits of the "{profile.name}" profile cannot be '
                 "enforced on it. Choose another model or subagent_type."
             )
-    isolated, verify = terms.isolated, terms.verify
+    isolated, verify = options.isolated, options.verify
     return SubagentSpec(
-        settings=settings, caller=caller, profile=profile, picks=(*picks,), isolated=isolated, verify=verify
+        settings=settings, caller=caller, profile=profile, selections=(*selections,), isolated=isolated, verify=verify
     )
 
 

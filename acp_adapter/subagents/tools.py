@@ -51,10 +51,10 @@ class _Common(Arguments):
         return as_title(self.description) or "Subagent"
 
     @property
-    def terms(self) -> SpawnOptions:
-        wish = ModelRequest(self.model, self.provider, self.thinking_effort)
+    def options(self) -> SpawnOptions:
+        model = ModelRequest(self.model, self.provider, self.thinking_effort)
         verify = (self.verify or "").strip() or None  # a blank one would always pass
-        return SpawnOptions(profile=self.subagent_type, wish=wish, isolated=bool(self.isolation), verify=verify)
+        return SpawnOptions(profile=self.subagent_type, model=model, isolated=bool(self.isolation), verify=verify)
 
 
 class _AgentArguments(_Common):
@@ -83,22 +83,24 @@ def delegation_specs(
     )
 
 
-def delegation_tools(specs: tuple[ToolSpec, ToolSpec], crew: DelegationContext) -> tuple[Tool, Tool]:
+def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContext) -> tuple[Tool, Tool]:
     async def prepare_agent(call_id: str, given: Json, _: ToolContext) -> Action:
-        call, settings = _AgentArguments.parse(given), crew.settings()
+        call, settings = _AgentArguments.parse(given), context.settings()
         if call.resume:
-            orders = [resumed_spec(crew, settings, call.terms, call.resume, call.title, call.prompt)]
+            specs = [resumed_spec(context, settings, call.options, call.resume, call.title, call.prompt)]
         else:
-            orders = new_specs(crew, settings, call.terms, [(call.title, call.prompt)])
-        return Delegation(crew, call_id, call.title, orders, swarm=False).action(background=call.run_in_background)
+            specs = new_specs(context, settings, call.options, [(call.title, call.prompt)])
+        return Delegation(context, call_id, call.title, specs, swarm=False).action(background=call.run_in_background)
 
     async def prepare_swarm(call_id: str, given: Json, _: ToolContext) -> Action:
-        call, settings = _SwarmArguments.parse(given), crew.settings()
+        call, settings = _SwarmArguments.parse(given), context.settings()
         _check_swarm(call)
         tasks = [(as_title(item), call.prompt_template.replace(_ITEM, item)) for item in call.items]
-        orders = new_specs(crew, settings, call.terms, tasks) if tasks else []
-        orders += [resumed_spec(crew, settings, call.terms, id_, id_, to) for id_, to in call.resume_agent_ids.items()]
-        return Delegation(crew, call_id, call.title, orders, swarm=True).action(background=False)
+        specs = new_specs(context, settings, call.options, tasks) if tasks else []
+        specs += [
+            resumed_spec(context, settings, call.options, id_, id_, to) for id_, to in call.resume_agent_ids.items()
+        ]
+        return Delegation(context, call_id, call.title, specs, swarm=True).action(background=False)
 
     return Tool(specs[0], prepare_agent, "runs"), Tool(specs[1], prepare_swarm, "runs")
 

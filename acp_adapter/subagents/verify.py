@@ -31,7 +31,7 @@ async def check(line: str, calls: CallLog, context: ToolContext, name: str = "Ve
         output = f"{ending}\n{clip(finished.output, _OUTPUT_LIMIT, context.scratch, keep='tail')}"
         return Outcome(content=output, card=Card(title, "execute", (Verbatim(output),)), failed=verdict != "passed")
 
-    outcome = await calls.perform(name, Action(Card(title, "execute"), run), context)
+    outcome = await calls.run_action(name, Action(Card(title, "execute"), run), context)
     return verdict, f"`{line}` {verdict}: {outcome.content}"
 
 

@@ -1,0 +1,37 @@
+"""What is known of one subagent during one call, for its card and its result."""
+
+import anyio
+from msgspec import Struct, field
+
+from acp_adapter.costs.ledger import Account
+from acp_adapter.events import SubagentEnded
+from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.monitor import SubagentMonitor
+from acp_adapter.subagents.specs import SubagentSpec
+
+
+class Member(Struct):
+    """A swarm keeps all its members until the last has ended, so a member does not hold its conversation."""
+
+    spec: SubagentSpec
+    account: Account
+    monitor: SubagentMonitor
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    attempts: list[Attempt] = []
+    ended: SubagentEnded | None = None
+    answer: str = ""
+    changed_files: list[str] = []
+    kept_worktree: str = ""  # says where the work is, if it was not applied
+
+    @property
+    def status(self) -> str:
+        return self.ended.status if self.ended else "running" if self.attempts else "queued"
+
+    @property
+    def model(self) -> str:
+        """The model that did the latest work, which after a fail-over is not the one that was asked for."""
+        return self.monitor.subagent.model
+
+    @property
+    def effort(self) -> str:
+        return self.monitor.subagent.effort or "off"

@@ -7,7 +7,7 @@ from msgspec import Struct
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import paragraphs
-from acp_adapter.costs.ledger import Account
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
@@ -27,13 +27,13 @@ class AgentFactory(Struct, frozen=True, kw_only=True):
         conversation: Conversation,
         context: ToolContext,
         *,
-        account: Account,
+        caller: Caller,
         binding: Callable[[], Binding],
         cost: Callable[[], float | None],
     ) -> Agent:
         attempts = self.settings().file.loop_control.max_attempts_per_step
         return Agent(
-            conversation, context, binding=binding, gateway=self.gateway, account=account, attempts=attempts, cost=cost
+            conversation, context, binding=binding, gateway=self.gateway, caller=caller, attempts=attempts, cost=cost
         )
 
     def system_prompt(self, *role: str, isolated: bool = False) -> str:

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from acp_adapter.agent import compaction, records
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.costs.ledger import Account
 from acp_adapter.errors import Failure
 from acp_adapter.events import Event, Notice, TextDelta, UsageChanged
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
@@ -38,7 +38,7 @@ class Agent:
         *,
         binding: Callable[[], Binding],
         gateway: Gateway,
-        account: Account,
+        caller: Caller,
         attempts: int,
         cost: Callable[[], float | None],
     ) -> None:
@@ -46,7 +46,7 @@ class Agent:
         self.context = context
         self.binding = binding  # It is called at each step, since the user may switch models during a turn.
         self.gateway = gateway
-        self.account = account
+        self.caller = caller
         self.calls = CallLog(conversation, context.host)
         self.news = anyio.Event()
         self._history = conversation.history
@@ -72,8 +72,10 @@ class Agent:
 
     async def compact(self, binding: Binding, window: int, *, keep_images: bool = True) -> None:
         async def summarise(prompt: Prompt) -> str:
-            host = self.context.host
-            done = await self.gateway.complete(binding, prompt, self.account, host, self._attempts, quiet=True)
+            host, tokens = self.context.host, min(self._history.tokens, window)
+            done = await self.gateway.complete(
+                binding, prompt, self.caller, host, self._attempts, quiet=True, tokens=tokens
+            )
             if not done.message.text.strip() or done.message.stop == "refusal":
                 raise Failure(f"{done.binding.name} gave no summary, so nothing was compacted; try again")
             return done.message.text
@@ -127,7 +129,7 @@ class Agent:
         consumed, sent = len(history.waiting), history.estimate
         try:
             done = await self.gateway.complete(
-                binding, history.prompt(), self.account, host, self._attempts, tokens=history.tokens
+                binding, history.prompt(), self.caller, host, self._attempts, tokens=history.tokens
             )
         except anyio.get_cancelled_exc_class():
             if (shown := "".join(host.shown)).strip():

@@ -11,15 +11,15 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.gateway.notices import CallNotices
-from acp_adapter.gateway.relay import AttemptListener
 from acp_adapter.gateway.throttle import SHORT_WAIT
-from acp_adapter.messages import AssistantMessage, Prompt
+from acp_adapter.messages import AssistantMessage, Prompt, Usage
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import Kind, ProviderError
 
 if TYPE_CHECKING:
-    from acp_adapter.costs.ledger import Account
+    from acp_adapter.gateway.caller import Caller
     from acp_adapter.gateway.limiter import Priority
     from acp_adapter.gateway.routes import Route
     from acp_adapter.host import Host
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 120.0  # seconds; a server that asks for more has failed
 QUIET_RECONNECTS = 3
+BYTES_PER_TOKEN = 4
 OUTAGE_ATTEMPTS = 2  # before a fail-over
 
 
@@ -44,23 +45,46 @@ class ModelFailed(Failure):
         self.binding = binding
 
 
+class _Listener:
+    """Passes one attempt's text on to the user, and keeps what is needed to charge for it."""
+
+    def __init__(self, host: Host | None) -> None:
+        self._host = host
+        self.began = False  # The provider has started work, so it will bill for the prompt.
+        self.received = 0  # bytes of text and thinking
+        self.shown = False
+        self.usage: Usage | None = None
+
+    async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
+        self.began = True
+        self.received += sum(len(delta.text.encode(errors="replace")) for delta in deltas)
+        if self._host and deltas:
+            self.shown = True
+            for delta in deltas:
+                self._host.emit(delta)
+            await self._host.drain()
+
+    def used(self, usage: Usage) -> None:
+        self.usage = usage
+
+
 class ModelCall:
     def __init__(
-        self, chain: list[Route], account: Account, host: Host, attempts: int, *, quiet: bool, tokens: int
+        self, chain: list[Route], caller: Caller, host: Host, attempts: int, *, quiet: bool, tokens: int
     ) -> None:
         self._fallbacks = chain[1:]
-        self._account = account
+        self._caller = caller
         self._attempts = attempts
         self._tokens = tokens
         self._audience = None if quiet else host
-        self._narrator = CallNotices(host, account)
+        self._narrator = CallNotices(host, caller)
         self._shown = False  # the last attempt's text reached the user
         self._probing = False  # the last attempt was the limiter's try above its limit
         self._enter(chain[0])
 
     def _enter(self, route: Route) -> None:
         self._binding, self._limiter, self._health = route.binding, route.limiter, route.health
-        self._priority: Priority = "eager" if self._account.is_main else "in_turn"
+        self._priority: Priority = "eager" if self._caller.is_main else "in_turn"
         self._failures = self._reconnects = 0
         self._failing_since = inf
 
@@ -79,11 +103,12 @@ class ModelCall:
         """Wait until a request may start. Anything can change during a wait, so the last checks follow the last one."""
         while True:
             self._avoid_trouble()
-            await self._account.check(self._binding)
-            if (held := self._health.held_until - anyio.current_time()) > 0:
+            if not self._caller.may_send(self._binding):
+                await self._caller.account.budget.wait()
+            elif (held := self._health.held_until - anyio.current_time()) > 0:
                 self._narrator.queueing(self._binding)
                 await anyio.sleep(held)
-            elif await self._take_turn() and self._account.may_spend(self._binding):
+            elif await self._take_turn() and self._caller.may_send(self._binding):
                 return
 
     async def _take_turn(self) -> bool:
@@ -96,7 +121,7 @@ class ModelCall:
 
     def _is_down(self, now: float) -> bool:
         """The main agent finds out for itself."""
-        return self._health.is_down(now) and not self._account.is_main
+        return self._health.is_down(now) and not self._caller.is_main
 
     def _avoid_trouble(self) -> None:
         now = anyio.current_time()
@@ -111,21 +136,34 @@ class ModelCall:
     async def _attempt(self, transport: Transport, prompt: Prompt) -> AssistantMessage:
         if self._shown:
             self._narrator.restarting()
-        relay, started, message = AttemptListener(self._audience), anyio.current_time(), None
+        relay, started, message = _Listener(self._audience), anyio.current_time(), None
         self._probing = self._priority != "eager" and self._limiter.throttle.is_full
         self._limiter.occupy(started)
         self._health.active += 1
-        try:
-            message = await transport.attempt(self._binding, prompt, relay, self._account)
-        finally:
-            self._shown = relay.shown
-            self._health.active -= 1
-            self._limiter.release()
-            if message or relay.usage:
-                self._account.charge_request(self._binding, relay.usage)
+        budget = self._caller.account.budget
+        with budget.reserve(budget.estimate_request(self._binding, self._tokens)):
+            try:
+                message = await transport.attempt(self._binding, prompt, relay, self._caller)
+            except anyio.get_cancelled_exc_class():
+                relay.began = True  # A model may think for a long time before it sends anything.
+                raise
+            finally:
+                self._shown = relay.shown
+                self._health.active -= 1
+                self._limiter.release()
+                self._charge(relay, finished=message is not None)
         self._limiter.throttle.served(anyio.current_time(), started)
         self._health.served(anyio.current_time(), started)
         return message
+
+    def _charge(self, relay: _Listener, *, finished: bool) -> None:
+        account, reported = self._caller.account, relay.usage or Usage()
+        # Most formats report usage last, so a stream that breaks off is billed for more than it has reported.
+        if not relay.usage if finished else relay.began:
+            output = max(0, relay.received // BYTES_PER_TOKEN - reported.output)
+            account.charge_unreported(self._binding, Usage(0 if reported.sent else self._tokens, output=output))
+        if finished or relay.usage:
+            account.charge_request(self._binding, relay.usage)
 
     def _recover(self, error: ProviderError) -> float:
         """Prepare the next attempt, and give the time to sleep before it; or raise `ModelFailed`."""
@@ -184,7 +222,7 @@ class ModelCall:
     def _queue_again(self, now: float, error: ProviderError, wait: float) -> None:
         """The wait is not ours to sleep: everybody shares it."""
         self._limiter.throttle.rejected(now, wait, crowded=self._is_crowded(now))
-        if self._account.is_main:
+        if self._caller.is_main:
             self._priority = "eager" if wait else "first"
         if wait > SHORT_WAIT:
             self._health.hold(now, error, wait)

@@ -10,7 +10,7 @@ from acp_adapter.gateway.call import Completion, ModelCall, ModelFailed
 from acp_adapter.gateway.routes import Routes
 
 if TYPE_CHECKING:
-    from acp_adapter.costs.ledger import Account
+    from acp_adapter.gateway.caller import Caller
     from acp_adapter.host import Host
     from acp_adapter.messages import Prompt
     from acp_adapter.providers.binding import Binding
@@ -34,7 +34,7 @@ class Gateway:
         self,
         binding: Binding,
         prompt: Prompt,
-        account: Account,
+        caller: Caller,
         host: Host,
         attempts: int,
         *,
@@ -45,9 +45,9 @@ class Gateway:
 
         `tokens` is the size of the prompt. A fallback that it does not fit fails as an overflow, with no request.
         """
-        if account.is_main:
+        if caller.is_main:
             self._routes.forgive()  # the user may have mended something, or the main agent may resume a subagent
-        call = ModelCall(self._routes.chain(binding), account, host, attempts, quiet=quiet, tokens=tokens)
+        call = ModelCall(self._routes.chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens)
         return await call.run(self._connect(), prompt)
 
     async def aclose(self) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from acp_adapter.costs.ledger import Account
 from acp_adapter.events import Notice
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.host import Host
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
@@ -12,20 +12,20 @@ _TROUBLE = {"quota": "is out of quota", "rate_limit": "is rate-limited", "outage
 
 
 class CallNotices:
-    def __init__(self, host: Host, account: Account) -> None:
+    def __init__(self, host: Host, caller: Caller) -> None:
         self._host = host
-        self._account = account
+        self._caller = caller
         self._left: list[str] = []  # why each earlier model was left
 
     def retrying(self, binding: Binding, error: ProviderError, delay: float, attempt: int, attempts: int) -> None:
-        if self._account.is_main:
+        if self._caller.is_main:
             when = f"Retrying in {delay:.1f} s (attempt {attempt} of {attempts})."
             self._host.emit(Notice(f"{_trouble(binding, error)}: {_sentence(error)} {when}"))
         else:
             self._host.emit(Notice(f"{_trouble(binding, error)}; retrying."))
 
     def restarting(self) -> None:
-        whose = "The reply above" if self._account.is_main else "A subagent's reply"
+        whose = "The reply above" if self._caller.is_main else "A subagent's reply"
         self._host.emit(Notice(f"{whose} was cut off, and starts again from its beginning.", retracts=True))
 
     def queueing(self, binding: Binding) -> None:
@@ -44,8 +44,8 @@ class CallNotices:
         return f"{binding.name} failed ({facts}): {_sentence(error)}{earlier}"
 
     def _once(self, text: str, severity: Literal["info", "warning", "error"]) -> None:
-        if text not in self._account.told:
-            self._account.told.add(text)
+        if text not in self._caller.notices_given:
+            self._caller.notices_given.add(text)
             self._host.emit(Notice(text, severity))
 
 

@@ -16,8 +16,11 @@ from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
 from acp_adapter.config.home import home
 from acp_adapter.config.schema import McpServerConfig
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.events import Notice
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.permissions.authorization import Permissions
@@ -65,7 +68,7 @@ class Parts:
         self._warned: set[str] = set()
         state, private, questions = self.options.state, (home(), shared.source.path), anyio.Lock()
         self.conversation = Conversation(stored, MAIN, lambda: self.options.settings.secrets)
-        self.ledger = Ledger(stored, questions)
+        self.ledger, self._questions = Ledger(stored), questions
         self.permissions = Permissions(state.mode, settings.file.permission.rules, questions, private)
         self.local = local_workspace(setup.cwd, [Path(extra) for extra in setup.extra_directories], self._key_variables)
         self.context = ToolContext(
@@ -124,12 +127,13 @@ class Parts:
     async def main_agent(self) -> Agent:
         options = self.options
         await self._load_prices()
+        budget = TurnBudget(self.ledger, lambda: options.settings.file.budget, self.host, self._questions)
         return Agent(
             self.conversation,
             self.context,
             binding=options.binding,
             gateway=self.shared.gateway,
-            account=self.ledger.begin_turn(self.host, lambda: options.settings.file.budget, options.binding),
+            caller=Caller(Account(budget, options.binding)),
             attempts=options.settings.file.loop_control.max_attempts_per_step,
             cost=self.cost,
         )

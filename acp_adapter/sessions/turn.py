@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 from acp_adapter.agent import records
 from acp_adapter.agent.loop import Agent, Ending
 from acp_adapter.config.home import home
-from acp_adapter.costs.ledger import OverBudget
+from acp_adapter.costs.budget import OverBudget
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
 from acp_adapter.pool.choose import ModelRequest, choose

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Ending
 from acp_adapter.agent.prompt import SUBAGENT_ROLE
-from acp_adapter.costs.ledger import Account
 from acp_adapter.events import SubagentEnded
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.specs import SubagentSpec
@@ -25,9 +25,10 @@ _ENDINGS: dict[Ending, SubagentEnded] = {
 class Attempt:
     """One model works until it gives a report. A retry or an escalation is another attempt."""
 
-    def __init__(self, selection: ModelSelection, account: Account) -> None:
+    def __init__(self, selection: ModelSelection, caller: Caller) -> None:
         self.selection = selection
-        self.account = account
+        self.caller = caller
+        self.account = caller.account
         self.verdict: Verdict | None = None
 
     async def run(
@@ -44,9 +45,7 @@ class Attempt:
 
             return _ENDINGS[await run_external(target, profile.instructions, conversation, tool_context, self.account)]
         tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
-        agent = context.factory.build(
-            conversation, tool_context, account=self.account, binding=lambda: target, cost=cost
-        )
+        agent = context.factory.build(conversation, tool_context, caller=self.caller, binding=lambda: target, cost=cost)
         system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)
         tools = [tool for tool in context.tools if profile.allows(tool)]
         return _ENDINGS[await agent.run(system, tools, file.subagent.max_steps)]

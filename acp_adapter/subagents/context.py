@@ -12,7 +12,7 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.factory import AgentFactory
 from acp_adapter.agent.loop import Agent
-from acp_adapter.costs.ledger import Account
+from acp_adapter.costs.account import Account
 from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
@@ -33,7 +33,7 @@ class Parent(Struct, frozen=True):
 
     @classmethod
     def of(cls, agent: Agent) -> Self:
-        return cls(agent.conversation, agent.calls, agent.context, agent.account, agent.binding, agent.wake)
+        return cls(agent.conversation, agent.calls, agent.context, agent.caller.account, agent.binding, agent.wake)
 
 
 class DelegationContext(Struct, kw_only=True):

@@ -3,7 +3,7 @@
 import anyio
 from msgspec import Struct, field
 
-from acp_adapter.costs.ledger import Account
+from acp_adapter.costs.account import Account
 from acp_adapter.events import SubagentEnded
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.monitor import SubagentMonitor

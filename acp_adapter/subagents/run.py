@@ -14,16 +14,17 @@ import anyio
 from acp_adapter.agent import records
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.costs.ledger import OverBudget
+from acp_adapter.costs.budget import OverBudget
 from acp_adapter.errors import Failure
 from acp_adapter.events import Subagent, SubagentEnded, UsageChanged, UserPrompt
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents import verify
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.limits import LimitedAccount, permit
+from acp_adapter.subagents.limits import permit
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.specs import SubagentSpec
@@ -107,7 +108,7 @@ class SubagentRun:
 
     async def _time_out(self, limit: float, scope: anyio.CancelScope) -> None:
         def clock() -> float:
-            return anyio.current_time() - self._monitor.waited - self.member.account.paused_seconds
+            return anyio.current_time() - self._monitor.waited - self.member.account.budget.paused_seconds
 
         deadline = clock() + limit
         while (left := deadline - clock()) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
@@ -159,7 +160,7 @@ class SubagentRun:
                     self._prompt(verify.retry_prompt(failure))
                 elif failure:
                     self._escalate(selection, failure)
-                member.attempts.append(attempt := Attempt(selection, LimitedAccount(member.account, self._permit)))
+                member.attempts.append(attempt := Attempt(selection, Caller(member.account.subagent(), self._permit)))
                 ended = await attempt.run(
                     self._context, spec, self._conversation, self._tool_context, self._lifetime_cost
                 )

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from acp_adapter.config.schema import BudgetSection
-from acp_adapter.costs.ledger import OverBudget
+from acp_adapter.costs.budget import OverBudget
 from acp_adapter.costs.report import format_cost, usage_report
 from acp_adapter.events import ToolStarted, ToolUpdated
 from acp_adapter.messages import Spend, Usage
@@ -71,13 +71,13 @@ async def test_one_question_pauses_everybody_and_each_yes_grants_as_much_again()
     world = capped(turn_usd=1)
     answering(world, 0, 1, after=100)
     results = await world.swarm(model("cheap", max_concurrency=5), 60)
-    assert 20 <= results.count("cheap") <= 28
-    assert not any(1 < arrival < 100 for arrival in world.servers["cheap"].arrivals)
+    assert results.count("cheap") == 20
+    assert not any(3 < arrival < 100 for arrival in world.servers["cheap"].arrivals)
     assert [event.call_id for event in world.events if isinstance(event, ToolStarted)] == [
         question.call_id for question in world.questions
     ]
     assert [event.status for event in world.events if isinstance(event, ToolUpdated)] == ["completed", "failed"]
-    assert world.main.paused_seconds == pytest.approx(200)
+    assert world.main.budget.paused_seconds == pytest.approx(200)
     assert isinstance(await world.call(CHEAP, world.main), OverBudget)
     world.next_turn()
     assert await world.call(CHEAP, world.main) == "cheap"
@@ -92,7 +92,7 @@ async def test_a_question_holds_no_slot_and_counts_as_a_pause_while_it_is_open()
         tasks.start_soon(world.swarm, single, 5)
         await anyio.sleep(10)
         assert await other.call(single) == "cheap"
-        assert world.main.subagent().paused_seconds == pytest.approx(10)
+        assert world.main.subagent().budget.paused_seconds == pytest.approx(10)
 
 
 @simulated

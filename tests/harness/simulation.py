@@ -8,9 +8,12 @@ import selectors
 import anyio
 
 from acp_adapter.config.schema import BudgetSection
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
+from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
 from acp_adapter.providers.binding import Binding, Endpoint, Price
@@ -96,17 +99,17 @@ class World:
         self.gateway = Gateway(self)
         self.budget = BudgetSection(turn_usd=10**6)
         self.events, self.questions, self.spent = [], [], []
-        self.ledger = Ledger(self, anyio.Lock())
+        self.ledger = Ledger(self)
         self.next_turn()
 
     def next_turn(self):
-        self.main = self.ledger.begin_turn(self, lambda: self.budget, lambda: model("main"))
+        self.main = Account(TurnBudget(self.ledger, lambda: self.budget, self, anyio.Lock()), lambda: model("main"))
 
     async def call(self, binding, account=None, *, attempts=5, label="", tokens=0):
         """The name of the model that answered, or the failure. With no account, a new subagent calls."""
         try:
             done = await self.gateway.complete(
-                binding, Prompt(label, (), ()), account or self.main.subagent(), self, attempts, tokens=tokens
+                binding, Prompt(label, (), ()), Caller(account or self.main.subagent()), self, attempts, tokens=tokens
             )
         except Failure as failure:
             return failure

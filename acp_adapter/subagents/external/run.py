@@ -1,7 +1,6 @@
 """One prompt to another agent, from its launch to its end."""
 
 import shlex
-from collections.abc import Awaitable, Callable
 
 import anyio
 
@@ -10,7 +9,8 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.history import History
 from acp_adapter.agent.loop import Ending
 from acp_adapter.agent.prompt import paragraphs
-from acp_adapter.costs.ledger import Account
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import OverBudget
 from acp_adapter.errors import Failure
 from acp_adapter.messages import AssistantMessage, UserMessage, text_of
 from acp_adapter.permissions.access import AccessRequest
@@ -34,6 +34,8 @@ _ROLE = (
 )
 _TICK_SECONDS = 0.1
 _CANCEL_SECONDS = 0.4
+_PAUSE_SECONDS = 10  # A pause keeps the session, so it is worth a longer wait than a cancellation.
+_GO_ON = "You were paused to check the budget. Go on with the task."
 _RECAP_CHARACTERS = 20_000
 
 
@@ -53,15 +55,16 @@ class _Run:
         account: Account,
     ) -> None:
         self._agent, self._instructions, self._conversation = agent, instructions, conversation
-        self._context, self._account = context, account
+        self._context = context
         self._launch = [AccessRequest("Bash", "command", shlex.join(agent.command))]
         self._meter = Meter(agent.name, account)
         self._relay = UpdateForwarder(agent, conversation, context, self._meter)
         self._answer: acp.Prompted | Failure | None = None
         self._answered = anyio.Event()
+        self._paused = False  # We cancelled its prompt to wait for the budget, as ACP has no other way to pause.
 
     async def run(self) -> Ending:
-        await self._account.check()
+        await self._meter.wait_for_budget()
         self._context.permissions.raise_if_denied(self._launch, self._context)
         handlers = {"session/update": self._relay.on_update, "session/request_permission": self._relay.on_question}
         return await with_peer(self._agent, self._context, handlers, self._work)
@@ -71,27 +74,33 @@ class _Run:
         linked = history.linked if history.linked and history.linked.agent == name else None
         earlier = linked.session_id if linked else None
         session_id, continued = await open_session(peer, self._context.workspace.cwd, earlier, self._agent.model)
-        self._context.permissions.raise_if_denied(self._launch, self._context)
         # Never the task first: one that starts with a slash would be taken for a command.
         lead = "Next:" if continued else paragraphs(_ROLE, self._instructions, _recap(history), "# Task")
         text = paragraphs(lead, *(text_of(message.content) for message in history.waiting))
         self._meter.total = linked.cost if linked and continued else 0.0
         self._conversation.append(records.ExternalSessionRecord(name, session_id, self._meter.total))
-        try:
-            answer = await self._prompt(peer, session_id, text)
-        finally:
-            self._settle(session_id)
+        while True:
+            async with self._meter.reserving():
+                self._context.permissions.raise_if_denied(self._launch, self._context)
+                try:
+                    answer = await self._prompt(peer, session_id, text)
+                finally:
+                    self._settle(session_id)
+            if not (self._paused and answer.stop_reason == "cancelled"):
+                break
+            text = _GO_ON
         if answer.stop_reason not in _ENDINGS:
             raise peer.failure(f"stopped before it was done ({answer.stop_reason[:100]}).")
         return _ENDINGS[answer.stop_reason]
 
     async def _prompt(self, peer: Peer, session_id: str, text: str) -> acp.Prompted:
-        self._relay.session_id = session_id
+        self._answer, self._answered, self._paused = None, anyio.Event(), False
+        self._relay.begin(session_id)
         asking = anyio.CancelScope(shield=True)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._request, peer, session_id, text, asking)
             try:
-                objection = await self._supervise()
+                objection = await self._supervise(peer, session_id)
             finally:
                 await self._call_off(peer, session_id)
                 asking.cancel()
@@ -110,44 +119,35 @@ class _Run:
                 self._answer = failure
             self._answered.set()
 
-    async def _supervise(self) -> Failure | None:
-        """Until it answers, or there is a reason to stop it."""
-        objections: list[Failure] = []
-
-        async def every_tick(check: Callable[[], Awaitable[None]]) -> None:
-            try:
-                while True:
-                    await anyio.sleep(_TICK_SECONDS)
-                    await check()
-            except Failure as failure:
-                objections.append(failure)
-                tasks.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(every_tick, self._check_conduct)
-            tasks.start_soon(every_tick, self._check_budget)  # apart, since it may wait for the user
-            await self._answered.wait()
-            tasks.cancel_scope.cancel()
-        return next(iter(objections), None)
-
-    async def _check_conduct(self) -> None:
-        self._relay.start_calls()
-        if self._context.permissions.mode == "plan":
-            raise Failure(f'Plan mode began, and "{self._agent.name}" cannot be held to it, so it was stopped.')
-        if self._relay.failure:
-            raise self._relay.failure
-
-    async def _check_budget(self) -> None:
-        if self._meter.unchecked:
-            self._meter.unchecked = False
-            await self._account.check()
+    async def _supervise(self, peer: Peer, session_id: str) -> Failure | None:
+        """Wait until it answers, or there is a reason to stop it."""
+        while not await self._answers_within(_TICK_SECONDS):
+            self._relay.start_calls()
+            if self._context.permissions.mode == "plan":
+                return Failure(f'Plan mode began, and "{self._agent.name}" cannot be held to it, so it was stopped.')
+            if self._relay.failure:
+                return self._relay.failure
+            if self._meter.must_pause:
+                self._paused = True
+                self._cancel(peer, session_id)
+                if not await self._answers_within(_PAUSE_SECONDS):
+                    return OverBudget(f'"{self._agent.name}" did not pause at the budget, so it was stopped.')
+        return None
 
     async def _call_off(self, peer: Peer, session_id: str) -> None:
         if not self._answered.is_set():
-            peer.notify("session/cancel", {"sessionId": session_id})
-            self._relay.stop_asking()
-            with anyio.move_on_after(_CANCEL_SECONDS, shield=True):
-                await self._answered.wait()
+            self._cancel(peer, session_id)
+            with anyio.CancelScope(shield=True):
+                await self._answers_within(_CANCEL_SECONDS)
+
+    def _cancel(self, peer: Peer, session_id: str) -> None:
+        peer.notify("session/cancel", {"sessionId": session_id})
+        self._relay.stop_asking()
+
+    async def _answers_within(self, seconds: float) -> bool:
+        with anyio.move_on_after(seconds):
+            await self._answered.wait()
+        return self._answered.is_set()
 
     def _settle(self, session_id: str) -> None:
         answer = self._answer if isinstance(self._answer, acp.Prompted) else None

@@ -71,6 +71,9 @@ class UpdateForwarder:
         chosen = next((option.option_id for option in request.options if option.kind == kind), None)
         return {"outcome": {"outcome": "cancelled"} if chosen is None else {"outcome": "selected", "optionId": chosen}}
 
+    def begin(self, session_id: str) -> None:
+        self.session_id, self._stopping = session_id, False
+
     def start_calls(self) -> None:
         """Some agents leave a running call pending. To us that means waiting for the user, and stops the clock."""
         unstarted, self._unstarted = self._unstarted, []

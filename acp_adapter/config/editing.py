@@ -1,4 +1,4 @@
-"""Changing a TOML document so that all but the change stays as its author wrote it.
+"""Changes a TOML document so that all but the change stays as its author wrote it.
 
 tomlkit edits and writes each statement, but does not place it. It gives the comment above a header to the table before
 (so it would be deleted with that table, or parted from its header), and it breaks on a new table among dotted keys.
@@ -6,17 +6,40 @@ tomlkit edits and writes each statement, but does not place it. It gives the com
 
 import json
 import re
+import tomllib
 from collections import defaultdict
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
 import tomlkit
+from msgspec import Struct
 from tomlkit.items import Array, Float, InlineTable, Integer, String
 
-from acp_adapter.config.statements import Keys, Statement, split
 from acp_adapter.jsontext import Json
 
+Keys = tuple[str, ...]
+
 _DEEPEST_HEADER = 2  # [models.x] gets a header, and its price goes inline
+_KEY = re.compile(r"""(?:[^="']|"(?:[^"\\]|\\.)*"|'[^']*')+""")
+_MAY_END_A_VALUE = re.compile(r"([\]}]|\"\"\"|''')\s*(#|$)")
+
+
+class Statement(Struct):
+    """One header or `key = value` pair, with its exact text and its full path."""
+
+    gap: str  # the blank lines and comments above it, up to the last blank line
+    comments: str  # those straight above it, which are about it
+    text: str
+    path: Keys
+    table: Keys  # that of the header which it is, or is under
+    # Room for new text.
+    before: str = ""
+    pairs_after: str = ""
+    tables_after: str = ""
+
+    def __str__(self) -> str:
+        return self.gap + self.before + self.comments + self.text + self.pairs_after + self.tables_after
 
 
 def merged(data: object, patch: Json) -> Json:
@@ -48,9 +71,11 @@ def edit(text: str, old: Json, new: Json) -> str:
 
 
 class _Document:
+    """A TOML document as a list of statements, which are changed in place."""
+
     def __init__(self, text: str) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self.statements = split(text if text.endswith("\n") or not text else text + self._newline)
+        self.statements = _split(text if text.endswith("\n") or not text else text + self._newline)
         self._pairs = {each.path: each for each in self.statements if each.path != each.table}
         self._under: defaultdict[Keys, list[Statement]] = defaultdict(list)
         for statement in self.statements:
@@ -184,3 +209,52 @@ def _with_value(pair: Statement, value: object) -> str:
         table = table[step]
     table[key] = tomlkit.value(_spelt(value, table[key]))
     return document.as_string()
+
+
+def _split(document: str) -> list[Statement]:
+    """The document must be valid, and end its last line. A last statement with no text holds the closing comments."""
+    statements: list[Statement] = []
+    table: Keys = ()
+    gap: list[str] = []
+    comments: list[str] = []
+    lines = iter(re.findall(r".*\n", document))
+    for line in lines:
+        if not line.strip():
+            gap += [*comments, line]
+            comments = []
+        elif line.lstrip().startswith("#"):
+            comments.append(line)
+        else:
+            if line.lstrip().startswith("["):
+                text = line
+                path = table = _path(tomllib.loads(line))
+            else:
+                text, path = _whole_pair(line, lines), table + _key_of(line)
+            statements.append(Statement("".join(gap), "".join(comments), text, path, table))
+            gap, comments = [], []
+    return [*statements, Statement("".join(gap + comments), "", "", (), ())]
+
+
+def _whole_pair(first: str, lines: Iterator[str]) -> str:
+    text = line = first
+    while True:
+        if text is first or _MAY_END_A_VALUE.search(line):
+            try:
+                tomllib.loads(text)
+                return text
+            except tomllib.TOMLDecodeError:
+                pass  # an array or a string that goes on
+        line = next(lines)
+        text += line
+
+
+def _key_of(pair: str) -> Keys:
+    return _path(tomllib.loads(f"{_KEY.findall(pair)[0]}= 0"))
+
+
+def _path(nested: Any) -> Keys:
+    path = []
+    while nested and isinstance(nested, dict):
+        [(key, nested)] = nested.items()
+        path.append(key)
+    return tuple(path)

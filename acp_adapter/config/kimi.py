@@ -1,17 +1,44 @@
-"""Kimi Code's other ways to give a key, a model and a rule, put into ours. What does not fit is left for the schema."""
+"""Translates Kimi Code's spellings into ours. Apart from the schema, no other module knows them."""
 
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from acp_adapter.config.problems import Location
+from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
 
 _KEYS = ("api_key", "api_key_env")
 _RULE_LISTS = ("rules", "deny", "allow", "ask")
+_MODES = {"manual": "default", "auto": "accept-edits"}  # "auto" has no exact match, so it gets the safer neighbour
+_TOOLS = {"Shell": "Bash", **dict.fromkeys(("TaskList", "TaskOutput", "TaskStop"), "Job")}
+_DANGEROUS = "Bash({rm -*r*f*,rm -*f*r*,rm -*r* -*f*,rm -*f* -*r*,shutdown *,reboot *,halt *,poweroff *,mkfs*,dd *})"
+# Older names, as (section, key), and the keys of ours that they stand for.
+_RENAMED = {
+    ("loop_control", "max_steps_per_run"): ("loop_control", "max_steps_per_turn"),
+    ("loop_control", "max_retries_per_step"): ("loop_control", "max_attempts_per_step"),
+    ("swarm", "timeout_ms"): ("subagent", "timeout_ms"),
+}
+_TUNING = {"max_input_size", "reasoning_key", "adaptive_thinking", "off_effort"}
+# Keys that mean nothing here, by section. They would otherwise be taken for typing mistakes.
+UNUSED_KEYS = {
+    "permission": {"scope", "reason"},
+    "services": {"services"},
+    "hooks": {"hooks"},
+    "providers": {"search_url", "feedback_url"},
+    **dict.fromkeys(("models", "subagent_models", "secondary_model"), _TUNING),
+}
+# The names of the key and the URL in [providers.x.env], by the provider's type or else its id.
+ENV_NAMES = {
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    **dict.fromkeys(("kimi", "moonshot"), ("KIMI_API_KEY", "KIMI_BASE_URL")),
+    **dict.fromkeys(("google-genai", "google"), ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL")),
+}
 
 
-def respelt(written: Json) -> Json:
+def normalise(written: Json) -> Json:
+    """The config in our spelling. A value of the wrong type is passed on, for the schema to refuse."""
     data = dict(written)
     registries, default_provider = data.pop("provider_registries", None), data.pop("default_provider", None)
     providers = {name: _provider(table, registries) for name, table in table_in(data, "providers").items()}
@@ -22,11 +49,33 @@ def respelt(written: Json) -> Json:
     if permission := table_in(data, "permission"):
         others = {key: value for key, value in permission.items() if key not in _RULE_LISTS}
         data["permission"] = others | {"rules": list(rules_by_place(written).values())}
+        if data["permission"].pop("dangerous_command_guard", False):
+            data["permission"]["rules"].append({"decision": "ask", "pattern": _DANGEROUS})
+    if mode := _MODES.get(str(data.get("default_permission_mode"))):
+        data["default_permission_mode"] = mode
+    thinks, thinking_mode = data.pop("default_thinking", True), _take(data, "thinking", "mode")
+    if not thinks or thinking_mode == "off":
+        _set_default(data, "thinking", "enabled", False)
+    for key, names in table_in(written, "tools").items():
+        if isinstance(names, list):
+            data["tools"] = data["tools"] | {key: [_TOOLS.get(str(name), name) for name in names]}
+    for theirs, ours in _RENAMED.items():
+        if value := _take(data, *theirs):
+            _set_default(data, *ours, value)
     return data
 
 
+def with_env_applied(name: str, provider: ProviderConfig) -> ProviderConfig:
+    """Fill in the key and the URL from `env`. They are checked only if the provider is used."""
+    if not provider.env:
+        return provider
+    key, url = (provider.env.get(each, "") for each in ENV_NAMES.get(provider.type or name, ENV_NAMES["openai"]))
+    key = provider.api_key or ("" if provider.api_key_env else key)
+    return provider.model_copy(update={"api_key": key, "base_url": provider.base_url or url})
+
+
 def rules_by_place(written: Json) -> dict[Location, Any]:
-    """[[permission.rules]], then the lists that are named after their decision."""
+    """Each rule by the place where it is written: [[permission.rules]], then the lists named after a decision."""
     rules: dict[Location, Any] = {}
     for name in _RULE_LISTS:
         rows = table_in(written, "permission").get(name, [])
@@ -40,8 +89,23 @@ def table_in(parent: object, name: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def _take(data: Json, section: str, key: str) -> Any:
+    """Remove a value, and its section if that is then empty. The section itself is not changed in place."""
+    if key not in (table := table_in(data, section)):
+        return None
+    del data[section]
+    if rest := {name: value for name, value in table.items() if name != key}:
+        data[section] = rest
+    return table[key]
+
+
+def _set_default(data: Json, section: str, key: str, value: object) -> None:
+    if isinstance(table := data.get(section, {}), dict):
+        data[section] = {key: value} | table
+
+
 def _provider(table: object, registries: object) -> object:
-    """One that was imported from a registry has its key there."""
+    """A provider that was imported from a registry has its key there."""
     if not isinstance(table, dict) or not (registry := table_in(registries, str(table.get("registry")))):
         return table
     keys = {} if any(map(table.get, _KEYS)) else {key: registry[key] for key in _KEYS if key in registry}
@@ -49,7 +113,7 @@ def _provider(table: object, registries: object) -> object:
 
 
 def _model(table: object, default_provider: object, providers: Json) -> object:
-    """One that has only a URL of its own gets an empty provider, named after the host."""
+    """A model that has only a URL of its own gets an empty provider, named after the host."""
     if not isinstance(table, dict):
         return table
     model = dict(table)

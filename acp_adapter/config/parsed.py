@@ -1,4 +1,4 @@
-"""From plain data to a `ConfigFile`. What does not fit is noted and left out, so that the rest can still be judged."""
+"""Checks parsed TOML against the schema. A faulty value is reported and dropped, so the rest can still be checked."""
 
 from copy import deepcopy
 from typing import Any, get_args, get_origin
@@ -6,24 +6,14 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from acp_adapter.config.kimi import respelt, rules_by_place
-from acp_adapter.config.problems import Location, Problem, dotted
+from acp_adapter.config import kimi
+from acp_adapter.config.problems import Finding, Location, Problem, dotted
 from acp_adapter.config.schema import ConfigFile, Table
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 
-# A slip in these sections would cost money or loosen a guard, so an unknown key there is an error.
-_STRICT = {"subagent", "subagents", "subagent_models", "secondary_model", "budget", "permission"}
-# Kimi Code's keys that mean nothing here, and would otherwise be taken for slips.
-_KIMI_TUNING = {"max_input_size", "reasoning_key", "adaptive_thinking", "off_effort"}
-_KIMI_ONLY = {
-    "permission": {"dangerous_command_guard", "scope", "reason"},
-    "services": {"services"},
-    "providers": {"search_url", "feedback_url"},
-    "models": _KIMI_TUNING,
-    "subagent_models": _KIMI_TUNING,
-    "secondary_model": _KIMI_TUNING,
-}
+# A typo in these sections would cost money or loosen a guard, so an unknown key there is an error.
+_STRICT = {"subagent", "subagents", "subagent_models", "secondary_model", "budget", "permission", "tools"}
 _IN_TOML_TERMS = {
     "missing": "is required",
     "model_type": "should be a table",
@@ -39,57 +29,61 @@ _IN_TOML_TERMS = {
 
 
 class ParsedConfig:
+    """The valid part of a config as `file`, with the problems of the rest."""
+
     def __init__(self, data: Json) -> None:
         self.problems: list[Problem] = []
         self.ignored: list[str] = []  # unknown keys that do no harm
-        self._lost: set[Location] = set()
-        self._holed: set[Location] = set()  # everything above a lost value
-        self._rule_places = list(rules_by_place(data))
-        self.file = self._fit(respelt(data))
+        self._dropped: set[Location] = set()
+        self._incomplete: set[Location] = set()  # the tables that hold a dropped value
+        self._rule_places = list(kimi.rules_by_place(data))
+        file = self._validate(kimi.normalise(data))
+        providers = {name: kimi.with_env_applied(name, provider) for name, provider in file.providers.items()}
+        self.file = file.model_copy(update={"providers": providers})
 
-    def lost(self, location: Location) -> bool:
-        """Was this value left out for a fault that has been reported?"""
-        return any(location[:length] in self._lost for length in range(1, len(location) + 1))
+    def explains(self, finding: Finding) -> bool:
+        """Whether a finding may only be the result of a value that was dropped, and so has been reported."""
+        incomplete = (place in self._incomplete or self._is_dropped(place) for place in finding.rests_on)
+        return self._is_dropped(finding.place) or any(incomplete)
 
-    def damaged(self, location: Location) -> bool:
-        """Was this value, or any part of it, left out?"""
-        return location in self._holed or self.lost(location)
+    def _is_dropped(self, location: Location) -> bool:
+        return any(location[:length] in self._dropped for length in range(1, len(location) + 1))
 
-    def _fit(self, data: Json) -> ConfigFile:
+    def _validate(self, data: Json) -> ConfigFile:
         try:
             return ConfigFile.model_validate(data)
         except ValidationError as failure:
             # A required key that was only misspelt is reported once, so unknown keys come first.
             for error in sorted(failure.errors(), key=lambda error: error["type"] == "missing"):
                 self._note(error, data)
-        return self._fit_the_rest(deepcopy(data))
+        return self._validate_the_rest(deepcopy(data))
 
-    def _fit_the_rest(self, data: Json) -> ConfigFile:
+    def _validate_the_rest(self, data: Json) -> ConfigFile:
         while True:
             try:
                 return ConfigFile.model_validate(data)
             except ValidationError as failure:
-                misfits = {self._misfit(error) for error in failure.errors()}
-            for location in sorted(misfits, reverse=True):  # parts before their whole, and lists from the back
+                faulty = {self._place_to_drop(error) for error in failure.errors()}
+            for location in sorted(faulty, reverse=True):  # parts before their whole, and lists from the back
                 del _at(data, location[:-1])[location[-1]]
 
-    def _misfit(self, error: ErrorDetails) -> Location:
+    def _place_to_drop(self, error: ErrorDetails) -> Location:
         location = _location(error)[:-1] if error["type"] == "missing" else _location(error)
         if error["type"] != "extra_forbidden":
-            self._lose(location)
+            self._drop(location)
         return location
 
     def _note(self, error: ErrorDetails, data: Json) -> None:
         location = _location(error)
         if error["type"] == "extra_forbidden":
             self._note_unknown(location, data)
-        elif not self.lost(location):
+        elif not self._is_dropped(location):
             message = error["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("'", '"')
             self._report(location, _IN_TOML_TERMS.get(error["type"], message))
 
     def _note_unknown(self, location: Location, data: Json) -> None:
         section, parent, key = str(location[0]), location[:-1], str(location[-1])
-        if key in _KIMI_ONLY.get(section, ()):
+        if key in kimi.UNUSED_KEYS.get(section, ()):
             self.ignored.append(self._as_written(location))
             return
         known = _keys_at(parent)
@@ -98,11 +92,11 @@ class ParsedConfig:
             suggestion = "; move it above the file's first [section]"
         if _is_split_name(location, data):
             self._report(parent, f'a name that holds a dot needs quotes, as in "{parent[-1]}.{key}"')
-            self._lose((*parent[:-1], f"{parent[-1]}.{key}"))
+            self._drop((*parent[:-1], f"{parent[-1]}.{key}"))
         elif section in _STRICT:
             self._report(location, f"is not a known key{suggestion or ' (' + ', '.join(known) + ')'}")
             for meant in suggestion.split('"')[1:2]:
-                self._lose((*parent, meant))
+                self._drop((*parent, meant))
         elif _is_misspelt_url(location, data):
             self._report(location, 'is not a known key; did you mean "base_url"?')
         else:
@@ -110,7 +104,7 @@ class ParsedConfig:
 
     def _report(self, location: Location, message: str) -> None:
         self.problems.append(Problem(self._as_written(location), message))
-        self._lose(location)
+        self._drop(location)
 
     def _as_written(self, location: Location) -> str:
         match location:
@@ -118,9 +112,9 @@ class ParsedConfig:
                 return dotted((*self._rule_places[index], *rest))
         return dotted(location)
 
-    def _lose(self, location: Location) -> None:
-        self._lost.add(location)
-        self._holed.update(location[:length] for length in range(1, len(location)))
+    def _drop(self, location: Location) -> None:
+        self._dropped.add(location)
+        self._incomplete.update(location[:length] for length in range(1, len(location)))
 
 
 def _location(error: ErrorDetails) -> Location:

@@ -1,4 +1,4 @@
-"""From the file's bytes to plain data."""
+"""Reads the config file and parses its TOML, with limits on size and depth."""
 
 import re
 import tomllib
@@ -40,15 +40,15 @@ def parse(content: bytes, path: Path) -> Json:
         line = content.count(b"\n", 0, error.start) + 1
         raise whole_file_fault(path, f"the file is not UTF-8 (at line {line}); save it as UTF-8") from None
     try:
-        return _shallow(text)
+        return _load_with_depth_limit(text)
     except ValueError as error:
         raise whole_file_fault(path, _bad_toml(str(error), text)) from None
     except RecursionError:
         raise whole_file_fault(path, "bad TOML: it is nested too deeply") from None
 
 
-def _shallow(text: str) -> Json:
-    """Raises RecursionError, as the parser itself does for brackets. It takes quadratic time over a long dotted key."""
+def _load_with_depth_limit(text: str) -> Json:
+    """Raises RecursionError if it is too deep. Long dotted keys are caught first, as they parse in quadratic time."""
     if re.search(_LONG_KEY, text) or deeper_than(MAX_DEPTH, data := tomllib.loads(text)):
         raise RecursionError
     return data

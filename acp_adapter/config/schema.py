@@ -1,6 +1,7 @@
-"""The shape of config.toml. Whether its names resolve is for `pool.validate` to judge."""
+"""The keys and types of config.toml. `settings.validate` checks that the names in it resolve."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -68,6 +69,7 @@ Variable = Annotated[str, _matching(r"\w*", "should be the name of a variable; t
 Pattern = Annotated[str, _matching(r"[^\s()]+(\(.*\))?", 'should be "Tool" or "Tool(glob)"')]
 
 
+# The base of every table. It has no docstring, since that would go into the JSON Schema.
 class Table(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -194,6 +196,18 @@ class PermissionSection(Table):
     rules: list[PermissionRule] = []
 
 
+class ToolsSection(Table):
+    enabled: list[Name] = Field([], description="If it names any tools, all others are off.")
+    disabled: list[Name] = Field([], description="Tools that are off. Both lists take globs, such as mcp__github__*.")
+
+    def allows(self, tool: str) -> bool:
+        def is_in(globs: list[str]) -> bool:
+            # `mcp__server` stands for all of that server's tools, as it does in a permission rule.
+            return any(fnmatchcase(tool, glob) or tool.startswith(f"{glob}__") for glob in globs)
+
+        return (not self.enabled or is_in(self.enabled)) and not is_in(self.disabled)
+
+
 class McpServerConfig(Table):
     command: str | None = None
     args: list[str] = []
@@ -219,7 +233,7 @@ class ConfigFile(Table):
     """acp-adapter's config.toml."""
 
     default_model: str = Field("", description="The main model: an alias, or provider:model.")
-    default_permission_mode: Literal[Mode, "manual", "auto"] = "default"
+    default_permission_mode: Mode = "default"
     default_plan_mode: bool = False
     providers: dict[str, ProviderConfig] = {}
     models: dict[str, ModelConfig] = Field({}, description="Models, by alias.")
@@ -232,4 +246,5 @@ class ConfigFile(Table):
     budget: BudgetSection = _section("Limits on spending, in USD.")
     loop_control: LoopControl = _section("Limits on retries and steps.")
     permission: PermissionSection = _section("Rules that adjust the mode.")
+    tools: ToolsSection = _section("Turns tools off, for every agent.")
     mcp_servers: dict[str, McpServerConfig] = {}

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from acp_adapter.config.pool import PRIMARY, RESERVED, Member
 from acp_adapter.config.problems import listing
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice
 from acp_adapter.messages import Value
 from acp_adapter.providers.binding import Binding
-from acp_adapter.settings.members import PRIMARY, RESERVED, Member
 from acp_adapter.settings.settings import Settings
 
 
 class ModelRequest(Struct, frozen=True):
+    """What a call, its profile and the session each ask for."""
+
     model: str | None = None
     provider: str | None = None
     effort: str | None = None
@@ -24,6 +26,8 @@ class ModelRequest(Struct, frozen=True):
 
 
 class ExternalAgent(Struct, frozen=True):
+    """Another ACP agent in the pool, and how to launch it."""
+
     name: str
     command: tuple[str, ...]
     env: Mapping[str, str]
@@ -43,6 +47,8 @@ class StoredSelection(Value, frozen=True, tag="Recorded"):
 
 
 class ModelSelection(Struct, frozen=True):
+    """The model or agent that a subagent runs on, under the name that it was chosen by."""
+
     name: str
     target: Binding | ExternalAgent
     escalate_to: str | None = None
@@ -53,36 +59,36 @@ class ModelSelection(Struct, frozen=True):
         return StoredSelection(self.name, self.target.name, _pair(self.target), self.target.effort)
 
 
-def choose(settings: Settings, wish: ModelRequest, caller: Binding) -> ModelSelection:
-    effort = wish.effort or wish.profile_effort
+def choose(settings: Settings, request: ModelRequest, caller: Binding) -> ModelSelection:
+    effort = request.effort or request.profile_effort
     if effort and effort not in settings.known_efforts:
         raise Failure(f'thinking_effort "{effort}" is not a level. Use one of: {listing(settings.pool_efforts)}.')
-    name = _chosen_name(settings, wish, caller)
+    name = _chosen_name(settings, request, caller)
     if name in settings.pool.members or name == PRIMARY:
-        return _pick(settings, name, effort, caller)
-    return _pick(settings, name, effort or caller.effort, caller)
+        return _select(settings, name, effort, caller)
+    return _select(settings, name, effort or caller.effort, caller)
 
 
-def escalate(settings: Settings, pick: ModelSelection, caller: Binding) -> ModelSelection | None:
+def escalate(settings: Settings, selection: ModelSelection, caller: Binding) -> ModelSelection | None:
     """Where the task goes once its check has failed for good here."""
-    if pick.escalate_to is None:
+    if selection.escalate_to is None:
         return None
-    return _within_limits(settings, _pick(settings, pick.escalate_to, None, caller), caller)
+    return _within_limits(settings, _select(settings, selection.escalate_to, None, caller), caller)
 
 
-def recall(settings: Settings, recorded: StoredSelection, caller: Binding) -> ModelSelection:
+def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> ModelSelection:
     """The same model and effort again, whatever the pool now says."""
-    member = settings.pool.members.get(recorded.name)
-    if member is None or member.model != recorded.target:
-        member = Member(name=recorded.name, model=recorded.target)
+    member = settings.pool.members.get(stored.name)
+    if member is None or member.model != stored.target:
+        member = Member(name=stored.name, model=stored.target)
     try:
-        pick = _within_limits(settings, _run_on(settings, member, recorded.effort), caller)
-        if pick.record().pair != recorded.pair:
-            raise Failure(f'"{recorded.target}" now names another model')
+        selection = _within_limits(settings, _run_on(settings, member, stored.effort), caller)
+        if selection.record().pair != stored.pair:
+            raise Failure(f'"{stored.target}" now names another model')
     except Failure as failure:
-        model = recorded.pair or recorded.target
+        model = stored.pair or stored.target
         raise Failure(f"This subagent ran on {model} and cannot resume: {failure}. Start a new one.") from None
-    return pick
+    return selection
 
 
 def check_allowed(settings: Settings, target: Binding | ExternalAgent, caller: Binding) -> None:
@@ -107,12 +113,12 @@ def member_choice(member: Member) -> Choice:
     return Choice(member.name, member.label, member.hint)
 
 
-def _chosen_name(settings: Settings, wish: ModelRequest, caller: Binding) -> str:
+def _chosen_name(settings: Settings, request: ModelRequest, caller: Binding) -> str:
     """One of `settings.offered`."""
-    if wish.provider:
-        return _on_provider(settings, wish.provider, wish.model, caller)
-    standing = None if settings.pool.force else wish.profile_model or wish.session_default
-    name = wish.model or standing or settings.pool.default or PRIMARY
+    if request.provider:
+        return _on_provider(settings, request.provider, request.model, caller)
+    preferred = None if settings.pool.force else request.profile_model or request.session_default
+    name = request.model or preferred or settings.pool.default or PRIMARY
     name = PRIMARY if name in RESERVED else name
     if listed := _as_offered(settings, name, caller):
         return listed
@@ -122,8 +128,8 @@ def _chosen_name(settings: Settings, wish: ModelRequest, caller: Binding) -> str
     if len(pairs) > 1:
         raise Failure(f'More than one provider has "{name}". Use one of: {listing(pairs)}.')
     if not pairs:
-        origin = "" if wish.model else " (the profile's)" if wish.profile_model else " (this session's subagent_model)"
-        raise _not_offered(settings, name, origin)
+        origin = " (the profile's)" if request.profile_model else " (this session's subagent_model)"
+        raise _not_offered(settings, name, "" if request.model else origin)
     return pairs[0]
 
 
@@ -156,7 +162,7 @@ def _not_offered(settings: Settings, name: str, origin: str = "") -> Failure:
     return Failure(f'Model "{name}"{origin} is not available{suggestion} Use one of: {listing(settings.offered)}.')
 
 
-def _pick(settings: Settings, name: str, effort: str | None, caller: Binding) -> ModelSelection:
+def _select(settings: Settings, name: str, effort: str | None, caller: Binding) -> ModelSelection:
     if name not in RESERVED:
         member = settings.member(name)
         return _run_on(settings, member, effort or member.effort)
@@ -177,12 +183,12 @@ def _with_allowed_fallback(settings: Settings, binding: Binding) -> Binding:
     """The main agent may fall back to any model; a subagent on the same model may not."""
     if not settings.allowed:
         return binding
-    return replace(binding, fallback=tuple(spare for spare in binding.fallback if _pair(spare) in settings.allowed))
+    return replace(binding, fallback=tuple(each for each in binding.fallback if _pair(each) in settings.allowed))
 
 
-def _within_limits(settings: Settings, pick: ModelSelection, caller: Binding) -> ModelSelection:
-    check_allowed(settings, pick.target, caller)
-    return pick
+def _within_limits(settings: Settings, selection: ModelSelection, caller: Binding) -> ModelSelection:
+    check_allowed(settings, selection.target, caller)
+    return selection
 
 
 def _pair(binding: Binding) -> str:

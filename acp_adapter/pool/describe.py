@@ -1,8 +1,8 @@
 """The pool as the main agent reads it."""
 
+from acp_adapter.config.pool import PRIMARY, Member
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.choose import pool_default
-from acp_adapter.settings.members import PRIMARY, Member
 from acp_adapter.settings.settings import Settings
 
 _PRIMARY_HINT = (

@@ -1,10 +1,10 @@
-"""What /secondary-model saves."""
+"""The choices that /secondary-model offers, and the change to the config that it saves."""
 
+from acp_adapter.config.pool import RESERVED, is_derived
 from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.choose import member_choice
-from acp_adapter.settings.members import MODEL_VARIABLE, RESERVED, SECONDARY, is_derived, variable
 from acp_adapter.settings.settings import Settings, collision
 from acp_adapter.settings.validate import ValidationReport
 
@@ -26,18 +26,8 @@ def set_default_patch(data: Json, name: str) -> Json:
         raise Failure(f'"{name}" is an internal id. Name the slot or the model itself.')
     settings = ValidationReport(data).settings
     member = settings.pool.members.get(name)
-    is_slot = member is not None and member.is_slot
     if member and settings.collides(member):
         raise Failure(f"{collision(member)}.")
     if member is None and name not in settings.file.agents:
         settings.registry.model(name).provider.endpoint()  # refuses a model that does not exist or cannot run
-    # A default in [subagent] would switch off a pool that is kept in [secondary_model], and the limits on its use.
-    secondary = settings.file.secondary_model
-    has_more = secondary.models or secondary.providers or secondary.force or secondary.rule or not secondary.follow_main
-    stays = settings.pool.section == "secondary_model" and (is_slot or has_more)
-    if stays and variable(MODEL_VARIABLE) and name != SECONDARY:
-        raise Failure(f"{MODEL_VARIABLE} is set, and would override this default. Unset it and restart first.")
-    key, section = ("secondary_model", secondary) if stays else ("subagent", settings.file.subagent)
-    if "models" in section.model_fields_set and name not in section.models and not is_slot:
-        return {key: {"default_model": name, "models": {name: ""}}}
-    return {key: {"default_model": name}}
+    return settings.pool.default_patch(name)

@@ -1,10 +1,11 @@
-"""What a model's name stands for."""
+"""Resolves an alias or `provider:model` to a model, and binds it for use."""
 
 from functools import cached_property
 from itertools import islice
 
 from msgspec import Struct
 
+from acp_adapter.config.pool import tuning_of
 from acp_adapter.config.problems import listing
 from acp_adapter.config.schema import ConfigFile, ModelConfig, PriceConfig
 from acp_adapter.errors import Failure, did_you_mean
@@ -14,7 +15,6 @@ from acp_adapter.providers.binding import Binding, Price
 from acp_adapter.providers.effort import COMMON, OFF, fit, in_order
 from acp_adapter.providers.families import Traits
 from acp_adapter.providers.presets import PRESETS, traits
-from acp_adapter.settings.members import tuning_of
 from acp_adapter.settings.providers import Provider
 
 DEFAULT_WINDOW = 128_000
@@ -22,7 +22,7 @@ _MOST_COMPARED = 500
 
 
 class Unresolved(Failure):
-    pass
+    """A name that is no known model or provider."""
 
 
 class Model(Struct, frozen=True):
@@ -78,12 +78,14 @@ class Model(Struct, frozen=True):
 
 
 class Registry:
+    """Looks up the models and providers of one config by name."""
+
     def __init__(self, file: ConfigFile) -> None:
         self._file = file
         self._providers: dict[str, Provider] = {}
 
     def model(self, name: str, patch: Json | None = None) -> Model:
-        """Raises Unresolved, or Unusable for its provider."""
+        """Raises Unresolved, or UnusableProvider."""
         config = self.config(name)
         if changes := tuning_of(config.overrides) | (patch or {}):
             config = config.model_copy(update=changes)
@@ -114,7 +116,7 @@ class Registry:
         raise Unresolved(f'"{name}" is not a model alias{known} or provider:model{suggestion}')
 
     def split(self, name: str) -> tuple[str, str] | None:
-        """At the first colon, unless a provider's id holds that colon, as Kimi Code's do."""
+        """At the first colon, unless a provider's id holds that colon."""
         provider, _, model = name.partition(":")
         if not self.has_provider(provider):
             provider = next((known for known in self._file.providers if name.startswith(f"{known}:")), provider)

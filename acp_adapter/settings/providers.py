@@ -1,4 +1,4 @@
-"""From a [providers] entry or a preset to an endpoint, and the rule for where a key may go."""
+"""Turns a [providers] entry or a preset into an endpoint, and decides which host may get a key."""
 
 import os
 import re
@@ -12,14 +12,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint
 from acp_adapter.providers.presets import at_host, identify, traits
 
-# Each `type`, with the names of its key and URL in Kimi Code's [providers.x.env].
-TYPES = {
-    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "kimi": ("KIMI_API_KEY", "KIMI_BASE_URL"),
-    "openai_responses": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-    "google-genai": ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
-}
+TYPES = ("openai", "kimi", "openai_responses", "anthropic", "google-genai")
 SHELL_HINT = "An editor may not inherit your shell's variables."
 
 
@@ -28,11 +21,11 @@ class UnusableProvider(Failure):
 
 
 class NoKey(UnusableProvider):
-    pass
+    """The variable that should hold the provider's key is not set."""
 
 
 class Provider:
-    """Raises Unusable for a type that we do not speak. An address and a key are needed only for `endpoint`."""
+    """One configured provider. It raises UnusableProvider for an unknown type, and needs a key only in `endpoint`."""
 
     def __init__(self, name: str, config: ProviderConfig | None = None) -> None:
         self.name = name
@@ -40,9 +33,7 @@ class Provider:
         if config.type is not None and config.type not in TYPES:
             advice = did_you_mean(config.type, TYPES) or f" (use {listing(TYPES)})"
             raise UnusableProvider(f'provider "{name}" has the unsupported type "{config.type}"{advice}')
-        named = identify(name, None, None)
-        self._key_name, url_name = TYPES[config.type or (named.type if named else "openai")]
-        url = config.base_url or self._checked(check_url, config.env.get(url_name, ""), f"env.{url_name}")
+        url = self._checked(check_url, config.base_url, "its URL")
         self.preset = identify(name, config.type, url)
         self.type = config.type or (self.preset.type if self.preset else None)
         self.url = (url or (self.preset.base_url if self.preset else "")).rstrip("/")
@@ -55,7 +46,7 @@ class Provider:
         if not (url and (model.protocol or model.base_url or model.api_key)):
             return self
         key = model.api_key or self._stored_key()
-        own: Json = {"type": model.protocol or self.type, "base_url": url, "api_key": key, "env": {}}
+        own: Json = {"type": model.protocol or self.type, "base_url": url, "api_key": key}
         if origin(url) != origin(self.url):
             if not model.api_key and (key or config.api_key_env or config.custom_headers):
                 raise UnusableProvider(
@@ -87,16 +78,14 @@ class Provider:
             )
         variables = self._key_variables()
         for variable in variables:
-            if key := self._checked(check_header_value, os.environ.get(variable, ""), _spoken(variable)):
+            if key := self._checked(check_header_value, os.environ.get(variable, ""), _variable_label(variable)):
                 return key
         if variables:
-            raise NoKey(f'provider "{self.name}" has no key: {_spoken(variables[0])} is not set')
+            raise NoKey(f'provider "{self.name}" has no key: {_variable_label(variables[0])} is not set')
         return ""
 
     def _stored_key(self) -> str:
-        config = self._config
-        kept = "" if config.api_key_env else config.env.get(self._key_name, "")
-        return config.api_key or self._checked(check_header_value, kept, f"env.{self._key_name}")
+        return self._checked(check_header_value, self._config.api_key, "its key")
 
     def _key_variables(self) -> tuple[str, ...]:
         """A vendor's usual variable is read unasked only for that vendor's own host, whatever the entry is called."""
@@ -126,5 +115,5 @@ def is_variable_name(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Z0-9]{0,18}(_[A-Z0-9]{0,18})*|[a-z]{0,18}(_[a-z]{0,18})*", text))
 
 
-def _spoken(variable: str) -> str:
+def _variable_label(variable: str) -> str:
     return variable if is_variable_name(variable) else "the variable in api_key_env (a key itself goes in api_key)"

@@ -1,4 +1,4 @@
-"""One reading of the config: everything that the rest of the program asks of it."""
+"""One version of the config, with the answers that the rest of the program needs from it."""
 
 import os
 import re
@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from acp_adapter.config.schema import ConfigFile, Mode
+from acp_adapter.config.pool import PRIMARY, RESERVED, Member, Pool, is_derived
+from acp_adapter.config.schema import ConfigFile, Mode, PermissionRule
 from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.effort import COMMON, LEVELS, OFF, in_order
 from acp_adapter.providers.presets import PRESETS
-from acp_adapter.settings.members import PRIMARY, RESERVED, Member, is_derived, load_pool
 from acp_adapter.settings.models import Model, Registry
 from acp_adapter.settings.providers import NoKey
 
 _SECRET_NAME = re.compile("(key|token|secret|auth|authorization|password|cookie)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder, such as "ollama"
+_TOOLS_BY_EFFECT = (("Bash",), ("FetchURL",), ("Edit", "Write"), ("Read", "Grep", "Glob", "Edit"))
 
 
 class Settings:
@@ -26,18 +27,19 @@ class Settings:
         self.warnings: tuple[str, ...] = ()  # set by validation
         self.default_model = file.default_model
         self.registry = Registry(file)
-        self.pool = load_pool(file)
-        pairs = [*file.subagent.allowed_models, *file.subagents.allowed_models]
-        self.allowed = {pair: parts for pair in pairs if (parts := self.registry.split(pair))}
+        self.pool = Pool(file)
+        self.allowed = {pair: parts for _, pair in self.pool.allow_list if (parts := self.registry.split(pair))}
         self._bindings: dict[tuple[str, str, str | None], Binding] = {}
 
     @property
     def default_mode(self) -> Mode:
-        mode = self.file.default_permission_mode
-        if self.file.default_plan_mode:
-            return "plan"
-        # Kimi Code's two names. Its "auto" has no exact match, so it gets the safer neighbour.
-        return "default" if mode == "manual" else "accept-edits" if mode == "auto" else mode
+        return "plan" if self.file.default_plan_mode else self.file.default_permission_mode
+
+    @cached_property
+    def rules(self) -> list[PermissionRule]:
+        """The permission rules. What no tool may do is also denied to checks, worktrees and other agents."""
+        off = [tools[0] for tools in _TOOLS_BY_EFFECT if not any(map(self.file.tools.allows, tools))]
+        return [*self.file.permission.rules, *(PermissionRule(decision="deny", pattern=tool) for tool in off)]
 
     @cached_property
     def key_variables(self) -> frozenset[str]:
@@ -66,9 +68,9 @@ class Settings:
 
     @cached_property
     def named_models(self) -> list[str]:
-        """`models`, and those that work may move to."""
+        """The names in `models`, and those of every fallback and escalation."""
         names = [choice.value for choice in self.models]
-        names += [spare for model in self.file.models.values() for spare in model.fallback]
+        names += [name for model in self.file.models.values() for name in model.fallback]
         for member in self.pool.members.values():
             names += [*(member.fallback or ()), member.escalate_to or ""]
         return names
@@ -88,9 +90,9 @@ class Settings:
 
     @cached_property
     def known_efforts(self) -> tuple[str, ...]:
-        tables = [*self.file.models.values(), *self.file.subagent_models.values(), self.file.secondary_model]
-        tables += [model.overrides for model in self.file.models.values() if model.overrides]
-        return in_order([*LEVELS, *(level for table in tables for level in table.support_efforts or ())])
+        tables = [table for model in self.file.models.values() for table in (model, model.overrides) if table]
+        declared = [level for table in tables for level in table.support_efforts or ()]
+        return in_order([*LEVELS, *declared, *self.pool.declared_efforts])
 
     @cached_property
     def pool_efforts(self) -> tuple[str, ...]:
@@ -138,11 +140,11 @@ class Settings:
         return tuple(name for name in dict.fromkeys(names) if name != member.model)
 
     def _bind(self, member: Member, wanted: str | None) -> Binding:
-        spares = []
+        fallbacks = []
         for name in self.fallback_of(member):
             with suppress(NoKey):  # validation has warned of it
-                spares.append(self.registry.model(name).bind(name, wanted))
-        return self.registry.model(member.model, member.patch).bind(member.id, wanted, tuple(spares))
+                fallbacks.append(self.registry.model(name).bind(name, wanted))
+        return self.registry.model(member.model, member.patch).bind(member.id, wanted, tuple(fallbacks))
 
     @property
     def _usual_effort(self) -> str | None:

@@ -1,4 +1,4 @@
-"""The config file as it is now."""
+"""Keeps the settings up to date with the config file, and saves changes to it."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class ConfigSource:
         self._content: bytes | None = None
         self._outcome: Settings | Failure | None = None
         self._was_empty = True
-        self.as_meant: Settings | None = None  # the latest that were TOML, as far as they make sense
+        self.as_meant: Settings | None = None  # from the latest version that was TOML, valid or not
 
     def current(self) -> Settings:
         """The same object until the file changes. Raises ConfigInvalid or AuthRequired."""
@@ -35,7 +35,7 @@ class ConfigSource:
         if self._outcome is None or stamp is None or stamp != self._stamp:
             content = self._read()
             if self._outcome is None or content != self._content:
-                self._outcome = self._judge(content)
+                self._outcome = self._load(content)
             self._stamp, self._content = stamp, content
         if isinstance(self._outcome, Failure):
             raise self._outcome.with_traceback(None)
@@ -51,14 +51,14 @@ class ConfigSource:
 
         return rewrite(self.path, make_patch, self._validate, private=private)
 
-    def _judge(self, content: bytes) -> Settings | Failure:
+    def _load(self, content: bytes) -> Settings | Failure:
         """A failure is kept too: a swarm asks before each of its requests."""
         try:
-            review = ValidationReport(data := parse(content, self.path))
-            if review.sign_in and self._stand_in:
-                review = ValidationReport(data | {"default_model": self._stand_in})
-            self.as_meant = review.settings
-            return review.usable(self.path)
+            report = ValidationReport(data := parse(content, self.path))
+            if report.sign_in and self._stand_in:
+                report = ValidationReport(data | {"default_model": self._stand_in})
+            self.as_meant = report.settings
+            return report.usable(self.path)
         except Failure as failure:
             return failure
 

@@ -1,41 +1,49 @@
-"""From the config's plain data to settings, or to every reason why not."""
+"""Validates a config: gives its settings, or every problem with it."""
 
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 from acp_adapter.config.parsed import ParsedConfig
-from acp_adapter.config.problems import AuthRequired, ConfigInvalid, Problem, listing, printable
+from acp_adapter.config.problems import AuthRequired, ConfigInvalid, Problem, listing
 from acp_adapter.config.schema import ConfigFile
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.presets import PRESETS
-from acp_adapter.settings.audit import audit
+from acp_adapter.settings.model_checks import ModelChecks
+from acp_adapter.settings.name_checks import check_names
 from acp_adapter.settings.providers import SHELL_HINT, UnusableProvider
 from acp_adapter.settings.settings import Settings
-from acp_adapter.settings.uses import Uses
+from acp_adapter.text import escape_controls
 
 _OR_SETUP = "or run `acp-adapter setup`."
 _MOST_FINDINGS = 100  # each may search every name for a suggestion
 
 
 class ValidationReport:
-    """The settings as far as they make sense, with what is wrong with them."""
+    """The settings as far as they are valid, and their problems.
+
+    `faults` are the problems other than missing keys. `sign_in` is set if only the main model or its key is missing.
+    """
 
     def __init__(self, data: Json) -> None:
-        shape = ParsedConfig(data)
-        settings = Settings(shape.file)
-        if not _means_to_name_a_model(shape):
+        parsed = ParsedConfig(data)
+        settings = Settings(parsed.file)
+        if not _means_to_name_a_model(parsed):
             settings = _with_default_model(settings)
         self.settings = settings
-        uses = Uses(settings)
-        findings = islice(chain(audit(settings), uses.findings()), _MOST_FINDINGS)
-        self.faults = self._told([*shape.problems, *(found.problem for found in findings if not found.is_echo(shape))])
-        self.keyless = {provider: found for provider, found in uses.keyless.items() if not found.is_echo(shape)}
-        self.problems = self.faults + self._told([found.problem for found in self.keyless.values()])
+        checks = ModelChecks(settings)
+        findings = islice(chain(check_names(settings), checks.findings()), _MOST_FINDINGS)
+        self.faults = self._redacted(
+            [*parsed.problems, *(found.problem for found in findings if not parsed.explains(found))]
+        )
+        self.keyless = {provider: found for provider, found in checks.keyless.items() if not parsed.explains(found)}
+        self.problems = self.faults + self._redacted([found.problem for found in self.keyless.values()])
         # Signing in comes before a missing pool key, and after any other fault.
         self.sign_in = None if self.faults else self._sign_in()
-        ignored = [f"These config keys are not used: {listing(shape.ignored)}."] if shape.ignored else []
-        settings.warnings = tuple(printable(self._redact(text)) for text in dict.fromkeys(ignored + uses.warnings))
+        ignored = [f"These config keys are not used: {listing(parsed.ignored)}."] if parsed.ignored else []
+        settings.warnings = tuple(
+            escape_controls(self._redact(text)) for text in dict.fromkeys(ignored + checks.warnings)
+        )
 
     def usable(self, path: Path) -> Settings:
         if self.sign_in:
@@ -47,16 +55,16 @@ class ValidationReport:
     def _sign_in(self) -> str | None:
         for found in self.problems:
             if found.key == "default_model":
-                return printable(f"The main model {found.message} Run `acp-adapter setup` to save the key.")
+                return escape_controls(f"The main model {found.message} Run `acp-adapter setup` to save the key.")
         if self.settings.default_model:
             return None
         file = self.settings.file
         if names := list(file.models) or [f"{provider}:MODEL" for provider in file.providers]:
-            return printable(f"No main model is configured. Set default_model ({listing(names)}), {_OR_SETUP}")
+            return escape_controls(f"No main model is configured. Set default_model ({listing(names)}), {_OR_SETUP}")
         variables = ", ".join(preset.key_variables[0] for preset in PRESETS.values() if preset.key_variables)
         return f"No model is configured. Set default_model, or one of {variables}, {_OR_SETUP} {SHELL_HINT}"
 
-    def _told(self, problems: list[Problem]) -> list[Problem]:
+    def _redacted(self, problems: list[Problem]) -> list[Problem]:
         return [Problem(self._redact(found.key), self._redact(found.message)) for found in dict.fromkeys(problems)]
 
     def _redact(self, text: str) -> str:
@@ -65,9 +73,11 @@ class ValidationReport:
         return text
 
 
-def _means_to_name_a_model(shape: ParsedConfig) -> bool:
+def _means_to_name_a_model(parsed: ParsedConfig) -> bool:
     """After a misspelt or misplaced default_model, the work must not go to whichever vendor's key is in the shell."""
-    return bool(shape.file.default_model or shape.file.models) or any("default_model" in key for key in shape.ignored)
+    return bool(parsed.file.default_model or parsed.file.models) or any(
+        "default_model" in key for key in parsed.ignored
+    )
 
 
 def _with_default_model(settings: Settings) -> Settings:

@@ -2,11 +2,11 @@
 
 from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
+from acp_adapter.config.pool import is_derived
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
 from acp_adapter.providers.binding import Binding, Endpoint
-from acp_adapter.settings.members import is_derived
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.redact import public

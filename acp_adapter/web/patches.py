@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from acp_adapter.config.editing import merged
-from acp_adapter.config.kimi import respelt, table_in
+from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in, with_env_applied
 from acp_adapter.config.problems import Location, Problem, dotted
 from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
-from acp_adapter.settings.providers import TYPES, Provider, UnusableProvider, origin
+from acp_adapter.settings.providers import Provider, UnusableProvider, origin
 from acp_adapter.web.redact import MASK, public
 
-_URL_NAMES = {url_name for _, url_name in TYPES.values()}
+_URL_NAMES = {url_name for _, url_name in ENV_NAMES.values()}
 _MOVED = "belongs to the old host, and is not sent to a new one"
 
 
@@ -21,7 +21,7 @@ class SafePatch:
     def __init__(self, posted: Json, data: Json) -> None:
         self.problems: list[Problem] = []
         self.patch = self._without_masks(posted, public(data), ())
-        old, new = respelt(data), respelt(merged(data, self.patch))
+        old, new = normalise(data), normalise(merged(data, self.patch))
         for section in ("providers", "models"):
             for name in table_in(old, section):
                 tables = (table_in(table_in(config, section), name) for config in (old, new, self.patch))
@@ -75,5 +75,5 @@ def _url(config: Json, section: str, name: str) -> str:
     env = {variable: str(value) for variable, value in table_in(table, "env").items()}
     kind = str(table["type"]) if "type" in table else None
     with suppress(UnusableProvider):
-        return Provider(name, ProviderConfig.model_construct(type=kind, env=env)).url
+        return Provider(name, with_env_applied(name, ProviderConfig.model_construct(type=kind, env=env))).url
     return ""

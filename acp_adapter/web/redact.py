@@ -4,9 +4,10 @@ import math
 import re
 from typing import Any, get_args, get_origin
 
+from acp_adapter.config.kimi import ENV_NAMES
 from acp_adapter.config.schema import ConfigFile, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
-from acp_adapter.settings.providers import TYPES, is_variable_name
+from acp_adapter.settings.providers import is_variable_name
 
 MASK = "<redacted>"
 
@@ -92,5 +93,5 @@ def _plain(value: Any) -> Any:
 
 def _has_key(provider: Json) -> bool:
     env = provider.get("env")
-    in_env = isinstance(env, dict) and any(env.get(key_name) for key_name, _ in TYPES.values())
+    in_env = isinstance(env, dict) and any(env.get(key_name) for key_name, _ in ENV_NAMES.values())
     return bool(provider.get("api_key")) or in_env

@@ -70,7 +70,7 @@ def test_a_kimi_code_config_works_with_one_warning():
     assert [choice.label for choice in found.models] == ["K3"]
     assert (found.pool.default, found.pool.members["kimi-code/k3"].effort) == ("kimi-code/k3", "low")
     assert found.file.loop_control.max_steps_per_turn is None
-    assert [rule.pattern for rule in found.file.permission.rules] == ["Bash(rm -rf*)"]
+    assert [(rule.decision, rule.pattern[:8]) for rule in found.rules] == [("deny", "Bash(rm "), ("ask", "Bash({rm")]
     [warning] = found.warnings
     assert all(key in warning for key in ("telemetry", "hooks", "thinking.keep", "permission.rules.0.scope"))
 

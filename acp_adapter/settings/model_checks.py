@@ -1,4 +1,4 @@
-"""The models that a config puts to use, and whether each can be called, is allowed, and has the price it needs."""
+"""Checks that each model in use can be called, is allowed, and has a price if a budget needs one."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,29 +6,31 @@ from typing import Literal
 
 from msgspec import Struct
 
-from acp_adapter.config.problems import Location
+from acp_adapter.config.pool import ALLOW_LISTS, PRIMARY, RESERVED, Member
+from acp_adapter.config.problems import Finding, Location
 from acp_adapter.errors import Failure
-from acp_adapter.settings.audit import Finding, Findings, model_place
-from acp_adapter.settings.members import PRIMARY, RESERVED, Member
+from acp_adapter.settings.name_checks import Findings
 from acp_adapter.settings.providers import SHELL_HINT, NoKey, UnusableProvider
 from acp_adapter.settings.settings import Settings, collision
 
 
 class Use(Struct, frozen=True):
+    """One place where the config puts a model to use."""
+
     place: Location
     member: Member
     role: Literal["main", "pool", "allowed"]
     is_fallback: bool = False
 
 
-class Uses:
-    """`keyless` and `warnings` fill up as `findings` is read."""
+class ModelChecks:
+    """The checks of every model in use. `keyless` and `warnings` are complete once `findings` has been read."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.all = [use for first in self._first_choices() for use in self._with_fallback(first)]
         self.keyless: dict[str, Finding] = {}  # by provider: the first use that needs its key
-        self._told: set[str] = set()  # a provider's fault is reported at its first use
+        self._reported: set[str] = set()  # a provider's fault is reported at its first use
         self.warnings = [f"{collision(slot)}." for slot in settings.pool.members.values() if settings.collides(slot)]
 
     def findings(self) -> Findings:
@@ -41,21 +43,21 @@ class Uses:
         settings = self._settings
         yield Use(("default_model",), _plain(settings.default_model), "main")
         for member in settings.pool.members.values():
-            yield Use(model_place(member), member, "pool")
+            yield Use(member.model_place, member, "pool")
             if (target := member.escalate_to) and target not in settings.pool.members and target not in RESERVED:
                 yield Use((*member.place, "escalate_to"), _plain(target), "pool")
-        for name, section in (("subagent", settings.file.subagent), ("subagents", settings.file.subagents)):
-            pairs = (pair for pair in section.allowed_models if pair in settings.allowed)
-            yield from (Use((name, "allowed_models"), _plain(pair), "allowed") for pair in pairs)
+        yield from (
+            Use(at, _plain(pair), "allowed") for at, pair in settings.pool.allow_list if pair in settings.allowed
+        )
 
     def _with_fallback(self, use: Use) -> Iterator[Use]:
-        """Without what does not resolve, which the audit reports, and without other agents."""
+        """The use and its fallbacks, less other agents and the unknown names, which `check_names` reports."""
         member = use.member
         if self._resolves(member.model):
             yield use
             owner = ("models", member.model) if member.fallback is None else member.place
-            spares = filter(self._resolves, self._settings.fallback_of(member))
-            yield from (Use((*owner, "fallback"), _plain(spare), use.role, is_fallback=True) for spare in spares)
+            names = filter(self._resolves, self._settings.fallback_of(member))
+            yield from (Use((*owner, "fallback"), _plain(name), use.role, is_fallback=True) for name in names)
 
     def _resolves(self, name: str) -> bool:
         config = self._settings.registry.find(name)
@@ -73,21 +75,18 @@ class Uses:
             elif isinstance(failure, NoKey):
                 hinted = Finding(use.place, f"{finding.message}. {SHELL_HINT}", finding.rests_on)
                 self.keyless.setdefault(provider, hinted)
-            elif str(failure) not in self._told:
-                self._told.add(str(failure))
+            elif str(failure) not in self._reported:
+                self._reported.add(str(failure))
                 yield finding
 
     def _are_allowed(self) -> Findings:
-        file, allowed = self._settings.file, self._settings.allowed
-        malformed = [
-            pair for pair in file.subagent.allowed_models + file.subagents.allowed_models if pair not in allowed
-        ]
+        allowed = self._settings.allowed
+        malformed = [pair for _, pair in self._settings.pool.allow_list if pair not in allowed]
         for use in self.all if allowed else ():
             name, config = use.member.model, self._settings.registry.config(use.member.model)
             was_meant = any(text == name or text.strip().endswith(config.model) for text in malformed)
             if use.role == "pool" and not self._settings.allows(name) and not was_meant:
-                lists = (("subagent", "allowed_models"), ("subagents", "allowed_models"))
-                yield Finding(use.place, f'"{name}" is not allowed; add "{config.pair}" to allowed_models', lists)
+                yield Finding(use.place, f'"{name}" is not allowed; add "{config.pair}" to allowed_models', ALLOW_LISTS)
 
     def _are_priced(self) -> Findings:
         settings, budget = self._settings, self._settings.file.budget

@@ -1,4 +1,4 @@
-"""Why one attempt at a model call failed."""
+"""The error that one failed attempt at a model call raises."""
 
 from typing import Literal
 
@@ -7,16 +7,30 @@ from acp_adapter.errors import Failure
 Kind = Literal[
     "rate_limit",
     "quota",
-    "outage",  # 5xx, no connection, a stall, or a stream that was cut or garbled
-    "stale_connection",  # a kept-alive connection had been closed; nothing was received
-    "overflow",  # the prompt does not fit the window
-    "stale_thinking",  # replayed thinking no longer matches its prefix
-    "rejected",  # a bad key, model or request: trying again cannot help
+    "outage",  # A 5xx, no connection, a stall, or a stream that was cut or garbled.
+    "stale_connection",  # A kept-alive connection had been closed, and nothing was received.
+    "overflow",  # The prompt does not fit the context window.
+    "stale_thinking",  # Replayed thinking no longer matches the prompt that it was signed with.
+    "content_filter",  # The provider's filter refuses something in the conversation, and will do so again.
+    "rejected",  # The key, the model or the request is wrong, so trying again cannot help.
 ]
 
 
 class ProviderError(Failure):
-    def __init__(self, kind: Kind, message: str, *, retry_after: float | None = None) -> None:
+    """`status` is the HTTP status, if the request was refused with one.
+
+    `reason` is the server's code and message, less whatever they repeat of the request. It is for matching, and is
+    never shown, because it may hold a key.
+    """
+
+    def __init__(
+        self, kind: Kind, message: str, *, retry_after: float | None = None, status: int | None = None, reason: str = ""
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.status = status
+        self.reason = reason
+
+    def reworded(self, message: str) -> "ProviderError":
+        return ProviderError(self.kind, message, retry_after=self.retry_after, status=self.status, reason=self.reason)

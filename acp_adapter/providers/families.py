@@ -15,8 +15,10 @@ DEEP = (*LEVELS, "xhigh", "max")
 
 
 class Traits(Struct, frozen=True):
+    """What a model can do, and how its server must be spoken to."""
+
     wire: Wire
-    efforts: tuple[str, ...] = ()  # rising; with "off" if thinking can be turned off; empty if it cannot think
+    efforts: tuple[str, ...] = ()  # Weakest first, with "off" if thinking can be turned off. Empty if it cannot think.
     default_effort: str | None = None
     sees_images: bool = False
     max_output: int | None = None
@@ -39,8 +41,9 @@ class Rule:
 
 ANYWHERE = (
     Rule(r"claude|gemini|gpt-(4o|4\.1|[5-9])|kimi-k(2\.[5-9]|[3-9])|vision|llava|pixtral|vl\b", sees_images=True),
-    Rule("claude", largest_image=5_000_000),
-    Rule("(mi|dev|code|mini|magi)stral|[mp]ixtral|gemma", alternates=True),  # or their chat templates raise an error
+    Rule("claude", largest_image=5_000_000, plain_property_names=True),
+    Rule("kimi|moonshot", simple_schemas=True),
+    Rule("(mi|dev|code|mini|magi)stral|[mp]ixtral|gemma", alternates=True),  # Or their templates fail.
 )
 
 CLAUDE = (
@@ -64,8 +67,12 @@ GPT = (
     Rule(r"^gpt-.*-pro", efforts=("high",), default_effort="high"),
     Rule(r"^gpt-.*chat", efforts=(), default_effort=None),
 )
-# Chat completions refuses tools together with an effort for these. Responses does not.
-GPT_IN_CHAT = (*GPT, Rule(r"^gpt-(5\.[4-9]|[6-9])", efforts=(), default_effort=None))
+# From GPT-5.4 on, chat completions refuses tools unless thinking is off. So it is off by default where it can be.
+GPT_IN_CHAT = (
+    *GPT,
+    Rule(r"^gpt-(5\.[4-9]|[6-9])(?!.*chat)", needs_responses_api=True),
+    Rule(r"^gpt-(5\.[45]|5\.6-sol|6-sol|.*luna|.*terra)(?!.*(codex|-pro|chat))", default_effort="off"),
+)
 
 GPT_OSS = (Rule("gpt-oss", efforts=LEVELS, default_effort="medium"),)
 
@@ -82,10 +89,11 @@ DEEPSEEK = (
 )
 
 KIMI = (
+    Rule("", simple_schemas=True),
     Rule(r"kimi-k2\.[56]", efforts=("off", "high"), default_effort="high"),
     Rule(r"kimi-k2(\.7|-thinking)", efforts=("high",), default_effort="high"),
     Rule(r"^(kimi-)?k[3-9]", efforts=("low", "high", "max"), default_effort="high", sees_images=True),
-    Rule(r"^(kimi-)?k[3-9]", effort="standard"),  # it always thinks, and has no switch
+    Rule(r"^(kimi-)?k[3-9]", effort="standard"),  # It always thinks, and has no switch.
 )
 
 MISTRAL = (
@@ -98,5 +106,5 @@ MISTRAL = (
 ROUTED = (
     Rule(r"claude-(?!3)|gpt-[5-9]|gpt-oss|gemini-(2\.5|[3-9])", efforts=LEVELS, default_effort="medium"),
     Rule(r"deepseek-v[4-9]|kimi-k[3-9]", efforts=("low", "high"), default_effort="high"),
-    Rule("^anthropic/", cache_mark=True),
+    Rule("^~?anthropic/", cache_mark=True),
 )

@@ -1,4 +1,4 @@
-"""A conversation as one model may see it, whoever wrote it. What is stored never changes."""
+"""Adapts a copy of a conversation, whichever models wrote it, to the model that it is about to be sent to."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Container, Iterator
 
-from acp_adapter.jsontext import Json
 from acp_adapter.messages import (
     AssistantMessage,
     Content,
@@ -18,13 +17,11 @@ from acp_adapter.messages import (
     Thinking,
     ToolCall,
     ToolResult,
-    ToolSpec,
     UserMessage,
 )
 from acp_adapter.providers.binding import Binding
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/webp", "image/gif")
-_COMBINERS = ("allOf", "anyOf", "oneOf")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -46,25 +43,20 @@ def adapt(binding: Binding, prompt: Prompt, refused: Container[int], ids: CallId
             yield AssistantMessage(parts, message.author)
 
 
-def image_hashes(binding: Binding, prompt: Prompt, refused: Container[int]) -> set[int]:
-    """Of the images that are sent."""
-    given = (message.content for message in prompt.messages if not isinstance(message, AssistantMessage))
-    return {hash(part) for content in given for part in _content(content, binding, refused) if isinstance(part, Image)}
-
-
-def adapt_tool(tool: ToolSpec) -> ToolSpec:
-    """Its parameters as a plain object: providers refuse a request with anything else at the top level."""
-    schema = tool.parameters
-    branches = (branch for name in _COMBINERS if isinstance(schema.get(name), list) for branch in schema[name])
-    properties: Json = {}
-    for part in (*branches, schema):
-        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-            properties |= part["properties"]
-    kept = {name: value for name, value in schema.items() if name not in (*_COMBINERS, "not", "enum")}
-    return ToolSpec(tool.name, tool.description, kept | {"type": "object", "properties": properties})
+def suspect_images(binding: Binding, prompt: Prompt, refused: Container[int]) -> set[int]:
+    """The hashes of the images that a refusal may be about: the latest ones, as this model accepted those before."""
+    suspects: set[int] = set()
+    for message in reversed(prompt.messages):
+        if not isinstance(message, AssistantMessage):
+            suspects |= {hash(part) for part in _content(message.content, binding, refused) if isinstance(part, Image)}
+        elif suspects and message.author == binding.author:
+            break
+    return suspects
 
 
 class CallIds:
+    """The id under which each tool call of one conversation is sent."""
+
     def __init__(self) -> None:
         self.sent: dict[str, str] = {}
         self._taken = {""}
@@ -79,11 +71,11 @@ class CallIds:
 
 
 def _parts(message: AssistantMessage, ids: CallIds, own: bool) -> tuple[Part, ...]:
-    """Thinking and native data go back only to their author. Nothing is left of an answer that said nothing."""
+    """Thinking and native data go back only to their author. An answer with only thinking is left out."""
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, ToolCall):
-            name = _NOT_IN_A_NAME.sub("_", part.name)[:64] or "unnamed"  # a model may invent any name
+            name = _NOT_IN_A_NAME.sub("_", part.name)[:64] or "unnamed"  # A model may invent any name.
             wire_id = ids.assign(part.id, part.wire_id if own else "")
             parts.append(ToolCall(part.id, name, part.arguments, wire_id, part.native if own else None))
         elif own and part.native is not None:
@@ -102,13 +94,13 @@ def _content(content: tuple[Content, ...], binding: Binding, refused: Container[
 
 
 def _image(image: Image, binding: Binding, refused: Container[int]) -> Content:
-    """An image that the provider refuses would fail every later request too."""
+    """The image, a smaller copy or a line in its place. One that is refused would fail every later request too."""
     if not binding.sees_images:
         return Text("[image omitted: this model cannot see images]")
     if image.media_type not in _IMAGE_TYPES or (image.media_type, binding.endpoint.wire) == ("image/gif", "gemini"):
         return Text("[image omitted: this model cannot read its format]")
-    if (largest := binding.quirks.largest_image) and len(image.base64) > largest:
-        from acp_adapter.providers.shrink import shrunk
+    if largest := binding.quirks.largest_image:
+        from acp_adapter.providers.shrink import within_limits
 
-        image = shrunk(image) or image
+        image = within_limits(image, largest)
     return Text("[image omitted: the provider refused it]") if refused and hash(image) in refused else image

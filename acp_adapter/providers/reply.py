@@ -47,7 +47,9 @@ class Reply:
         self.stop: Stop | None = None  # set once the server says that the answer is whole
         self.closed = False  # the format's last event has come
         self.may_be_empty = False
-        self.presumed = False  # it was closed with no reason, as a proxy closes a stream that broke behind it
+        self.lacks_stop_reason = False  # The stream was closed without one, so `stop` is only assumed.
+        self.ends_with_usage = False  # Token counts came after the last of the answer.
+        self.billed: float | None = None  # In USD, if the server says what it charged.
         self._unshown: list[tuple[type[Part], list[str]]] = []
 
     def feed(self, event: Json) -> None:

@@ -9,7 +9,7 @@ from httpx_sse import EventSource
 
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import loads
-from acp_adapter.providers.diagnosis import from_event
+from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import Reply
 
@@ -115,7 +115,7 @@ class Stream:
             self._not_json(name, data)
             return
         if name == "error":
-            raise from_event(payload)
+            raise StreamedError(payload)
         try:
             for event in payload if isinstance(payload, list) else (payload or {},):
                 self._reply.feed(event)
@@ -124,7 +124,7 @@ class Stream:
 
     def _not_json(self, name: str, data: str) -> None:
         if name == "error":
-            raise from_event(data)
+            raise StreamedError(data)
         if "\n" in data:  # events with no blank line between them
             for line in filter(None, data.split("\n")):
                 self._feed(name, line)
@@ -140,3 +140,4 @@ class Stream:
         if body.startswith((b"{", b"[")):
             self._feed("", body.decode(errors="replace"))
             self._reply.close()
+            self._reply.lacks_stop_reason = False  # JSON that parses was not cut.

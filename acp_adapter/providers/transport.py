@@ -1,4 +1,4 @@
-"""One attempt at a model call. Trying again is the gateway's job."""
+"""Makes one attempt at a model call over HTTP. Waiting and retrying are the gateway's job."""
 
 import re
 from collections import defaultdict
@@ -10,18 +10,17 @@ from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
 import httpx
-from msgspec.structs import replace
 
 from acp_adapter import __version__
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import loads
 from acp_adapter.messages import AssistantMessage, Author, Prompt, Usage
 from acp_adapter.providers import diagnosis
+from acp_adapter.providers.behaviour import ServerBehaviour
 from acp_adapter.providers.binding import Binding, Endpoint
 from acp_adapter.providers.connections import Connections
 from acp_adapter.providers.encoder import Encoder
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.history import image_hashes
 from acp_adapter.providers.reply import Reply
 from acp_adapter.providers.stream import Stream
 from acp_adapter.providers.wires import codec_for
@@ -29,9 +28,12 @@ from acp_adapter.providers.wires import codec_for
 _HEADERS = {"content-type": "application/json", "user-agent": f"acp-adapter/{__version__}"}
 _CONNECT_TIMEOUT = 15
 _MAX_ERROR_BYTES = 1 << 16
+_MAX_CORRECTIONS = 6
 
 
 class Listener(Protocol):
+    """Receives an answer's text and usage while it streams."""
+
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         """All that has arrived since the last call, with neighbours of one kind joined."""
 
@@ -39,55 +41,44 @@ class Listener(Protocol):
         """Called at most once, however the attempt ends, if the server reported any usage."""
 
 
-class _Habits:
-    """What one model's server has shown of itself since the process started."""
-
-    def __init__(self) -> None:
-        self.refused_images: set[int] = set()
-        self.refuses_summaries = False
-        self._gives_reasons = False
-
-    def check_ending(self, reply: Reply, message: AssistantMessage) -> None:
-        """Some servers never say why an answer ends. From one that does, an end with no reason is a cut."""
-        if message.calls:  # their arguments show whether they are whole, and the model is asked again after them
-            return
-        self._gives_reasons |= not reply.presumed
-        if reply.presumed and self._gives_reasons:
-            raise ProviderError("outage", "the stream was closed before the answer was complete")
-
-
 class Transport:
+    """Holds the process's connections to providers, and what it has learned about each server."""
+
     def __init__(self) -> None:
         self._connections = Connections()
-        self._habits: defaultdict[tuple[Author, str], _Habits] = defaultdict(_Habits)
+        self._servers: defaultdict[tuple[Author, str], ServerBehaviour] = defaultdict(ServerBehaviour)
         self._encoders: WeakKeyDictionary[object, Encoder] = WeakKeyDictionary()
 
     async def aclose(self) -> None:
         await self._connections.aclose()
 
     async def attempt(
-        self, binding: Binding, prompt: Prompt, listener: Listener, asker: object = None
+        self, binding: Binding, prompt: Prompt, listener: Listener, agent: object = None
     ) -> AssistantMessage:
-        """`asker` stands for one agent, whose next request is likely to extend this one."""
-        asker, habits = asker or listener, self._habits[binding.author, binding.endpoint.base_url]
-        if habits.refuses_summaries:
-            binding = replace(binding, quirks=replace(binding.quirks, summaries=False))
-        encoder, refused = self._encoders.pop(asker, None) or Encoder(), frozenset(habits.refused_images)
-        try:
-            message = await self._ask(binding, encoder.encode(binding, prompt, refused), listener, habits)
-        except ProviderError as error:
-            if binding.quirks.summaries and diagnosis.blames_summaries(error):
-                habits.refuses_summaries = True
-                return await self.attempt(binding, prompt, listener, asker)
-            if not (diagnosis.blames_an_image(error) and (images := image_hashes(binding, prompt, refused))):
-                raise
-            habits.refused_images |= images  # or this conversation could never go on
-            raise ProviderError("rejected", f"{error} (go on, and the images so far will be left out)") from None
-        if message.calls:  # else the work has probably ended, and the encoder holds a copy of the history
-            self._encoders[asker] = encoder
-        return message
+        """Send the prompt and return the answer. `agent` identifies the caller, whose encoded history is kept.
 
-    async def _ask(self, binding: Binding, body: bytes, listener: Listener, habits: _Habits) -> AssistantMessage:
+        A request that is refused for a parameter that we can correct is sent again at once.
+        """
+        agent, server = agent or listener, self._servers[binding.author, binding.endpoint.base_url]
+        encoder, binding = self._encoders.pop(agent, None) or Encoder(), server.adjust(binding)
+        corrections = 0
+        while True:
+            body = encoder.encode(binding, prompt, server.refused_images)
+            try:
+                reply = await self._stream(binding, body, listener)
+                break
+            except ProviderError as error:
+                corrections += 1
+                if corrections > _MAX_CORRECTIONS or not (corrected := server.correct(binding, error)):
+                    raise server.after_failure(binding, prompt, error) from None
+                binding = corrected
+        message = reply.message(binding.author)
+        server.check_ending(reply, message, body)
+        if message.calls:  # Otherwise the work has probably ended, and the encoder holds a copy of the history.
+            self._encoders[agent] = encoder
+        return encoder.restore_names(message)
+
+    async def _stream(self, binding: Binding, body: bytes, listener: Listener) -> Reply:
         codec = codec_for(binding.endpoint.wire)
         path, reply = codec.path.format(model=quote(binding.model.removeprefix("models/"))), codec.reply()
         try:
@@ -96,9 +87,7 @@ class Transport:
         finally:
             if reply.usage:
                 listener.used(reply.usage)
-        message = reply.message(binding.author)
-        habits.check_ending(reply, message)
-        return message
+        return reply
 
     async def list_models(self, endpoint: Endpoint) -> list[str]:
         async with self._exchange(endpoint, codec_for(endpoint.wire).models_path, None) as response:
@@ -116,12 +105,15 @@ class Transport:
             client, response = await self._connections.send(_request(endpoint, path, body))
             try:
                 if not response.is_success:
-                    raise diagnosis.from_response(response.status_code, response.headers, await _start_of(response))
+                    said = await _error_body(response)
+                    raise diagnosis.from_response(response.status_code, response.headers, said, body or b"")
                 yield response
             finally:
                 await self._connections.release(client, response)
         except (httpx.RequestError, OSError) as error:
             raise diagnosis.fit_to_show(_network_failure(error, endpoint), endpoint) from None
+        except diagnosis.StreamedError as error:
+            raise diagnosis.fit_to_show(diagnosis.from_event(error.args[0], body or b""), endpoint) from None
         except ProviderError as error:
             raise diagnosis.fit_to_show(error, endpoint) from None
 
@@ -144,7 +136,7 @@ def _request(endpoint: Endpoint, path: str, body: bytes | None) -> httpx.Request
 def _url(base_url: str, version: str, path: str) -> httpx.URL:
     base, _, base_query = base_url.strip().partition("?")
     path, _, query = path.partition("?")
-    base = base.rstrip("/").removesuffix(path)  # people paste the whole address
+    base = base.rstrip("/").removesuffix(path)  # People paste the whole address.
     if not re.search(r"/v\d\w*$", base):
         base += version
     query = "&".join(filter(None, (base_query, query)))
@@ -157,8 +149,8 @@ def _url(base_url: str, version: str, path: str) -> httpx.URL:
     raise ProviderError("rejected", "the provider's base_url is not an http or https address")
 
 
-async def _start_of(response: httpx.Response) -> bytes:
-    """The status is the news, so a body that breaks off still counts."""
+async def _error_body(response: httpx.Response) -> bytes:
+    """As much of the body as arrives. The status is worth reporting even if the body breaks off."""
     body = b""
     try:
         async for chunk in response.aiter_bytes():

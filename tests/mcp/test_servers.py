@@ -12,8 +12,7 @@ import anyio
 import psutil
 import pytest
 
-from acp_adapter.messages import ToolSpec
-from acp_adapter.providers.history import adapt_tool
+from acp_adapter.providers.tool_schemas import as_object
 from tests.harness.editor import NOTICES
 from tests.harness.provider import call
 from tests.harness.trial import rules, trial
@@ -182,7 +181,7 @@ async def test_a_server_with_no_handshake_and_a_list_in_pages(world):
 
 def test_a_schema_becomes_a_plain_object():
     branches = [{"properties": {"id": {"type": "integer"}}}, {"properties": {"name": {"type": "string"}}}, True]
-    assert adapt_tool(ToolSpec("b", "", {"oneOf": branches, "allOf": 1, "not": {}})).parameters == {
+    assert as_object({"oneOf": branches, "allOf": 1, "not": {}}) == {
         "type": "object",
         "properties": {"id": {"type": "integer"}, "name": {"type": "string"}},
     }

@@ -135,7 +135,7 @@ async def test_responses_replays_items_whole_with_their_phase(model):
 async def test_responses_drops_ids_that_depend_on_reasoning_it_cannot_replay(model):
     reply = events(completed({"type": "reasoning", "id": "r", "summary": []}, WHOLE | {"id": "f"}))
     await model.ask("responses", user("Hi"), *answered(await model.ask("responses", reply=reply)))
-    assert model.sent.body["input"][1] == WHOLE
+    assert model.sent.body["input"][1] == WHOLE | {"status": "completed"}
 
 
 async def test_a_gemini_signature_at_the_end_of_a_text_goes_back(model):

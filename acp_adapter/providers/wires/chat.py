@@ -122,6 +122,7 @@ def _reasoning(thought: str, native: Json, text: str) -> Json:
             return {"content": f"<think>{thought}</think>{text}"}
         case "content":
             chunk = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+            chunk |= {"signature": native["signature"]} if "signature" in native else {}
             return {"content": [chunk, {"type": "text", "text": text}] if text else [chunk]}
     return {native["field"]: thought}
 

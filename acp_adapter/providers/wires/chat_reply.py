@@ -4,7 +4,7 @@ from typing import Any
 
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import AssistantMessage, Author, Stop, Text, Thinking, Usage
-from acp_adapter.providers.diagnosis import from_event
+from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
 from acp_adapter.providers.wires.chat_calls import Calls
@@ -38,16 +38,16 @@ class ChatReply(Reply):
     def feed(self, event: Json) -> None:
         choices = event.get("choices")
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
-            self.usage = _usage(usage)
+            self.usage, self.billed, self.ends_with_usage = _usage(usage), _billed(usage), True
         if event.get("error") or event.get("object") == "error":
-            raise from_event(event.get("error") or event)
+            raise StreamedError(event.get("error") or event)
         if choices:
             self._choice(choices[0])
 
     def close(self) -> None:
         super().close()
         if self.stop is None:
-            self.presumed = self.usage is None  # counts come last, so they too show a whole answer
+            self.lacks_stop_reason = True
             self._finish("stop")
 
     def message(self, author: Author) -> AssistantMessage:
@@ -60,13 +60,14 @@ class ChatReply(Reply):
         if choice.get("usage"):
             self.usage = _usage(choice["usage"])
         if choice.get("error"):
-            raise from_event(choice["error"])
+            raise StreamedError(choice["error"])
         # A whole `message` comes from a server that does not stream, or repeats what was streamed.
         delta = choice.get("delta") or (None if self.drafts else choice.get("message"))
         if delta:
             if len(delta) > 1 or "content" not in delta:
                 self._beside_content(delta)
             if content := delta.get("content"):
+                self.ends_with_usage = False
                 self._content(content)
         if (reason := choice.get("finish_reason")) and reason != "null":  # as some spell "not yet"
             self._finish(reason.lower())
@@ -99,6 +100,8 @@ class ChatReply(Reply):
             for chunk in content:
                 for thought in chunk.get("thinking") or ():
                     self.write(self._thinking("content"), thought.get("text", ""))
+                if signature := chunk.get("signature"):  # Mistral signs its thinking.
+                    self._thinking("content").native = {"field": "content", "signature": signature}
                 if chunk.get("text"):
                     self._put(chunk["text"])
         elif self._text:
@@ -165,3 +168,12 @@ def _usage(usage: Json) -> Usage:
     # Some count reasoning in the total alone.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt if prompt else 0)
     return usage_within(prompt, cached, details.get("cache_write_tokens"), output)
+
+
+def _billed(usage: Json) -> float | None:
+    """OpenRouter's charge. With the user's own key for the vendor, that is only a fee on top of the vendor's charge."""
+    costs = [usage.get("cost")]
+    if usage.get("is_byok"):
+        costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [cost for cost in costs if isinstance(cost, int | float) and cost >= 0]
+    return sum(known) if len(known) == len(costs) else None

@@ -18,7 +18,7 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.diagnosis import from_event
+from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import Reply, usage_within
 from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, thinking_budget
@@ -105,7 +105,7 @@ class GeminiReply(Reply):
             if reason := candidates[0].get("finishReason"):
                 self._finish(reason)
         elif event.get("error"):
-            raise from_event(event["error"])
+            raise StreamedError(event["error"])
         elif (event.get("promptFeedback") or {}).get("blockReason"):
             self.stop = "refusal"
 

@@ -20,7 +20,7 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.diagnosis import from_event
+from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import PartBuilder, Reply
 from acp_adapter.providers.wires import Codec, thinking_budget
@@ -124,15 +124,17 @@ class MessagesReply(Reply):
             case "message_delta":
                 self._count(event.get("usage"))
                 self._finish(event["delta"].get("stop_reason"))
+                if self.stop == "refusal":
+                    self._show_refusal(event["delta"].get("stop_details") or {})
             case "message_stop":
-                self.closed, self.presumed = True, self.stop is None
+                self.closed, self.lacks_stop_reason = True, self.stop is None
                 self.stop = self.stop or "end_turn"
             case "message":  # not streamed
                 for index, block in enumerate(event["content"]):
                     self._start(index, block)
                 self.feed({"type": "message_delta", "delta": event, "usage": event.get("usage")})
             case _ if event.get("error"):
-                raise from_event(event["error"])
+                raise StreamedError(event["error"])
 
     def _start(self, index: int | None, block: Json) -> None:
         match block["type"]:
@@ -187,6 +189,11 @@ class MessagesReply(Reply):
             self.stop = _STOPS.get(reason, "end_turn")
             # Claude may end a turn with nothing to add to its last tool call, and would do so again if asked again.
             self.may_be_empty = reason == "end_turn"
+
+    def _show_refusal(self, details: Json) -> None:
+        if why := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
+            gap = "\n\n" if self.drafts else ""
+            self.write(self.open(Text), f"{gap}Refused ({why})")
 
 
 CODEC = Codec(

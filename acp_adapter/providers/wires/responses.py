@@ -18,7 +18,7 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.diagnosis import from_event
+from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
 from acp_adapter.providers.wires import Codec, data_url
@@ -83,8 +83,8 @@ def _part(part: Part) -> Json:
     if isinstance(part, Thinking):
         return native
     if isinstance(part, ToolCall):
-        arguments = dumps(part.arguments).decode()
-        return {"type": "function_call", **native, "call_id": part.wire_id, "name": part.name, "arguments": arguments}
+        call = {"call_id": part.wire_id, "name": part.name, "arguments": dumps(part.arguments).decode()}
+        return {"type": "function_call", **native, **call, "status": "completed"}  # Some servers require a status.
     if "id" not in native:
         return {"type": "message", "role": "assistant", **native, "content": part.text}
     content = [{"type": "output_text", "text": part.text, "annotations": []}]
@@ -119,7 +119,7 @@ class ResponsesReply(Reply):
             case None if "output" in event:  # not streamed
                 self._finish(event, "completed")
             case other if other == "error" or event.get("error"):
-                raise from_event(event.get("error") or event)
+                raise StreamedError(event.get("error") or event)
 
     def _draft(self, event: Json, kind: type[Part]) -> PartBuilder:
         for key in _keys(event):
@@ -161,8 +161,8 @@ class ResponsesReply(Reply):
             cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
             self.usage = usage_within(usage.get("input_tokens"), cached, written, usage.get("output_tokens"))
         status = response.get("status") or status
-        if response.get("error") or status in ("failed", "cancelled"):
-            raise from_event(response.get("error") or f"the server gave up on the answer ({status})")
+        if response.get("error") or status in ("failed", "cancelled", "in_progress", "queued"):
+            raise StreamedError(response.get("error") or f"the server gave up on the answer ({status})")
         self._take_output(response.get("output") or [])
         reason = (response.get("incomplete_details") or {}).get("reason")
         if status == "incomplete" and reason not in ("content_filter", "max_output_tokens", "max_tokens", None):

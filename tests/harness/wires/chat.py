@@ -3,7 +3,7 @@
 import re
 
 from tests.harness.replies import each_delta, halves
-from tests.harness.wires.checks import check_call, conform, require
+from tests.harness.wires.checks import check_call, conform, require, subschemas
 
 PATH = r"/chat/completions(\?|$)"
 # What each vendor takes beyond OpenAI's own parameters, in a request or a message.
@@ -19,6 +19,10 @@ DIALECTS = {
     "llamacpp": {"chat_template_kwargs", "reasoning_content"},
     "vllm": {"chat_template_kwargs", "reasoning", "reasoning_content"},
 }
+THINKING_WITH_TOOLS = (
+    "Function tools with reasoning_effort are not supported for this model in /v1/chat/completions. "
+    "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+)
 _STOPS = {"max_tokens": "length", "refusal": "content_filter"}
 
 
@@ -50,6 +54,11 @@ def check(request, issued, dialect):
     require(body.get("tools") != [], "tools is empty")
     if re.match(r"o\d|gpt-[5-9]", request.model):
         require("max_tokens" not in body and "temperature" not in body, "a reasoning model refuses this parameter")
+    if body.get("tools") and re.match(r"gpt-(5\.[4-9]|[6-9])(?!.*chat)", request.model):
+        by_default = "none" if request.model.startswith("gpt-5.4") else "medium"
+        require(body.get("reasoning_effort", by_default) == "none", THINKING_WITH_TOOLS)
+    if re.match(r"gpt-6(\.\d+-sol|-astra)", request.model):
+        require(body.get("reasoning_effort") != "none", "'reasoning_effort' does not support 'none' with this model")
     _check_order(body["messages"])
     _check_dialect(body, dialect)
 
@@ -78,6 +87,10 @@ def _check_dialect(body, dialect):
     if dialect == "moonshot":
         require(not {"thinking", "reasoning_effort"} <= set(body), "cannot specify both thinking and reasoning_effort")
         require(all(message.get("content") != "" for message in calling), "text content is empty")
+        for part in (part for _, _, schema in tools(body) for part in subschemas(schema)):
+            flavour = "tools.function.parameters is not a valid moonshot flavored json schema"
+            require(len(part.keys() & {"type", "anyOf", "$ref"}) == 1, f"{flavour}: {part} needs exactly one type")
+            require("$ref" not in part or len(part) == 1, f"{flavour}: {part} has keywords beside $ref")
     if dialect == "mistral":
         ids = (call["id"] for message in calling for call in message["tool_calls"])
         require(all(re.fullmatch("[A-Za-z0-9]{9}", call_id) for call_id in ids), "an id is not nine letters or digits")

@@ -33,6 +33,15 @@ def check_call(call_id, name, arguments, seen):
     seen.add(call_id)
 
 
+def subschemas(schema):
+    """A JSON Schema and all those within it."""
+    yield schema
+    inner = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    for child in (*inner, schema.get("items")):
+        if isinstance(child, dict):
+            yield from subschemas(child)
+
+
 def conform(value, hint, where="request"):
     """Check JSON against an SDK's TypedDict. Unlike pydantic, this refuses unknown keys at every depth."""
     origin, arguments = get_origin(hint), get_args(hint)

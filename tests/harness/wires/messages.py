@@ -1,9 +1,12 @@
 """Anthropic Messages. Thinking is bound to the model, the system prompt, the tools and the messages before it."""
 
 import re
+from base64 import b64decode
+from contextlib import suppress
+from io import BytesIO
 
 from tests.harness.replies import each_delta, halves
-from tests.harness.wires.checks import check_call, conform, require, signature
+from tests.harness.wires.checks import check_call, conform, require, signature, subschemas
 
 PATH = r"/messages(\?|$)"
 
@@ -54,7 +57,14 @@ def check(request, issued, dialect):
     require(request.raw.count(b'"cache_control":') <= 4, "at most 4 blocks may have cache_control")
     if budget := body.get("thinking", {}).get("budget_tokens"):
         require(1024 <= budget < body["max_tokens"], "budget_tokens must be at least 1024 and less than max_tokens")
-    for _, _, schema in tools(body):
+    for image in request.images:
+        _check_image(image, many=len(request.images) > 20)
+    for index, (_, _, schema) in enumerate(tools(body)):
+        names = (name for part in subschemas(schema) for name in part.get("properties", ()))
+        require(
+            all(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII) for name in names),
+            f"tools.{index}.custom.input_schema.properties: Property keys should match pattern",
+        )
         require(schema.get("type") == "object", "input_schema.type must be object")
         require(
             not {"oneOf", "anyOf", "allOf"} & set(schema), "input_schema has oneOf, allOf or anyOf at the top level"
@@ -70,6 +80,15 @@ def check(request, issued, dialect):
         open_calls = {block["id"] for block in blocks if block["type"] == "tool_use"}
         for block in blocks:
             _check_block(block, body, index, seen)
+
+
+def _check_image(base64, many):
+    import PIL.Image
+
+    require(len(base64) <= 5 << 20, "image exceeds 5 MB maximum")
+    with suppress(OSError):  # Most tests send only the first bytes of an image.
+        longest = max(PIL.Image.open(BytesIO(b64decode(base64))).size)
+        require(longest <= (2000 if many else 8000), "At least one of the image dimensions exceed max allowed size")
 
 
 def _check_block(block, body, index, seen):

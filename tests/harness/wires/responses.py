@@ -46,6 +46,7 @@ def check(request, issued, dialect):
             _check_replayed(item, before, after, issued.get(item["id"]), request.model)
         if item.get("type") == "function_call":
             check_call(item["call_id"], item["name"], item["arguments"], seen)
+            require("status" in item, "MissingParameter: input.status")  # OpenAI lets it pass, but others do not.
             open_calls.add(item["call_id"])
         elif item.get("type") == "function_call_output":
             require(item["call_id"] in open_calls, "No tool call found for function call output")

@@ -1,6 +1,5 @@
 """One connection to an MCP server, on the official client. This module is slow to import."""
 
-import logging
 from base64 import b64decode
 from collections.abc import Callable, Set
 from contextlib import suppress
@@ -14,7 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from acp_adapter import __version__
 from acp_adapter.config.schema import McpServerConfig
-from acp_adapter.errors import Failure
+from acp_adapter.errors import Failure, first_cause
 from acp_adapter.jsontext import Json, dumps
 from acp_adapter.mcp.tool import McpResult
 from acp_adapter.mcp.transports import transport
@@ -22,15 +21,12 @@ from acp_adapter.messages import Image, ToolSpec
 from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.images import sendable_image
 
-_CALL_SECONDS = 3600  # as for a command
+_CALL_SECONDS = 3600  # the same limit as a shell command's
 _MOST_PAGES = 100
 _MOST_IMAGES = 10
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
-Listed = Callable[[list[ToolSpec]], None]
-
-# Its tracebacks quote URLs, which may hold keys. We report each failure ourselves.
-logging.getLogger("mcp").setLevel(logging.CRITICAL)
+OnTools = Callable[[list[ToolSpec]], None]
 
 
 class McpConnection:
@@ -39,27 +35,27 @@ class McpConnection:
         self._cwd = cwd
         self._hidden = hidden
         self._client: Client | None = None
-        self._wake = anyio.Event()
+        self._changed = anyio.Event()  # the server's tools have changed, or the connection is lost
 
     @property
     def is_open(self) -> bool:
         return self._client is not None
 
-    async def serve(self, listed: Listed) -> str:
+    async def serve(self, on_tools: OnTools) -> str:
         """Connect, and report the tools now and when they change. Returns why the connection ended."""
         # The handshake goes first: some older servers hang or exit on the newer protocol's opening probe.
-        error = await self._serve("legacy", listed)
+        error = await self._serve("legacy", on_tools)
         if isinstance(error, MCPError) and error.code in _NO_HANDSHAKE:
-            error = await self._serve("auto", listed)
+            error = await self._serve("auto", on_tools)
         return self._explain(error)
 
     async def call(self, tool: str, arguments: Json) -> McpResult:
         assert self._client
         try:
-            return await _reply(await self._client.call_tool(tool, arguments, _CALL_SECONDS))
+            return await _result(await self._client.call_tool(tool, arguments, _CALL_SECONDS))
         except (ConnectionClosedError, SessionNotFoundError):
             self._client = None
-            self._wake.set()
+            self._changed.set()
             raise ToolError(
                 "The connection to the MCP server was lost, and the call may or may not have taken effect. "
                 "The next call connects again."
@@ -67,19 +63,19 @@ class McpConnection:
         except (MCPError, ValueError, RuntimeError) as error:
             raise ToolError(f"The MCP call failed: {self._explain(error)}.") from None
 
-    async def _serve(self, mode: Literal["legacy", "auto"], listed: Listed) -> BaseException:
+    async def _serve(self, mode: Literal["legacy", "auto"], on_tools: OnTools) -> BaseException:
         try:
             async with self._new_client(mode) as client:
                 self._client = client
                 try:
                     while self._client:
-                        self._wake = anyio.Event()
-                        listed(await _list_tools(client))
-                        await self._wake.wait()
+                        self._changed = anyio.Event()
+                        on_tools(await _list_tools(client))
+                        await self._changed.wait()
                 finally:
                     self._client = None
         except Exception as error:
-            return _root_cause(error)
+            return first_cause(error)
         return Failure("the connection was lost")
 
     def _new_client(self, mode: Literal["legacy", "auto"]) -> Client:
@@ -94,7 +90,7 @@ class McpConnection:
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._wake.set()
+            self._changed.set()
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
@@ -108,13 +104,6 @@ class McpConnection:
         return " ".join(text.split())[:600].rstrip(".")
 
 
-def _root_cause(error: BaseException) -> BaseException:
-    """Our transports know more than the client, which only sees its connection close."""
-    while isinstance(error, BaseExceptionGroup):
-        error = (error.subgroup(Failure) or error).exceptions[0]
-    return error
-
-
 async def _list_tools(client: Client) -> list[ToolSpec]:
     specs: dict[str, ToolSpec] = {}
     cursor = None
@@ -126,7 +115,7 @@ async def _list_tools(client: Client) -> list[ToolSpec]:
     return [specs[name] for name in sorted(specs)]  # some servers shuffle them, which would spoil the prompt cache
 
 
-async def _reply(result: types.CallToolResult) -> McpResult:
+async def _result(result: types.CallToolResult) -> McpResult:
     parts = [await _part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     images = [part for part in parts if isinstance(part, Image)]

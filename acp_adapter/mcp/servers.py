@@ -1,4 +1,4 @@
-"""A session's MCP servers. They start in the background, and one that is dead or slow holds nothing up."""
+"""A session's MCP servers. They start in the background, and a dead or slow one does not block the session."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 
 from acp_adapter.events import Notice
 from acp_adapter.jsontext import Json
-from acp_adapter.mcp.tool import McpResult, Names, as_tool
+from acp_adapter.mcp.tool import McpResult, ToolNames, as_tool
 from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import Tool, ToolError
 
@@ -39,25 +39,25 @@ class McpServers:
     ) -> None:
         self._servers: list[_Server] = []
         self._lifetime = anyio.CancelScope()
-        self._names = Names()
+        self._names = ToolNames()
         self._listed: list[list[ToolSpec]] = []
         self._tools: tuple[Tool, ...] = ()
         self._waited = anyio.Event()
 
-        async def live() -> None:
+        async def keep_running() -> None:
             with self._lifetime:
                 async with anyio.create_task_group() as own:
                     self._servers = [_Server(name, each, cwd, hidden, own, notify) for name, each in servers.items()]
                     await self._start()
                     await anyio.sleep_forever()
 
-        tasks.start_soon(live)
+        tasks.start_soon(keep_running)
 
     def stop(self) -> None:
         self._lifetime.cancel()
 
     async def tools(self) -> tuple[Tool, ...]:
-        """The same tuple while no server's list has changed."""
+        """The tools of all servers. The tuple stays the same object until a server changes its list."""
         if not self._waited.is_set():
             await self._waited.wait()
         for server in self._servers:
@@ -82,7 +82,7 @@ class McpServers:
 
 
 class _Server:
-    """Keeps its tools when it goes down, which keeps the prompt cache, and starts again when one is called."""
+    """One MCP server. If it stops, its tools stay listed to keep the prompt cache, and calling one restarts it."""
 
     def __init__(
         self,
@@ -126,11 +126,11 @@ class _Server:
         return await self._connection.call(tool, arguments)
 
     async def _run(self, connection: McpConnection, settled: anyio.Event) -> None:
-        def listed(specs: list[ToolSpec]) -> None:
+        def on_tools(specs: list[ToolSpec]) -> None:
             self.specs = specs
             settled.set()
 
-        self._cause = await connection.serve(listed)
+        self._cause = await connection.serve(on_tools)
         _log.warning("The MCP server %r is down: %s", self.name, self._cause)
         if self.specs:
             self._report("down", f"stopped: {self._cause}. It is started again when one of its tools is called.")

@@ -1,4 +1,4 @@
-"""An MCP server's tool as one of ours, under a name that every provider accepts."""
+"""Wraps an MCP server's tool as a `Tool`, under a name that every provider accepts."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -23,8 +23,8 @@ class McpResult(Struct, frozen=True):
     failed: bool
 
 
-class Names:
-    """Valid and unique names. One that is given out is never reused, so a grant stays with its tool."""
+class ToolNames:
+    """Gives out valid, unique names. None is ever reused, so a permission cannot pass to another tool."""
 
     def __init__(self) -> None:
         self._given: dict[tuple[str, str], str] = {}

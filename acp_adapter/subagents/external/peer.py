@@ -1,13 +1,12 @@
-"""The other agent's process, and the connection to it."""
+"""Launches another ACP agent, sends it requests, and explains its failures."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from subprocess import PIPE
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import anyio
-from anyio.abc import ByteReceiveStream, Process
+from anyio.abc import ByteReceiveStream
 from pydantic import BaseModel, ValidationError
 
 from acp_adapter.errors import Failure
@@ -20,39 +19,37 @@ from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
 from acp_adapter.rpc.errors import Disconnected, RpcError
 from acp_adapter.tools.base import ToolContext
-from acp_adapter.workspace.processes import environment, spawn
+from acp_adapter.workspace.processes import environment
+from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 
 _DEPTH = "ACP_ADAPTER_DEPTH"
 _DEEPEST = 2
 _AUTH_REQUIRED = -32000
 _EXIT_SECONDS = 0.6  # to save its session and end its own children
-_KEPT_BYTES = 4000
 
 M = TypeVar("M", bound=BaseModel)
-T = TypeVar("T")
 
 
 class Declined(Failure):
-    """It answered a request with an error."""
+    """The agent answered a request with an error."""
 
 
 class Peer:
-    def __init__(self, agent: ExternalAgent, process: Process, host: Host) -> None:
-        assert process.stdin
-        assert process.stdout
-        self._agent = agent
-        self._process = process
-        self._output = _Paced(process.stdout, host)
-        self._errors = b""
-        self._fault = ""
-        self._connection = Connection(self._output, process.stdin, self._reject)
-        self.notify = self._connection.notify
+    """The connection to a running agent."""
 
-    async def ask(self, method: str, params: Json, answer: type[M]) -> M:
+    def __init__(self, agent: ExternalAgent, child: StdioChild, host: Host) -> None:
+        self._agent = agent
+        self._child = child
+        self._output = _PacedStream(child.stdout, host)
+        self._bad_line = ""
+        self._connection = Connection(self._output, child.stdin, self._on_bad_line)
+        self.notify, self.close = self._connection.notify, self._connection.close
+
+    async def request(self, method: str, params: Json, answer: type[M]) -> M:
         try:
             return answer.model_validate(await self._connection.request(method, params) or {})
         except Disconnected:
-            raise await self._lost() from None
+            raise await self._explain_disconnect() from None
         except RpcError as error:
             advice = " Run it by itself and sign in, or give it a key in its env." * (error.code == _AUTH_REQUIRED)
             detail = f" ({error.data})" if error.data else ""
@@ -63,73 +60,41 @@ class Peer:
             raise self.failure(f"gave an answer to {method} that is not ACP ({where}: {first['msg']}).") from None
 
     def failure(self, what: str) -> Failure:
-        said = self._clean(self._errors.decode(errors="replace")).strip()[-1000:]
+        said = self._without_keys(self._child.error_output)[-1000:]
         return Failure(self._explain(what) + (said and f" Its last error output:\n{said}"))
 
-    async def attend(self, handlers: Mapping[str, Handler], work: Callable[[], Awaitable[T]]) -> T:
-        """The connection outlasts `work`, even if that is cancelled, so that it can tell the agent to stop."""
-        outcome: T | Failure
-        with anyio.CancelScope() as listening:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._serve, handlers)
-                tasks.start_soon(self._keep_errors)
-                tasks.start_soon(self._notice_exit)
-                try:
-                    outcome = await work()
-                except Failure as failure:  # a task group would hide it in an ExceptionGroup
-                    outcome = failure
-                finally:
-                    self._connection.close()
-                    listening.cancel()
-        if isinstance(outcome, Failure):
-            raise outcome
-        return outcome
-
-    async def _serve(self, handlers: Mapping[str, Handler]) -> None:
-        assert self._process.stdin
+    async def serve(self, handlers: Mapping[str, Handler]) -> None:
+        """Serve until `close`. This outlasts a cancellation, so that the agent can still be told to stop."""
         with anyio.CancelScope(shield=True):
             await self._connection.serve(handlers)
-            with anyio.move_on_after(_EXIT_SECONDS), suppress(OSError, anyio.BrokenResourceError):
-                await self._process.stdin.aclose()
-                await self._exit()
 
-    async def _keep_errors(self) -> None:
-        assert self._process.stderr
-        async for chunk in self._process.stderr:
-            self._errors = (self._errors + chunk)[-_KEPT_BYTES:]
+    async def close_on_exit(self) -> None:
+        """The agent's stdout does not end when it exits if one of its children still holds the pipe."""
+        await self._child.wait_for_exit(poll_seconds=0.2)
+        await anyio.sleep(1)  # to read the rest of its output
+        self.close()
 
-    async def _notice_exit(self) -> None:
-        await self._exit(every=0.2)
-        await anyio.sleep(1)  # for its last words
+    def _on_bad_line(self, _: str) -> None:
+        if not self._bad_line:
+            lines = self._without_keys(self._output.last.decode(errors="replace")).strip().splitlines()
+            self._bad_line = as_title(min(lines, key=lambda line: line.startswith('{"'), default="?"), 200)
         self._connection.close()
 
-    async def _exit(self, every: float = 0.01) -> None:
-        while self._process.returncode is None:  # noqa: ASYNC110 - `wait` also waits for children that hold its pipes
-            await anyio.sleep(every)
-
-    def _reject(self, _: str) -> None:
-        if not self._fault:
-            lines = self._clean(self._output.last.decode(errors="replace")).strip().splitlines()
-            self._fault = as_title(min(lines, key=lambda line: line.startswith('{"'), default="?"), 200)
-        self._connection.close()
-
-    async def _lost(self) -> Failure:
-        if self._fault:
-            return self.failure(f"printed something that is not ACP: {self._fault!r}. Check its command.")
-        with anyio.move_on_after(_EXIT_SECONDS):
-            await self._exit()
-        code = self._process.returncode
+    async def _explain_disconnect(self) -> Failure:
+        if self._bad_line:
+            return self.failure(f"printed something that is not ACP: {self._bad_line!r}. Check its command.")
+        code = await self._child.exit_code()
         ending = "closed its output" if code is None else f"exited with code {code}"
         return self.failure(f"{ending} before it was done.")
 
     def _explain(self, what: str) -> str:
-        return f'The agent "{self._agent.name}" {self._clean(what)[:2000]}'
+        return f'The agent "{self._agent.name}" {self._without_keys(what)[:2000]}'
 
-    def _clean(self, text: str) -> str:
+    def _without_keys(self, text: str) -> str:
         return withhold(text.encode(), set(self._agent.env.values())).decode()
 
 
-class _Paced(ByteReceiveStream):
+class _PacedStream(ByteReceiveStream):
     """Reads no faster than the user's editor does."""
 
     def __init__(self, inner: ByteReceiveStream, host: Host) -> None:
@@ -146,10 +111,9 @@ class _Paced(ByteReceiveStream):
         await self._inner.aclose()
 
 
-async def with_peer(
-    agent: ExternalAgent, context: ToolContext, handlers: Mapping[str, Handler], work: Callable[[Peer], Awaitable[T]]
-) -> T:
-    """Launch the agent for the length of `work`. No process of it is left afterwards."""
+@asynccontextmanager
+async def launch(agent: ExternalAgent, context: ToolContext, handlers: Mapping[str, Handler]) -> AsyncIterator[Peer]:
+    """Run the agent for the length of the block. None of its processes is left afterwards."""
     depth = len(os.environ.get(_DEPTH, ""))
     if depth >= _DEEPEST:
         raise Failure(
@@ -163,6 +127,15 @@ async def with_peer(
         "PWD": str(workspace.cwd),
         _DEPTH: ">" * (depth + 1),
     }
-    async with spawn(agent.command, workspace.cwd, env, stdin=PIPE) as process:
-        peer = Peer(agent, process, context.host)
-        return await peer.attend(handlers, lambda: work(peer))
+    async with (
+        stdio_child(agent.command, workspace.cwd, env, _EXIT_SECONDS) as child,
+        anyio.create_task_group() as tasks,
+    ):
+        peer = Peer(agent, child, context.host)
+        tasks.start_soon(peer.serve, handlers)
+        tasks.start_soon(peer.close_on_exit)
+        try:
+            yield peer
+        finally:
+            peer.close()
+            tasks.cancel_scope.cancel()

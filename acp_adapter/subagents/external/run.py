@@ -1,4 +1,4 @@
-"""One prompt to another agent, from its launch to its end."""
+"""Runs one task on another ACP agent: launches it, sends the prompt, and stops it if it must."""
 
 import shlex
 
@@ -17,7 +17,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.subagents.external.meter import Meter
 from acp_adapter.subagents.external.opening import open_session
-from acp_adapter.subagents.external.peer import Peer, with_peer
+from acp_adapter.subagents.external.peer import Peer, launch
 from acp_adapter.subagents.external.updates import UpdateForwarder
 from acp_adapter.tools.base import ToolContext
 from protocol_schemas import from_agents as acp
@@ -56,36 +56,37 @@ class _Run:
     ) -> None:
         self._agent, self._instructions, self._conversation = agent, instructions, conversation
         self._context = context
-        self._launch = [AccessRequest("Bash", "command", shlex.join(agent.command))]
+        self._launch_access = [AccessRequest("Bash", "command", shlex.join(agent.command))]
         self._meter = Meter(agent.name, account)
-        self._relay = UpdateForwarder(agent, conversation, context, self._meter)
+        self._updates = UpdateForwarder(agent, conversation, context, self._meter)
         self._answer: acp.Prompted | Failure | None = None
         self._answered = anyio.Event()
         self._paused = False  # We cancelled its prompt to wait for the budget, as ACP has no other way to pause.
 
     async def run(self) -> Ending:
         await self._meter.wait_for_budget()
-        self._context.permissions.raise_if_denied(self._launch, self._context)
-        handlers = {"session/update": self._relay.on_update, "session/request_permission": self._relay.on_question}
-        return await with_peer(self._agent, self._context, handlers, self._work)
+        self._context.permissions.raise_if_denied(self._launch_access, self._context)
+        handlers = {"session/update": self._updates.on_update, "session/request_permission": self._updates.on_question}
+        async with launch(self._agent, self._context, handlers) as peer:
+            return await self._work(peer)
 
     async def _work(self, peer: Peer) -> Ending:
         history, name = self._conversation.history, self._agent.name
-        linked = history.linked if history.linked and history.linked.agent == name else None
-        earlier = linked.session_id if linked else None
+        stored = history.external_session
+        earlier = stored.session_id if stored and stored.agent == name else None
         session_id, continued = await open_session(peer, self._context.workspace.cwd, earlier, self._agent.model)
-        # Never the task first: one that starts with a slash would be taken for a command.
+        # The task never comes first, because one that starts with a slash would be taken for a command.
         lead = "Next:" if continued else paragraphs(_ROLE, self._instructions, _recap(history), "# Task")
         text = paragraphs(lead, *(text_of(message.content) for message in history.waiting))
-        self._meter.total = linked.cost if linked and continued else 0.0
+        self._meter.total = stored.cost if stored and continued else 0.0
         self._conversation.append(records.ExternalSessionRecord(name, session_id, self._meter.total))
         while True:
             async with self._meter.reserving():
-                self._context.permissions.raise_if_denied(self._launch, self._context)
+                self._context.permissions.raise_if_denied(self._launch_access, self._context)
                 try:
                     answer = await self._prompt(peer, session_id, text)
                 finally:
-                    self._settle(session_id)
+                    self._record_end(session_id)
             if not (self._paused and answer.stop_reason == "cancelled"):
                 break
             text = _GO_ON
@@ -95,16 +96,16 @@ class _Run:
 
     async def _prompt(self, peer: Peer, session_id: str, text: str) -> acp.Prompted:
         self._answer, self._answered, self._paused = None, anyio.Event(), False
-        self._relay.begin(session_id)
+        self._updates.begin(session_id)
         asking = anyio.CancelScope(shield=True)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._request, peer, session_id, text, asking)
             try:
-                objection = await self._supervise(peer, session_id)
+                interruption = await self._supervise(peer, session_id)
             finally:
-                await self._call_off(peer, session_id)
+                await self._cancel_prompt(peer, session_id)
                 asking.cancel()
-        outcome = objection or self._relay.failure or self._answer
+        outcome = interruption or self._updates.failure or self._answer
         if isinstance(outcome, Failure):
             raise outcome
         assert outcome
@@ -114,7 +115,7 @@ class _Run:
         params = {"sessionId": session_id, "prompt": [{"type": "text", "text": text}]}
         with scope:
             try:
-                self._answer = await peer.ask("session/prompt", params, acp.Prompted)
+                self._answer = await peer.request("session/prompt", params, acp.Prompted)
             except Failure as failure:
                 self._answer = failure
             self._answered.set()
@@ -122,11 +123,11 @@ class _Run:
     async def _supervise(self, peer: Peer, session_id: str) -> Failure | None:
         """Wait until it answers, or there is a reason to stop it."""
         while not await self._answers_within(_TICK_SECONDS):
-            self._relay.start_calls()
+            self._updates.start_calls()
             if self._context.permissions.mode == "plan":
                 return Failure(f'Plan mode began, and "{self._agent.name}" cannot be held to it, so it was stopped.')
-            if self._relay.failure:
-                return self._relay.failure
+            if self._updates.failure:
+                return self._updates.failure
             if self._meter.must_pause:
                 self._paused = True
                 self._cancel(peer, session_id)
@@ -134,7 +135,7 @@ class _Run:
                     return OverBudget(f'"{self._agent.name}" did not pause at the budget, so it was stopped.')
         return None
 
-    async def _call_off(self, peer: Peer, session_id: str) -> None:
+    async def _cancel_prompt(self, peer: Peer, session_id: str) -> None:
         if not self._answered.is_set():
             self._cancel(peer, session_id)
             with anyio.CancelScope(shield=True):
@@ -142,23 +143,23 @@ class _Run:
 
     def _cancel(self, peer: Peer, session_id: str) -> None:
         peer.notify("session/cancel", {"sessionId": session_id})
-        self._relay.stop_asking()
+        self._updates.stop_asking()
 
     async def _answers_within(self, seconds: float) -> bool:
         with anyio.move_on_after(seconds):
             await self._answered.wait()
         return self._answered.is_set()
 
-    def _settle(self, session_id: str) -> None:
+    def _record_end(self, session_id: str) -> None:
         answer = self._answer if isinstance(self._answer, acp.Prompted) else None
-        self._relay.finish(answered=answer is not None and answer.stop_reason != "cancelled")
+        self._updates.finish(answered=answer is not None and answer.stop_reason != "cancelled")
         self._meter.finish(answer.usage if answer else None)
         if self._meter.total:
             self._conversation.append(records.ExternalSessionRecord(self._agent.name, session_id, self._meter.total))
 
 
 def _recap(history: History) -> str:
-    """For a session that starts afresh in the middle of the work."""
+    """The conversation so far, for an agent that has to start a new session in the middle of the work."""
     lines = [
         f"Asked: {text_of(message.content)}" if isinstance(message, UserMessage) else f"Answered: {message.text}"
         for message in history.messages

@@ -1,4 +1,4 @@
-"""The other agent's tool calls in our terms: how they look, and what they need permission for."""
+"""Translates another agent's tool calls into our cards and access requests."""
 
 import os
 import shlex
@@ -21,19 +21,19 @@ _MOST_TEXT = 10_000
 
 class ExternalToolCall:
     def __init__(self, first: acp.ToolCall, cwd: Path) -> None:
-        self.id = os.urandom(8).hex()  # theirs could be another subagent's too
+        self.id = os.urandom(8).hex()  # the agent's own id could clash with another subagent's
         self.state = first
         self.arguments: Json = {}
         self.asking = False
         self.asked = False
         self._cwd = cwd
         self._paths: dict[str, None] = {}  # a later update may replace the content that named them
-        self.learn(first)
+        self.merge(first)
 
-    def learn(self, news: acp.ToolCall) -> None:
-        self.state = self.state.model_copy(update={name: getattr(news, name) for name in news.model_fields_set})
+    def merge(self, update: acp.ToolCall) -> None:
+        self.state = self.state.model_copy(update={name: getattr(update, name) for name in update.model_fields_set})
         self.arguments = self._given_arguments() or self.arguments
-        named = [place.path for place in news.locations] + [part.path for part in news.content]
+        named = [place.path for place in update.locations] + [part.path for part in update.content]
         named += [path for key in _PATH_ARGUMENTS if isinstance(path := self.arguments.get(key), str)]
         self._paths |= dict.fromkeys(self._absolute(path) for path in named if path)
 
@@ -50,11 +50,11 @@ class ExternalToolCall:
         return Card(as_title(state.title, 200) or "Tool call", cast(ToolKind, kind), tuple(self._content()), places)
 
     def access_requests(self, agent: str) -> list[AccessRequest]:
-        """What does not say plainly what it does is judged like an MCP tool: it asks, except in yolo."""
+        """A call whose effect is unclear is treated like an MCP tool, which asks in every mode but yolo."""
         kind, command, url = self.state.kind, self._command(), self.arguments.get("url")
         edits = [AccessRequest("Edit", "edit", path) for path in self.edited]
         if command or kind == "execute":
-            # With no command named, all that is shown stands for it: deny rules see it, and "always" covers no other.
+            # If no command is given, its title and text stand in, so that deny rules and grants apply to them.
             runs = AccessRequest("Bash", "command", command or "\n".join([self.state.title, *self._texts()]))
             return [runs, *edits] if command and kind == "execute" else [runs, *edits, self._unknown(agent)]
         if kind in _EDITS and edits:

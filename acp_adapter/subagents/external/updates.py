@@ -1,4 +1,4 @@
-"""What the other agent says and asks, passed on to the user and stored as a subagent's work is."""
+"""Passes another agent's updates and permission requests to the user, and stores them in the subagent's log."""
 
 from contextlib import suppress
 
@@ -53,7 +53,7 @@ class UpdateForwarder:
             try:
                 if message.session_id == self.session_id:
                     self._pass_on(message)
-            except Failure as failure:  # nobody hears a notification's error
+            except Failure as failure:  # a notification gets no response, so the run reports it
                 self.failure = failure
 
     async def on_question(self, params: Json) -> Json:
@@ -75,7 +75,7 @@ class UpdateForwarder:
         self.session_id, self._stopping = session_id, False
 
     def start_calls(self) -> None:
-        """Some agents leave a running call pending. To us that means waiting for the user, and stops the clock."""
+        """Mark pending calls as running. Some agents never do, and a pending call pauses the subagent's timeout."""
         unstarted, self._unstarted = self._unstarted, []
         for call in unstarted:
             if call.state.tool_call_id in self._open and not call.asking and call.state.status == "pending":
@@ -101,7 +101,8 @@ class UpdateForwarder:
             case acp.Chunk(content=acp.Block(text=text)) if text:
                 thought = update.session_update == "agent_thought_chunk"
                 (self._thoughts if thought else self._text).append(text)
-                emit(ThoughtDelta(text) if thought else TextDelta(text))
+                message_id = self._conversation.ids.next_reply(len(self._conversation.history.waiting))
+                emit((ThoughtDelta if thought else TextDelta)(text, message_id))
             case acp.ToolCallUpdate():
                 self._update(update)
             case acp.Plan(entries=entries):
@@ -124,16 +125,16 @@ class UpdateForwarder:
         elif known:
             self._show(call)
 
-    def _call(self, news: acp.ToolCall) -> ExternalToolCall:
-        if call := self._open.get(news.tool_call_id):
-            call.learn(news)
+    def _call(self, update: acp.ToolCall) -> ExternalToolCall:
+        if call := self._open.get(update.tool_call_id):
+            call.merge(update)
             return call
         if "".join(self._text).strip():
             self._store_reply()
-        self._ended.discard(news.tool_call_id)
-        call = self._open[news.tool_call_id] = ExternalToolCall(news, self._context.workspace.cwd)
+        self._ended.discard(update.tool_call_id)
+        call = self._open[update.tool_call_id] = ExternalToolCall(update, self._context.workspace.cwd)
         self._unstarted.append(call)
-        status: ToolStatus = "pending" if news.status == "pending" else "in_progress"
+        status: ToolStatus = "pending" if update.status == "pending" else "in_progress"
         self._context.host.emit(ToolStarted(call.id, self._agent.name, call.card, call.arguments, status))
         return call
 
@@ -162,7 +163,7 @@ class UpdateForwarder:
         if self._open.pop(call.state.tool_call_id, None):
             self._ended.add(call.state.tool_call_id)
             outcome = Outcome(content="", card=call.card, failed=failed, changed=() if failed else call.edited)
-            self._log.performed(call.id, self._agent.name, outcome, call.asked)
+            self._log.record_action(call.id, self._agent.name, outcome, call.asked)
 
     def _store_reply(self) -> None:
         parts = tuple(part for part in (Thinking("".join(self._thoughts)), Text("".join(self._text))) if part.text)

@@ -14,8 +14,9 @@ import acp
 import anyio
 from acp import schema
 
-from acp_adapter.config.problems import AuthRequired, ConfigInvalid, printable
+from acp_adapter.config.problems import AuthRequired, ConfigInvalid
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.text import escape_controls, terminal_text
 from tests.harness.provider import FakeProvider, call, say
 
 ADAPTER = str(Path(sys.executable).with_name("acp-adapter"))
@@ -47,17 +48,17 @@ class Viewer:
 
     async def session_update(self, session_id, update, **_):
         if isinstance(update, schema.AgentMessageChunk):
-            print("\n".join(map(printable, update.content.text.split("\n"))), end="", flush=True)
+            print(terminal_text(update.content.text), end="", flush=True)
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             title = self.titles[update.tool_call_id] = update.title or self.titles[update.tool_call_id]
             if isinstance(update, schema.ToolCallStart) or update.status in ("completed", "failed"):
-                print(f"  [{update.status}] {printable(title)}")
+                print(f"  [{update.status}] {escape_controls(title)}")
 
     async def request_permission(self, session_id, tool_call, options, **_):
         places = [Path(location.path).resolve() for location in tool_call.locations or []]
         allowed = tool_call.kind == "edit" and places and all(self.project in place.parents for place in places)
         option = next(option for option in options if option.kind == ("allow_once" if allowed else "reject_once"))
-        print(f"  [asked] {printable(tool_call.title)} -> {option.name}")
+        print(f"  [asked] {escape_controls(tool_call.title)} -> {option.name}")
         outcome = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
         return schema.RequestPermissionResponse(outcome=outcome)
 

@@ -1,26 +1,27 @@
-"""Starting the chosen front end. Each is imported only when it is the one."""
+"""Parses the arguments and starts a front end. Only the chosen one is imported."""
 
 import gc
 import sys
-from argparse import Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from acp_adapter.cli import arguments
-from acp_adapter.cli.log import keep_log
-from acp_adapter.config.problems import printable
+from acp_adapter import __version__
+from acp_adapter.cli.log import start_log
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.text import escape_controls
 
 _HINT = "acp-adapter is waiting for an editor on stdio. In a terminal, try `acp-adapter setup` or `acp-adapter --help`."
 
 
 def run(words: list[str]) -> int:
-    given = arguments.parse(words)
+    args = _parse(words)
     try:
-        source = ConfigSource(given.config, stand_in=getattr(given, "model", None))
-        keep_log(source)
-        front_end = _front_end(given, source)
+        source = ConfigSource(args.config, stand_in=getattr(args, "model", None))
+        start_log(source)
+        front_end = _front_end(args, source)
         gc.freeze()
         gc.enable()
         try:
@@ -30,18 +31,48 @@ def run(words: list[str]) -> int:
     except BrokenPipeError:  # as after `| head`
         return 141
     except (Failure, OSError) as failure:
-        print(f"acp-adapter: {printable(str(failure))}", file=sys.stderr)
+        print(f"acp-adapter: {escape_controls(str(failure))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
 
 
-def _front_end(given: Namespace, source: ConfigSource) -> Callable[[], int]:
-    match given.command:
+def _parse(words: list[str]) -> Namespace:
+    common = ArgumentParser(add_help=False)
+    # Suppressed, so that a command's default does not undo an option given before the command.
+    common.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="use this config.toml")
+    common.add_argument("--version", action="version", version=f"acp-adapter {__version__}")
+    parser = ArgumentParser(
+        "acp-adapter",
+        description="A coding agent with a pool of models. With no command, it serves ACP on stdio.",
+        parents=[common],
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, parents=[common])
+
+    run = command("run", "do one task, with no editor")
+    run.add_argument("task", help="what to do; - reads it from stdin")
+    run.add_argument("--model", help="the main model: an alias or provider:model")
+    run.add_argument("--mode", choices=("default", "accept-edits", "plan", "yolo"), help="the permission mode")
+    run.add_argument("--resume", metavar="ID", help="continue this session")
+    run.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
+    command("setup", "choose a provider, a key, a main model and a pool")
+    check = command("check", "validate the config and show the pool")
+    check.add_argument("--live", action="store_true", help="also send one tiny request to each model")
+    web = command("web", "open the settings page")
+    web.add_argument("--port", type=int, default=0, help="0, the default, picks a free one")
+    web.add_argument("--no-open", action="store_true", help="only print the URL")
+    return parser.parse_args(words, Namespace(config=None))
+
+
+def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
+    match args.command:
         case "run":
             from acp_adapter.terminal import run
 
-            return partial(run.main, source, run.Task(given.task, given.model, given.mode, given.resume, given.json))
+            return partial(run.main, source, run.Task(args.task, args.model, args.mode, args.resume, args.json))
         case "setup":
             from acp_adapter.terminal import setup
 
@@ -49,11 +80,11 @@ def _front_end(given: Namespace, source: ConfigSource) -> Callable[[], int]:
         case "check":
             from acp_adapter.terminal import check
 
-            return partial(check.main, source, given.live)
+            return partial(check.main, source, args.live)
         case "web":
             from acp_adapter.web import server as web
 
-            return partial(web.main, source, given.port, not given.no_open)
+            return partial(web.main, source, args.port, not args.no_open)
         case _:
             if sys.stdin.isatty():
                 print(_HINT, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The log in the home: warnings and tracebacks, bounded in size, with no key in it."""
+"""Writes warnings and tracebacks to a log file of bounded size, without any key."""
 
 import logging
 from contextlib import suppress
@@ -8,15 +8,18 @@ from acp_adapter.config.home import ensure_home
 from acp_adapter.errors import Failure
 from acp_adapter.keys import withhold
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.text import terminal_text
 
 
-def keep_log(source: ConfigSource) -> None:
+def start_log(source: ConfigSource) -> None:
     logging.basicConfig(handlers=[_Log(source)], format="%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s")
     logging.captureWarnings(True)
+    # The MCP client's tracebacks quote URLs, which may hold keys. We report each of its failures ourselves.
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class _Log(logging.Handler):
-    """Most runs log nothing, so the file and its machinery wait for the first record."""
+    """Opens the file at the first record, since most runs log nothing."""
 
     def __init__(self, source: ConfigSource) -> None:
         super().__init__()
@@ -28,7 +31,7 @@ class _Log(logging.Handler):
             self._secrets |= self._source.current().secrets
         text = withhold(self.format(record).encode(errors="replace"), self._secrets).decode()
         with suppress(OSError):
-            self._file.emit(logging.makeLogRecord({"msg": text}))
+            self._file.emit(logging.makeLogRecord({"msg": terminal_text(text)}))
 
     @cached_property
     def _file(self) -> logging.Handler:

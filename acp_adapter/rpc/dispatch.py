@@ -1,25 +1,17 @@
-"""Incoming calls, dispatched by jsonrpcserver."""
+"""Dispatches incoming calls with jsonrpcserver, and turns exceptions into JSON-RPC errors."""
 
 import logging
-import sys
 from collections.abc import Awaitable, Callable, Mapping
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import anyio
+from jsonrpcserver.async_dispatcher import dispatch_deserialized
+from jsonrpcserver.response import to_serializable
+from jsonrpcserver.result import Error, Success
 
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_PARAMS, REQUEST_CANCELLED, RpcError
-
-# The package's own __init__ builds a jsonschema validator and an HTTP server. We use neither, and they are a
-# quarter of our start-up, so only the dispatcher's modules are loaded.
-if "jsonrpcserver" not in sys.modules and (_package := find_spec("jsonrpcserver")):
-    sys.modules["jsonrpcserver"] = module_from_spec(_package)
-
-from jsonrpcserver.async_dispatcher import dispatch_deserialized
-from jsonrpcserver.response import to_serializable
-from jsonrpcserver.result import Error, Success
 
 Handler = Callable[[Json], Awaitable[Any]]
 log = logging.getLogger(__name__)
@@ -70,5 +62,5 @@ def _as_method(handler: Handler) -> Callable[..., Any]:
 
 
 def _one_line(failure: Failure) -> str:
-    """Editors often show no more than the first."""
+    """Editors often show only the first line of an error."""
     return " ".join(str(failure).splitlines())

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from getpass import getpass
 from typing import TypeVar
 
-from acp_adapter.config.problems import printable
+from acp_adapter.terminal.output import print_out
+from acp_adapter.text import escape_controls
 
 T = TypeVar("T")
 
@@ -14,13 +15,13 @@ _MOST_SHOWN = 20
 
 def ask(question: str, parse: Callable[[str], T], default: str = "", *, secret: bool = False) -> T:
     """`parse` raises ValueError with the reason. An empty answer stands for `default`."""
-    prompt = printable(f"{question} [{default}]: " if default and not secret else f"{question}: ")
+    prompt = escape_controls(f"{question} [{default}]: " if default and not secret else f"{question}: ")
     read = getpass if secret and sys.stdin.isatty() else input
     while True:
         try:
             return parse(read(prompt).strip() or default)
         except ValueError as error:
-            print(printable(f"  That {error}."))
+            print_out(escape_controls(f"  That {error}."))
 
 
 def confirm(question: str) -> bool:
@@ -28,16 +29,16 @@ def confirm(question: str) -> bool:
 
 
 def show_menu(labels: Sequence[str], only: str = "") -> None:
-    """The labels that hold `only`, under their numbers in the whole list."""
+    """Print the labels that contain `only`, each with its number in the whole list."""
     lines = [f"{number:4}  {label}" for number, label in enumerate(labels, 1) if only.lower() in label.lower()]
     for line in lines[:_MOST_SHOWN]:
-        print(printable(line))
+        print_out(escape_controls(line))
     if len(lines) > _MOST_SHOWN:
-        print(f"      ... and {len(lines) - _MOST_SHOWN} more; type part of a name to search")
+        print_out(f"      ... and {len(lines) - _MOST_SHOWN} more; type part of a name to search")
 
 
 def pick(question: str, names: Sequence[str], default: str = "", *, unlisted: bool = False) -> str:
-    """One of the names, by number or by name; or the default; or, if `unlisted`, any other that the user stands by."""
+    """Ask for one of the names, or its number. With `unlisted`, any other name is accepted once confirmed."""
     searched = None
     while True:
         answer = ask(question, _not_empty, default)
@@ -48,7 +49,7 @@ def pick(question: str, names: Sequence[str], default: str = "", *, unlisted: bo
         if answer != searched and any(answer.lower() in name.lower() for name in names):
             show_menu(names, searched := answer)  # typed again, it is meant as a name
         elif not unlisted or answer.isdecimal():
-            print(f"  Type a name from the list, or a number from 1 to {len(names)}.")
+            print_out(f"  Type a name from the list, or a number from 1 to {len(names)}.")
         elif confirm(f'  "{answer}" is not in the list. Use it anyway?'):
             return answer
 

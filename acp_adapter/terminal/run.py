@@ -11,13 +11,13 @@ from msgspec.structs import asdict
 
 from acp_adapter.costs import report
 from acp_adapter.errors import Failure
-from acp_adapter.jsontext import dumps
 from acp_adapter.messages import Spend, Text
 from acp_adapter.sessions.registry import Sessions, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
-from acp_adapter.terminal.run_host import TerminalHost, harmless, tell
+from acp_adapter.terminal.output import print_err, print_json, print_out
+from acp_adapter.terminal.run_host import TerminalHost
 
 
 class Task(Struct, frozen=True):
@@ -53,9 +53,10 @@ async def _run(source: ConfigSource, task: Task, text: str) -> _Result:
             result.session_id = session.id
             tasks.start_soon(_cancel_on_signal, session)
             try:
-                stop = await session.prompt((Text(text),))
+                turn = await session.submit((Text(text),))
+                stop = await turn.wait()
             finally:
-                result.spending = session.parts.ledger.spending
+                result.spending = session.usage()
             result.status, result.answer = "completed" if stop == "end_turn" else stop, host.answer
         except Failure as failure:
             result.error = str(failure)
@@ -64,7 +65,7 @@ async def _run(source: ConfigSource, task: Task, text: str) -> _Result:
 
 
 async def _open(sessions: Sessions, task: Task, host: TerminalHost) -> Session:
-    if task.resume is not None:  # an empty one, from an unset variable, is refused
+    if task.resume is not None:  # an empty id, as from an unset variable, must not start a new session
         stored = sessions.find(task.resume)
         if not Path(stored.cwd).is_dir():
             raise Failure(f"This session worked in {stored.cwd}, which no longer exists. Start a new one.")
@@ -91,22 +92,22 @@ async def _cancel_on_signal(session: Session) -> None:
 
 def _print_text(result: _Result) -> None:
     if result.answer:
-        print(harmless(result.answer) if sys.stdout.isatty() else result.answer, flush=True)
+        print_out(result.answer)
     if result.spending:
         rows = [report.HEADINGS, *report.usage_rows(result.spending)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        tell("")
+        print_err()
         for row in rows:
             cells = zip(row, widths, "<<" + ">" * len(row), strict=False)
-            tell("  ".join(f"{cell:{side}{width}}" for cell, width, side in cells))
+            print_err("  ".join(f"{cell:{side}{width}}" for cell, width, side in cells))
         if note := report.saving_note(result.spending):
-            tell(note)
+            print_err(note)
     if result.error:
-        tell(f"acp-adapter: {result.error}")
+        print_err(f"acp-adapter: {result.error}")
     elif result.status != "completed":
-        tell(f"acp-adapter: the turn did not complete ({result.status})")
+        print_err(f"acp-adapter: the turn did not complete ({result.status})")
     if result.session_id:
-        tell(f"To continue: acp-adapter run --resume {result.session_id} ...")
+        print_err(f"To continue: acp-adapter run --resume {result.session_id} ...")
 
 
 def _print_json(result: _Result) -> None:
@@ -116,4 +117,4 @@ def _print_json(result: _Result) -> None:
         for (model, delegated), total in report.by_model(result.spending).items()
     ]
     fields = {name: value for name, value in asdict(result).items() if name != "spending"}
-    sys.stdout.buffer.write(dumps(fields | {"cost_usd": report.total(result.spending).cost, "usage": usage}) + b"\n")
+    print_json(fields | {"cost_usd": report.total(result.spending).cost, "usage": usage})

@@ -1,4 +1,4 @@
-"""The terminal as a `Host`: progress on stderr, and questions where someone can answer them."""
+"""The `Host` of `run`. It prints progress on stderr, and asks questions if there is a terminal."""
 
 from __future__ import annotations
 
@@ -11,35 +11,26 @@ from collections.abc import Iterator, Sequence
 import anyio
 
 from acp_adapter import events
-from acp_adapter.config.problems import printable
 from acp_adapter.costs.report import format_cost
 from acp_adapter.events import Card, Choice, Event, PermissionOption, PermissionRequest, Subagent
 from acp_adapter.host import Host, NoPicker
 from acp_adapter.messages import Text
+from acp_adapter.terminal.output import print_err
 from acp_adapter.workspace.interfaces import Workspace
 
 _KEYS = {"allow_once": "y", "allow_always": "a", "reject_once": "n", "reject_always": "s"}
-_LINE = 160
-
-
-def harmless(text: str) -> str:
-    """With its lines and tabs, but nothing else that a terminal would obey."""
-    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in text.replace("\r\n", "\n").split("\n"))
-
-
-def tell(text: str) -> None:
-    print(harmless(text), file=sys.stderr, flush=True)
+_LINE_LENGTH = 160
 
 
 class _Screen:
-    """Progress waits while a question is open, so that it cannot scroll the question away."""
+    """Holds progress back while a question is open, so that it cannot scroll the question away."""
 
     def __init__(self) -> None:
         self.held: list[str] | None = None
 
     def show(self, line: str) -> None:
         if self.held is None:
-            tell(line)
+            print_err(line)
         else:
             self.held.append(line)
 
@@ -47,20 +38,20 @@ class _Screen:
         self.held = []
         try:
             termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-            tell(text)
-            print(harmless(choices), end=" ", file=sys.stderr, flush=True)
+            print_err(text)
+            print_err(choices, end=" ")
             await anyio.wait_readable(0)
             return os.read(0, 1024).decode(errors="replace").strip().lower()
         finally:
             held, self.held = self.held, None
             for line in held:
-                tell(line)
+                print_err(line)
 
 
 class TerminalHost:
-    def __init__(self, screen: _Screen | None = None, subject: Subagent | None = None) -> None:
+    def __init__(self, screen: _Screen | None = None, subagent: Subagent | None = None) -> None:
         self._screen = screen or _Screen()
-        self._subject = subject
+        self._subagent = subagent
         self._text: list[str] = []
         self._titles: dict[str, str] = {}
         self._usage = ""
@@ -78,7 +69,7 @@ class TerminalHost:
                 self._flush_text()
                 self._show_title(call_id, card)
             case events.ToolUpdated(call_id, "failed", card):
-                self._show(f"  failed: {events.as_title(_cause(card) or self._titles.get(call_id, ''), _LINE)}")
+                self._show(f"  failed: {events.as_title(_cause(card) or self._titles.get(call_id, ''), _LINE_LENGTH)}")
             case events.ToolUpdated(call_id, _, Card() as card):
                 self._show_title(call_id, card)
             case events.Notice(text, retracts=retracts):
@@ -88,16 +79,16 @@ class TerminalHost:
             case events.UsageChanged(cost=cost):
                 self._usage = f", cost {format_cost(cost)}"
             case Subagent():
-                self._subject = event
+                self._subagent = event
             case events.SubagentEnded(status, cause):
-                self._show(f"{status}{self._usage}{cause and f': {events.as_title(cause, _LINE)}'}")
+                self._show(f"{status}{self._usage}{cause and f': {events.as_title(cause, _LINE_LENGTH)}'}")
 
     async def drain(self) -> None:
         pass
 
     async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            self._show(f"  nobody to ask about: {question.card.title[:_LINE]} (see --mode)")
+            self._show(f"  nobody to ask about: {question.card.title[:_LINE_LENGTH]} (see --mode)")
             return None
         by_key = {_KEYS[answer.kind]: answer for answer in question.answers}
         heading = f"\n? {self._prefix.lstrip()}{question.card.title}"
@@ -116,7 +107,7 @@ class TerminalHost:
 
     @property
     def _prefix(self) -> str:
-        return f"  {self._subject.label} " if self._subject else ""
+        return f"  {self._subagent.label} " if self._subagent else ""
 
     def _show(self, line: str) -> None:
         self._screen.show(self._prefix + line)
@@ -124,11 +115,11 @@ class TerminalHost:
     def _show_title(self, call_id: str, card: Card) -> None:
         if self._titles.get(call_id) != card.title:
             self._titles[call_id] = card.title
-            self._show(f"> {events.as_title(card.title, _LINE)}")
+            self._show(f"> {events.as_title(card.title, _LINE_LENGTH)}")
 
     def _flush_text(self) -> None:
-        """What turned out not to be the answer is progress."""
-        if self.answer and not self._subject:
+        """Print as progress the text that turned out not to be the final answer."""
+        if self.answer and not self._subagent:
             self._show(self.answer)
         self._text.clear()
 

@@ -9,7 +9,7 @@ import anyio
 
 from acp_adapter.config.editing import merged
 from acp_adapter.config.home import ensure_home
-from acp_adapter.config.problems import ConfigInvalid, printable
+from acp_adapter.config.problems import ConfigInvalid
 from acp_adapter.config.schema import ModelConfig, check_key, check_url
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint
@@ -22,6 +22,8 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.terminal import check
 from acp_adapter.terminal.asking import ask, confirm, pick, show_menu
+from acp_adapter.terminal.output import print_err, print_out
+from acp_adapter.text import escape_controls
 
 _OTHER = "other"
 _NONE = "none"
@@ -36,19 +38,19 @@ def main(source: ConfigSource) -> int:
             return check.report_problems(source, faults)
         _save(source, SetupWizard(data).run())
     except (EOFError, KeyboardInterrupt):
-        print("\nSetup was stopped, and nothing was saved.", file=sys.stderr)
+        print_err("\nSetup was stopped, and nothing was saved.")
         return 1
     except ConfigInvalid as invalid:
         return check.report_problems(source, invalid.problems)
-    print("\nSaved.")
+    print_out("\nSaved.")
     check.show(source, source.current())
-    print(f"\nFor Zed, add this to settings.json:\n\n{_editor_snippet(source)}\n")
-    print('Or try it here: acp-adapter run "What is in this folder?"')
+    print_out(f"\nFor Zed, add this to settings.json:\n\n{_editor_snippet(source)}\n")
+    print_out('Or try it here: acp-adapter run "What is in this folder?"')
     return 0
 
 
 class SetupWizard:
-    """Builds a merge patch for the config as it stands."""
+    """Asks the questions, and builds a merge patch for the existing config."""
 
     def __init__(self, data: Json) -> None:
         self._data = data
@@ -57,12 +59,12 @@ class SetupWizard:
     def run(self) -> Json:
         provider = self._choose_provider()
         models = self._connect(provider)
-        print()
+        print_out()
         show_menu(models)
         main = self._choose_model("Main model", provider, models, self._usual_main(provider))
         self._add({"default_model": main})
         if self._settings.pool.members or self._settings.allowed:
-            print("Your pool of subagent models stays as it is.")
+            print_out("Your pool of subagent models stays as it is.")
         else:
             self._choose_pool(provider, models)
         for keyless in ValidationReport(merged(self._data, self._patch)).keyless:
@@ -85,7 +87,7 @@ class SetupWizard:
     def _choose_provider(self) -> str:
         configured = self._settings.file.providers
         names = [*dict.fromkeys([*configured, *PRESETS, _OTHER])]
-        print("Who serves your main model? Answer with a number or a name; Enter takes the one in brackets.\n")
+        print_out("Who serves your main model? Answer with a number or a name; Enter takes the one in brackets.\n")
         show_menu([f"{name:12} {_note(name, name in configured)}".rstrip() for name in names])
         name = pick("Provider", names, self._main.provider if self._main else "")
         if name == _OTHER and name not in configured:
@@ -103,7 +105,7 @@ class SetupWizard:
             try:
                 return sorted(anyio.run(_list_models, self._provider(provider).endpoint()))
             except (ProviderError, TimeoutError) as error:
-                print(printable(f"Could not list the models: {str(error) or 'no answer came'}"))
+                print_out(escape_controls(f"Could not list the models: {str(error) or 'no answer came'}"))
             if confirm("Go on anyway, and type the models' names?"):
                 return []
             if url := self._patch.get("providers", {}).get(provider, {}).get("base_url"):
@@ -118,7 +120,7 @@ class SetupWizard:
             found, required = "", True
         hint = " (Enter keeps the one found)" if found else "" if required else " (Enter for none)"
         key = ask(f"API key for {name}{hint}", lambda text: _key(text, required), found, secret=True)
-        if key:  # even one from the environment, which an editor may lack
+        if key:  # a key from the environment is saved too, since an editor may not have that variable
             self._set_provider(name, api_key=key)
 
     @property
@@ -135,7 +137,7 @@ class SetupWizard:
         return _NONE if model == _NONE else self._name_of(provider, model)
 
     def _name_of(self, provider: str, model: str) -> str:
-        """Its alias, if it has one or needs one to hold its context size. Otherwise `provider:model`."""
+        """The model's alias, if it has one or needs one to hold its context size. Otherwise `provider:model`."""
         settings, pair = self._settings, f"{provider}:{model}"
         aliases = [alias for alias, config in settings.file.models.items() if config.pair == pair]
         if aliases:
@@ -150,7 +152,7 @@ class SetupWizard:
     def _choose_pool(self, provider: str, models: list[str]) -> None:
         preset = self._provider(provider).preset
         cheap = (preset and preset.cheap_model) or _NONE
-        print(f'\nSubagents can do routine work on a cheaper model. "{_NONE}" keeps them on the main one.')
+        print_out(f'\nSubagents can do routine work on a cheaper model. "{_NONE}" keeps them on the main one.')
         name = self._choose_model("Subagent model", provider, models, cheap if cheap in models or not models else _NONE)
         if name != _NONE:
             self._add({"subagent": {"default_model": name}})

@@ -1,0 +1,45 @@
+"""Importing the package changes nothing for the program that imports it."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import acp_adapter
+
+PACKAGE = Path(acp_adapter.__file__).parent
+IMPORT_EVERYTHING = """
+import gc, importlib, logging, os, pkgutil, sys
+import acp_adapter
+
+environment = dict(os.environ)
+for module in pkgutil.walk_packages(acp_adapter.__path__, "acp_adapter."):
+    importlib.import_module(module.name)
+
+from jsonrpcserver import method
+assert [name for name, module in sys.modules.items() if module is None] == []
+assert (logging.getLogger("mcp").level, logging.root.handlers) == (logging.NOTSET, [])
+assert gc.isenabled() and dict(os.environ) == environment
+"""
+
+
+def test_libraries_and_logging_stay_as_they_were(tmp_path):
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_nothing_private_is_imported_from_a_library():
+    imported = set()
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                imported |= {f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names}
+    assert [name for name in imported if "._" in name.replace(".__", ".")] == []
+
+
+async def test_the_command_skips_the_slow_parts_of_libraries(world):
+    world.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    for args, needed in (((), "jsonrpcserver.async_dispatcher"), (("run", "Go"), "httpx")):
+        loaded = {line.rpartition("|")[2].strip() for line in (await world.run(*args)).stderr.splitlines()}
+        assert needed in loaded
+        assert not loaded & {"jsonschema", "click", "rich", "pygments"}

@@ -131,13 +131,14 @@ class Methods:
 
     async def set_config_option(self, request: requests.SetConfigOption) -> Json:
         session = self._set_option(request.session_id, request.config_id, request.value, "value")
-        return {"configOptions": translate.config_options(session.options.listed())}
+        return {"configOptions": translate.config_options(session.options())}
 
     async def prompt(self, request: requests.Prompt) -> Json:
         session = self._sessions.get(request.session_id)
         self._auth.require()
         with _host_of(session):
-            stop = await session.prompt(inputs.prompt_of(request))
+            turn = await session.submit(inputs.prompt_of(request))
+            stop = await turn.wait()
         return {"stopReason": _STOP_REASONS.get(stop, stop)}
 
     async def cancel(self, request: requests.AboutSession) -> None:
@@ -181,7 +182,7 @@ class Methods:
 
     def _opened(self, session: Session, *, with_id: bool = False) -> Json:
         self._tasks.start_soon(_greet, session)
-        state = translate.session_state(session.options.listed())
+        state = translate.session_state(session.options())
         return {"sessionId": session.id, **state} if with_id else state
 
     def _set_option(self, session_id: str, option_id: str, value: str, value_field: str) -> Session:
@@ -202,7 +203,7 @@ async def _greet(session: Session) -> None:
         session.announce_commands()
         _host_of(session).became_known()
         requests.AboutSession.model_rebuild()  # so that the first cancel does not wait for its validator
-        await session.parts.warm_up()
+        await session.warm_up()
 
 
 def _host_of(session: Session) -> SessionHost:

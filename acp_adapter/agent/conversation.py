@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from acp_adapter.agent.history import History
+from acp_adapter.agent.message_ids import MessageIds
 from acp_adapter.agent.records import PrefixRecord, Record
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import dumps
@@ -26,12 +27,13 @@ class Conversation:
         self._secrets = secrets
         self._last = 0
         self.history = History()
+        self.ids = MessageIds()
 
     def catch_up(self) -> bool:
         """Read the records that another process has stored since the last read. Return whether there were any."""
         rows = self._stored.records(self._agent_id, after=self._last)
         for number, body in rows:
-            self.history.apply(_decode(body))
+            self._apply(_decode(body))
             self._last = number
         return bool(rows)
 
@@ -41,7 +43,7 @@ class Conversation:
         if (clean := withhold(body, self._secrets())) != body:
             record = cast(R, _decode(clean))
         self._last = self._stored.append(self._agent_id, clean)
-        self.history.apply(record)
+        self._apply(record)
         return record
 
     def use_prefix(self, prefix: PrefixRecord) -> None:
@@ -53,6 +55,10 @@ class Conversation:
         conversation = Conversation(self._stored, agent_id, self._secrets)
         conversation.catch_up()
         return conversation
+
+    def _apply(self, record: Record) -> None:
+        self.history.apply(record)
+        self.ids.count(record)
 
 
 def read_log(stored: StoredSession, agent_id: str) -> list[Record]:

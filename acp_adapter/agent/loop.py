@@ -13,7 +13,7 @@ from acp_adapter.agent import compaction, records
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.errors import Failure
-from acp_adapter.events import Event, Notice, TextDelta, UsageChanged
+from acp_adapter.events import Event, Notice, TextDelta, ThoughtDelta, UsageChanged
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
@@ -123,10 +123,11 @@ class Agent:
             raise failure
 
     async def _request(self, binding: Binding) -> AssistantMessage:
-        history, host = self._history, _TextRecorder(self.context.host)
+        history = self._history
         if (planning := self.context.permissions.mode == "plan") != history.planning:
             self.conversation.append(records.PlanModeRecord(planning))
         consumed, sent = len(history.waiting), history.estimate
+        host = _ReplyHost(self.context.host, self.conversation.ids.next_reply(consumed))
         try:
             done = await self.gateway.complete(
                 binding, history.prompt(), self.caller, host, self._attempts, tokens=history.tokens
@@ -162,11 +163,12 @@ class Agent:
             self.context.host.emit(Notice(f"{cause} context. {advice}"))
 
 
-class _TextRecorder(HostWrapper):
-    """Keeps the text that the user has seen of an answer, in case it is cancelled."""
+class _ReplyHost(HostWrapper):
+    """Marks a reply's deltas with its id, and keeps the text that was shown in case the reply is cancelled."""
 
-    def __init__(self, inner: Host) -> None:
+    def __init__(self, inner: Host, message_id: str) -> None:
         super().__init__(inner)
+        self._message_id = message_id
         self.shown: list[str] = []
 
     def emit(self, event: Event) -> None:
@@ -174,4 +176,6 @@ class _TextRecorder(HostWrapper):
             self.shown.append(event.text)
         elif isinstance(event, Notice) and event.retracts:
             self.shown.clear()
+        if isinstance(event, TextDelta | ThoughtDelta):
+            event = replace(event, message_id=self._message_id)
         self.inner.emit(event)

@@ -6,6 +6,7 @@ from functools import cache
 
 from acp_adapter.agent import records
 from acp_adapter.agent.conversation import MAIN
+from acp_adapter.agent.message_ids import MessageIds, command_answer_id
 from acp_adapter.events import (
     Card,
     PlanChanged,
@@ -21,7 +22,7 @@ from acp_adapter.events import (
 from acp_adapter.host import Host
 from acp_adapter.messages import Text, Thinking, ToolCall
 
-Log = list[records.Record]
+Log = list[tuple[records.Record, str]]  # Each record comes with its message id.
 
 
 def status_of(record: records.ToolResultRecord) -> ToolStatus:
@@ -32,9 +33,14 @@ def interrupted_card(name: str) -> Card:
     return Card(f"{name} (interrupted)")
 
 
-async def replay(read_log: Callable[[str], Log], host: Host, *, running: bool) -> None:
+async def replay(read_log: Callable[[str], list[records.Record]], host: Host, *, running: bool) -> None:
     """Show the whole session. A call with no stored result was cut off by a crash, unless a turn is `running`."""
-    await _Replay(read_log(MAIN), host, cache(lambda agent_id: _by_call(read_log(agent_id))), running).play()
+
+    def log_of(agent_id: str) -> Log:
+        ids = MessageIds()
+        return [(record, ids.count(record)) for record in read_log(agent_id)]
+
+    await _Replay(log_of(MAIN), host, cache(lambda agent_id: _by_call(log_of(agent_id))), running).play()
 
 
 class _Replay:
@@ -44,7 +50,7 @@ class _Replay:
         self._log, self._host, self._runs_of, self._running = log, host, runs_of, running
         self._results: dict[str, records.ToolResultRecord] = {}
         self._spawned: dict[str, list[str]] = defaultdict(list)
-        for record in log:
+        for record, _ in log:
             match record:
                 case (records.ToolResultRecord(in_background=False) as done) | records.BackgroundResultRecord(done):
                     self._results[done.result.call_id] = done
@@ -53,13 +59,15 @@ class _Replay:
 
     async def play(self) -> None:
         emit, after_text = self._host.emit, False
-        for record in self._log:
+        for record, message_id in self._log:
             match record:
                 case records.UserRecord(content):
-                    emit(UserPrompt(content))
+                    emit(UserPrompt(content, message_id))
                     after_text = False
                 case records.AssistantRecord(message):
-                    await self._parts((Text("\n\n"), *message.parts) if after_text else message.parts)
+                    if after_text:
+                        emit(TextDelta("\n\n"))
+                    await self._parts(message.parts, message_id)
                     after_text = bool(message.text) and not message.calls
                 case records.ToolResultRecord(plan=tuple() as plan):
                     emit(PlanChanged(plan))
@@ -67,20 +75,20 @@ class _Replay:
                     emit(ToolStarted(done.result.call_id, name, done.card, {}, status_of(done), done.asked))
                     after_text = False
                 case records.SlashCommandRecord(line, answer):
-                    emit(UserPrompt((Text(line),)))
-                    emit(TextDelta(answer))
+                    emit(UserPrompt((Text(line),), message_id))
+                    emit(TextDelta(answer, command_answer_id(message_id)))
                 case records.SubagentRunRecord(child=child):
                     emit(child)
                 case UsageChanged() | SubagentEnded():
                     emit(record)
             await self._host.drain()
 
-    async def _parts(self, parts: Iterable[Text | Thinking | ToolCall]) -> None:
+    async def _parts(self, parts: Iterable[Text | Thinking | ToolCall], message_id: str) -> None:
         for part in parts:
             if isinstance(part, ToolCall):
                 await self._call(part)
             elif part.text:
-                self._host.emit(TextDelta(part.text) if isinstance(part, Text) else ThoughtDelta(part.text))
+                self._host.emit((TextDelta if isinstance(part, Text) else ThoughtDelta)(part.text, message_id))
 
     async def _call(self, call: ToolCall) -> None:
         if done := self._results.get(call.id):
@@ -101,9 +109,9 @@ class _Replay:
 
     async def _child(self, log: Log, *, running: bool) -> None:
         match log:
-            case [records.SubagentRunRecord(child=child), *rest]:
-                if not running and not isinstance(log[-1], SubagentEnded):
-                    rest.append(SubagentEnded("failed", "it was interrupted"))
+            case [(records.SubagentRunRecord(child=child), _), *rest]:
+                if not running and not isinstance(log[-1][0], SubagentEnded):
+                    rest.append((SubagentEnded("failed", "it was interrupted"), ""))
                 await _Replay(rest, self._host.child(child), self._runs_of, running).play()
 
 
@@ -111,8 +119,8 @@ def _by_call(log: Log) -> dict[str, Log]:
     """A subagent's log, split by the call that it was working for."""
     parts: dict[str, Log] = {}
     current: Log = []
-    for record in log:
+    for record, message_id in log:
         if isinstance(record, records.SubagentRunRecord):
             current = parts.setdefault(record.call_id, [])
-        current.append(record)
+        current.append((record, message_id))
     return parts

@@ -32,13 +32,24 @@ class Refused(Failure):
 
 class Permissions:
     def __init__(
-        self, mode: Mode, rules: Sequence[PermissionRule], questions: anyio.Lock, private: tuple[Path, ...]
+        self,
+        mode: Callable[[], Mode],
+        rules: Callable[[], Sequence[PermissionRule]],
+        questions: anyio.Lock,
+        private: tuple[Path, ...],
     ) -> None:
-        self.mode = mode
-        self.rules = rules
+        self._mode, self._rules = mode, rules  # asked each time, since the user can change both during a turn
         self.private = with_targets(private)
         self.grants: set[Grant] = set()
         self._questions = questions
+
+    @property
+    def mode(self) -> Mode:
+        return self._mode()
+
+    @property
+    def rules(self) -> Sequence[PermissionRule]:
+        return self._rules()
 
     async def authorize(
         self,

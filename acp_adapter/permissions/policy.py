@@ -42,10 +42,14 @@ class Grant(Struct, frozen=True):
 
 
 class Policy(Protocol):
-    mode: Mode
-    rules: Sequence[PermissionRule]
     private: tuple[Path, ...]  # our home and the config file
     grants: set[Grant]
+
+    @property
+    def mode(self) -> Mode: ...
+
+    @property
+    def rules(self) -> Sequence[PermissionRule]: ...
 
 
 class PermissionDecision(Struct, frozen=True):

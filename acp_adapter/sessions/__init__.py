@@ -1,1 +1,1 @@
-"""Sessions, their options and slash commands: the one place that wires the parts together."""
+"""Sessions, with their options and slash commands. Front ends use `Sessions`, `Session` and `Turn`."""

@@ -1,20 +1,19 @@
-"""Slash commands. None calls a model, except for the summary that /compact asks for."""
+"""The built-in slash commands. Only /compact calls a model."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
 
 import anyio
 
+from acp_adapter.costs.ledger import Ledger
 from acp_adapter.costs.report import usage_report
+from acp_adapter.errors import Failure
 from acp_adapter.events import Command, Input, as_markdown
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.pool.secondary import default_choices, set_default_patch
-from acp_adapter.project.skills import Skill
-from acp_adapter.sessions.parts import Parts
-
-Handler = Callable[[Parts, str], Awaitable[str]]
+from acp_adapter.sessions.main_agent import MainAgent
+from acp_adapter.sessions.options import Options
 
 _LINE = re.compile(r"\s*/([\w.:-]+)(?:\s+(.*))?", re.DOTALL)
 _BUILT_IN = (
@@ -25,59 +24,65 @@ _BUILT_IN = (
 )
 
 
-def available(skills: Mapping[str, Skill]) -> tuple[Command, ...]:
-    own = (skill for skill in skills.values() if skill.name not in HANDLERS)
-    return (*_BUILT_IN, *(Command(skill.name, skill.description, "request") for skill in own))
-
-
-def parse(content: tuple[Input, ...]) -> tuple[str, str]:
-    """The name and the argument; both empty if this is not a slash command."""
+def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
+    """The command's name and its argument. Both are empty if the prompt is not a slash command."""
     match = _LINE.fullmatch(content[0].text) if isinstance(content[0], Text) else None
     return (match[1], (match[2] or "").strip()) if match else ("", "")
 
 
-async def _pool(parts: Parts, _: str) -> str:
-    state = parts.options.state
-    summary = pool_summary(parts.current_settings(), state.model, state.subagent_model)
-    return "\n".join(map(as_markdown, summary.splitlines()))
+class SlashCommands:
+    def __init__(self, options: Options, agent: MainAgent, ledger: Ledger) -> None:
+        self._options, self._agent, self._ledger = options, agent, ledger
+        self._handlers = {
+            "pool": self._pool,
+            "usage": self._usage,
+            "compact": self._compact,
+            "secondary-model": self._secondary_model,
+            "secondary_model": self._secondary_model,
+        }
+        for name in sorted(agent.skills.keys() & self._handlers.keys()):
+            options.warn(f'/{name} is built in, so it does not run the skill "{name}". Rename the skill to call it so.')
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._handlers
 
-async def _usage(parts: Parts, _: str) -> str:
-    return usage_report(parts.ledger.spending)
+    def listed(self) -> tuple[Command, ...]:
+        """The built-in commands, and one for each skill."""
+        skills = (skill for skill in self._agent.skills.values() if skill.name not in self)
+        return (*_BUILT_IN, *(Command(skill.name, skill.description, "request") for skill in skills))
 
-
-async def _compact(parts: Parts, _: str) -> str:
-    history = parts.conversation.history
-    if not history.messages and not history.waiting:
-        return "There is nothing to compact yet."
-    agent, before = await parts.main_agent(), history.tokens
-    agent.calls.close_interrupted(agent.context)
-    await agent.compact(agent.binding(), agent.binding().window, keep_images=False)
-    agent.show_usage()
-    return f"Compacted the conversation from about {before:,} tokens to {history.tokens:,}."
-
-
-async def _secondary_model(parts: Parts, name: str) -> str:
-    if not name:
-        choices = default_choices(parts.current_settings())
+    async def run(self, name: str, argument: str) -> str:
+        """Return the command's answer, or the reason why it failed, as Markdown."""
         try:
-            name = await parts.host.pick("Which model should subagents run on by default?", choices) or ""
-        except NoPicker:
-            listed = "\n".join(f"- {as_markdown(choice.value)}" for choice in choices)
-            return f"Choose with `/secondary-model NAME`:\n{listed}"
+            return await self._handlers[name](argument)
+        except Failure as failure:
+            return as_markdown(str(failure))
+
+    async def _pool(self, _: str, /) -> str:
+        state = self._options.state
+        summary = pool_summary(self._options.current_settings(), state.model, state.subagent_model)
+        return "\n".join(map(as_markdown, summary.splitlines()))
+
+    async def _usage(self, _: str, /) -> str:
+        return usage_report(self._ledger.spending)
+
+    async def _compact(self, _: str, /) -> str:
+        if not (tokens := await self._agent.compact()):
+            return "There is nothing to compact yet."
+        return f"Compacted the conversation from about {tokens[0]:,} tokens to {tokens[1]:,}."
+
+    async def _secondary_model(self, name: str, /) -> str:
+        options = self._options
         if not name:
-            return "Nothing was changed."
-    source = parts.shared.source
-    await anyio.to_thread.run_sync(source.update, lambda data: set_default_patch(data, name))
-    parts.current_settings()
-    parts.options.change(subagent_model=None)
-    return as_markdown(f"Subagents now run on {name} by default. Saved in {source.path}.")
-
-
-HANDLERS: dict[str, Handler] = {
-    "pool": _pool,
-    "usage": _usage,
-    "compact": _compact,
-    "secondary-model": _secondary_model,
-    "secondary_model": _secondary_model,
-}
+            choices = default_choices(options.current_settings())
+            try:
+                name = await options.host.pick("Which model should subagents run on by default?", choices) or ""
+            except NoPicker:
+                listed = "\n".join(f"- {as_markdown(choice.value)}" for choice in choices)
+                return f"Choose with `/secondary-model NAME`:\n{listed}"
+            if not name:
+                return "Nothing was changed."
+        await anyio.to_thread.run_sync(options.source.update, lambda data: set_default_patch(data, name))
+        options.current_settings()
+        options.change(subagent_model=None)
+        return as_markdown(f"Subagents now run on {name} by default. Saved in {options.source.path}.")

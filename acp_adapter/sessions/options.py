@@ -1,19 +1,23 @@
-"""The choices that the user makes for a session, and the config that they are made from."""
+"""A session's model, thinking level, mode and subagent model, and the config that offers them."""
 
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from acp_adapter.config.problems import listing
+from acp_adapter.config.problems import AuthRequired, ConfigInvalid, listing
 from acp_adapter.errors import Failure, did_you_mean
-from acp_adapter.events import Choice, Option
+from acp_adapter.events import Choice, Notice, Option, OptionsChanged
+from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
+from acp_adapter.permissions.rules import idle_rules
 from acp_adapter.pool.choose import pool_choices, pool_default
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.setup import State
 from acp_adapter.settings.members import PRIMARY
 from acp_adapter.settings.settings import Settings
+from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
+from acp_adapter.tools.builtin import BUILTIN
 
 MODES = (
     Choice("default", "Default", "Asks before edits and commands"),
@@ -25,16 +29,52 @@ _FIELDS = {"thinking": "effort"}
 
 
 class UnknownValue(Failure):
+    """An option, or a value for one, that the session does not offer."""
+
     def __init__(self, name: str, known: list[str], *, option_exists: bool) -> None:
         super().__init__(f'"{name[:100]}" is not one of {listing(known)}{did_you_mean(name, known)}')
         self.option_exists = option_exists
 
 
+def config_warnings(settings: Settings) -> list[str]:
+    tools = [*(tool.spec.name for tool in BUILTIN), "Agent", "AgentSwarm"]
+    return [*settings.warnings, *idle_rules(settings.file.permission.rules, tools)]
+
+
 class Options:
-    def __init__(self, stored: StoredSession, settings: Settings) -> None:
-        self._stored = stored
-        self.settings = settings  # the last that were valid
+    """The only holder of a session's options and config. Everything else reads them from here when it needs them."""
+
+    def __init__(self, stored: StoredSession, source: ConfigSource, settings: Settings, host: Host) -> None:
+        self._stored, self.source, self.host = stored, source, host
+        self._warned: set[str] = set()
+        self._use(settings)
         self.state = State.decode(stored.state)
+        self._announced = (self.settings, self.state)
+
+    def current_settings(self) -> Settings:
+        """Pick up any edit of the config file. Raises if the file is invalid now."""
+        if (settings := self.source.current()) is not self.settings:
+            self._use(settings)
+        return settings
+
+    def refresh(self) -> None:
+        """Pick up any edit of the config file, or warn if the file is invalid now."""
+        try:
+            self.current_settings()
+        except (ConfigInvalid, AuthRequired) as problem:
+            self.warn(f"{problem} This session keeps its last valid config, and starts no subagent meanwhile.")
+
+    def announce(self) -> None:
+        """Send the options to the front end, if they may have changed."""
+        if (now := (self.settings, self.state)) != self._announced:
+            self._announced = now
+            self.host.emit(OptionsChanged(self.listed()))
+
+    def warn(self, text: str) -> None:
+        """Warn about the config or the project's files, once in a session."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.host.emit(Notice(text))
 
     def binding(self) -> Binding:
         try:
@@ -70,8 +110,13 @@ class Options:
         self._stored.save(self._stored.cwd, dumps(state))
         self.state = state
 
+    def _use(self, settings: Settings) -> None:
+        self.settings = settings  # the last that were valid
+        for warning in config_warnings(settings):
+            self.warn(warning)
+
     def _resolves(self, name: str) -> bool:
-        """`provider:model` works wherever an alias does."""
+        """Whether this is a usable `provider:model`, which is accepted although it is not listed."""
         with suppress(Failure):
             return ":" in name and bool(self.settings.bind(name))
         return False

@@ -1,10 +1,10 @@
-"""The sessions of this process, open and stored."""
+"""Creates, reopens, forks, lists and deletes sessions."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
 from functools import cached_property
 
 import anyio
@@ -13,16 +13,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home
-from acp_adapter.errors import Failure
-from acp_adapter.events import TitleChanged, as_title
+from acp_adapter.errors import Failure, first_cause
+from acp_adapter.events import as_title
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import withhold
-from acp_adapter.sessions.parts import Parts, Shared, scratch_folder
+from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.session import Session
-from acp_adapter.sessions.setup import Setup, State
-from acp_adapter.sessions.turn import first_cause
+from acp_adapter.sessions.setup import Setup, State, scratch_folder
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
@@ -34,6 +33,8 @@ _log = logging.getLogger(__name__)
 
 
 class Summary(Struct, frozen=True):
+    """A stored session, as it appears in a list."""
+
     id: str
     cwd: str
     extra_directories: tuple[str, ...]
@@ -44,19 +45,20 @@ class Summary(Struct, frozen=True):
 @asynccontextmanager
 async def open_sessions(source: ConfigSource) -> AsyncIterator[Sessions]:
     with ExitStack() as at_end:
-        async with anyio.create_task_group() as tasks:
-            yield Sessions(source, tasks, at_end)
+        async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
+            yield Sessions(source, gateway, tasks, at_end)
             tasks.cancel_scope.cancel()
 
 
 class Sessions:
-    """Opening a session validates the config first, so a broken one leaves nothing stored or started."""
+    """The sessions of one process. The config is validated first, so an invalid one leaves nothing behind."""
 
-    def __init__(self, source: ConfigSource, tasks: TaskGroup, at_end: ExitStack) -> None:
+    def __init__(self, source: ConfigSource, gateway: Gateway, tasks: TaskGroup, at_end: ExitStack) -> None:
         self.source = source
-        self._shared = Shared(source, Gateway())
+        self._gateway = gateway
         self._tasks, self._at_end = tasks, at_end
-        self._open: dict[str, Session] = {}  # one that is closing stays until it has ended, as it may still write
+        self._open: dict[str, Session] = {}  # a closing session stays here until it has ended, as it may still write
+        self._ended: dict[str, anyio.Event] = {}
         self._opening = anyio.Lock(fast_acquire=True)
 
     @cached_property
@@ -82,7 +84,7 @@ class Sessions:
             if session := self._open.get(session_id):
                 if not session.closed and (session.turn or session.setup == setup):
                     return session
-                await session.close()
+                await self._close(session)
             return await self._start(store.find(self._database, session_id), setup, settings, make_host)
 
     async def fork(self, session_id: str, setup: Setup, make_host: MakeHost) -> Session:
@@ -93,13 +95,13 @@ class Sessions:
         return await self._start(copy, setup, settings, make_host)
 
     async def close(self, session_id: str) -> None:
-        await self.get(session_id).close()
+        await self._close(self.get(session_id))
 
     async def delete(self, session_id: str) -> None:
-        """Worktrees stay: unapplied work is never deleted."""
+        """Delete a session but not its worktrees, which may hold work that was never applied."""
         async with self._opening:
             if session := self._open.get(session_id):
-                await session.close()
+                await self._close(session)
             with suppress(store.UnknownSession):
                 (stored := store.find(self._database, session_id)).delete()
                 for owner in (stored.id, *State.decode(stored.state).ancestors):
@@ -116,10 +118,14 @@ class Sessions:
         session, title = self._open.get(session_id), as_title(title, _LONGEST_TITLE)
         with suppress(Failure):
             title = withhold(title.encode(), self.source.current().secrets).decode()
-        (session.parts.stored if session else store.find(self._database, session_id)).set_title(title)
-        if session:
-            session.host.emit(TitleChanged(title))
+        (session or store.find(self._database, session_id)).set_title(title)
         return title
+
+    async def _close(self, session: Session) -> None:
+        ended = self._ended[session.id]
+        with anyio.CancelScope(shield=True):
+            await session.close()
+            await ended.wait()
 
     def _remove_unused_scratch(self, owner: str) -> None:
         import shutil
@@ -132,12 +138,14 @@ class Sessions:
     ) -> Session:
         stored.save(str(setup.cwd), _state_for(setup, State.decode(stored.state), settings))
 
-        async def live(*, task_status: TaskStatus[Session]) -> None:
+        async def keep_open(*, task_status: TaskStatus[Session]) -> None:
             session = None
             try:
                 async with anyio.create_task_group() as tasks:
-                    parts = Parts(self._shared, stored, setup, settings, make_host(stored.id), tasks)
-                    session = self._open[stored.id] = Session(parts, setup, tasks.cancel_scope)
+                    host = make_host(stored.id)
+                    options = Options(stored, self.source, settings, host)
+                    session = Session(stored, setup, options, self._gateway, tasks)
+                    self._open[stored.id], self._ended[stored.id] = session, anyio.Event()
                     task_status.started(session)
                     await anyio.sleep_forever()
             except ExceptionGroup as group:
@@ -146,11 +154,11 @@ class Sessions:
                 _log.exception("A background task failed, so session %s was closed", stored.id)
             finally:
                 if session:
-                    await session.stop_working()
-                    del self._open[stored.id]
-                    session.ended.set()
+                    await session.close()
+                    self._open.pop(stored.id)
+                    self._ended.pop(stored.id).set()
 
-        session: Session = await self._tasks.start(live)
+        session: Session = await self._tasks.start(keep_open)
         return session
 
 

@@ -1,179 +1,173 @@
-"""An open session: it takes prompts, one turn at a time."""
+"""An open session, as the front ends see it."""
 
 from __future__ import annotations
 
-import os
-from base64 import b64decode
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
 
-import anyio
+from anyio.abc import TaskGroup
 
 from acp_adapter.agent import records
-from acp_adapter.agent.conversation import read_log
-from acp_adapter.agent.prompt import paragraphs
+from acp_adapter.agent.conversation import MAIN, Conversation, read_log
+from acp_adapter.agent.message_ids import command_answer_id
 from acp_adapter.agent.replay import replay
-from acp_adapter.config.problems import AuthRequired, ConfigInvalid
-from acp_adapter.errors import Failure
+from acp_adapter.costs.ledger import Ledger
 from acp_adapter.events import (
     CommandsChanged,
     Input,
-    OptionsChanged,
+    Option,
+    PromptStored,
+    StopReason,
     TextDelta,
     TitleChanged,
+    TurnStarted,
     UsageChanged,
-    as_markdown,
     as_title,
 )
-from acp_adapter.messages import Image, Text
-from acp_adapter.sessions import commands
-from acp_adapter.sessions.parts import Parts
+from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.messages import Spend, Text
+from acp_adapter.sessions.commands import SlashCommands, parse_command
+from acp_adapter.sessions.main_agent import MainAgent
+from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup
-from acp_adapter.sessions.turn import StopReason, Turn
+from acp_adapter.sessions.turn import Turn
+from acp_adapter.store.sessions import StoredSession
 
 
 class Session:
-    def __init__(self, parts: Parts, setup: Setup, lifetime: anyio.CancelScope) -> None:
-        self.parts, self.setup = parts, setup
-        self.id, self.host, self.options = parts.stored.id, parts.host, parts.options
+    """Takes prompts and runs one turn at a time. What happens in a turn reaches the front end through `host`."""
+
+    def __init__(
+        self, stored: StoredSession, setup: Setup, options: Options, gateway: Gateway, tasks: TaskGroup
+    ) -> None:
+        self.id, self.setup, self.host = stored.id, setup, options.host
         self.turn: Turn | None = None
         self.closed = False
-        self.ended = anyio.Event()
-        self._lifetime = lifetime
+        self._stored, self._options, self._tasks = stored, options, tasks
         self._cancels = 0
         self._prompted = False
-        self._shown = (self.options.settings, self.options.state)
-        for name in sorted(parts.skills.keys() & commands.HANDLERS.keys()):
-            parts.warn(f'/{name} is built in, so it does not run the skill "{name}". Rename the skill to call it so.')
+        self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
+        self._ledger = Ledger(stored)
+        self._agent = MainAgent(stored.id, setup, options, self._conversation, self._ledger, gateway, tasks)
+        self._commands = SlashCommands(options, self._agent, self._ledger)
 
-    async def prompt(self, content: tuple[Input, ...]) -> StopReason:
-        name, argument = commands.parse(content)
+    async def submit(self, content: tuple[Input, ...]) -> Turn:
+        """Start a turn with this prompt, or add the prompt to the running turn. Returns that turn.
+
+        If the running turn cannot take the prompt, this first waits for it to end.
+        """
+        name, argument = parse_command(content)
         cancels = self._cancels
         while self.turn and (name == "compact" or not self.turn.joinable):
             await self.turn.done.wait()
-        if cancels != self._cancels:
-            return "cancelled"
-        self._take_up_config()
-        is_command = name in commands.HANDLERS
-        if not (turn := self.turn):
-            turn = Turn(joinable=not is_command)
-            work = partial(self._command, name, argument) if is_command else partial(self._talk, content, name, turn)
-            await self._run_alone(turn, work)
-        elif is_command:
-            turn.tasks.start_soon(self._command, name, argument, "\n\n")
-        else:
-            self._say(content, name)
-            if turn.crew:
-                turn.crew.main.news.set()
-        return await turn.outcome()
-
-    def cancel(self, agent_id: str = "") -> None:
-        """The turn, or just one subagent of it."""
-        if not agent_id:
-            self._cancels += 1
-            if self.turn:
-                self.turn.cancel()
-        elif self.turn and self.turn.crew and (scope := self.turn.crew.running.get(agent_id)):
-            scope.cancel()
-
-    async def close(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await self.stop_working()
-            self._lifetime.cancel()
-            await self.ended.wait()
-
-    async def stop_working(self) -> None:
-        self.closed = True
-        self.cancel()
-        if self.turn:
-            with anyio.CancelScope(shield=True):
-                await self.turn.done.wait()
-
-    async def replay(self) -> None:
-        parts = self.parts
-        await replay(partial(read_log, parts.stored), self.host, running=bool(self.turn))
-        if not self.turn:
-            self._catch_up()
-        if (history := parts.conversation.history).window:
-            self.host.emit(UsageChanged(history.tokens, history.window, parts.cost()))
-        if parts.stored.title:
-            self.host.emit(TitleChanged(parts.stored.title))
-
-    def set_option(self, option_id: str, value: str) -> None:
-        self._read_config()
-        self.options.set(option_id, value)
-        self.parts.permissions.mode = self.options.state.mode
-        self._show_options()
-
-    def announce_commands(self) -> None:
-        self.host.emit(CommandsChanged(commands.available(self.parts.skills)))
-
-    async def _run_alone(self, turn: Turn, work: Callable[[], Awaitable[StopReason]]) -> None:
-        with self.parts.stored.exclusive():
-            self._catch_up()
-            self.turn = turn
-            try:
-                await turn.run(work)
-            finally:
-                self.turn = None
-                turn.done.set()
-
-    async def _talk(self, content: tuple[Input, ...], command: str, turn: Turn) -> StopReason:
-        self._say(content, command)  # stored before anything can fail or be cancelled
-        return await turn.run_agent(self.parts)
-
-    def _say(self, content: tuple[Input, ...], command: str) -> None:
-        skill = self.parts.skills.get(command)
-        aside = paragraphs(
-            f'<skill path="{skill.path}">\n{skill.body}\n</skill>' if skill else "",
-            *(self._save_image(part) for part in content if isinstance(part, Image)),
-        )
-        said = self.parts.conversation.append(records.UserRecord(content, aside))
-        if not self.parts.stored.title and (text := next((p.text for p in said.content if isinstance(p, Text)), "")):
-            self.parts.stored.set_title(title := as_title(text))
-            self.host.emit(TitleChanged(title))
-
-    async def _command(self, name: str, argument: str, margin: str = "") -> StopReason:
-        """`margin` sets the answer apart from a model's text around it."""
-        try:
-            answer = await commands.HANDLERS[name](self.parts, argument)
-        except Failure as failure:
-            answer = as_markdown(str(failure))
-        record = self.parts.conversation.append(records.SlashCommandRecord(f"/{name} {argument}".rstrip(), answer))
-        self.host.emit(TextDelta(margin + record.answer + margin))
-        self._show_options()
-        return "end_turn"
-
-    def _save_image(self, image: Image) -> str:
-        """With a path, a model that cannot see can hand the image to a subagent that can."""
-        scratch = self.parts.context.scratch
-        path = scratch / f"image-{os.urandom(4).hex()}.{''.join(filter(str.isalnum, image.media_type[6:16]))}"
-        try:
-            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_bytes(b64decode(image.base64))
-        except OSError as error:
-            raise Failure(f"The image could not be saved in {scratch}: {error.strerror}") from error
-        return f"(The attached image is saved at {path})"
-
-    def _catch_up(self) -> None:
-        if self.parts.conversation.catch_up():
-            self.parts.ledger.reload()
-
-    def _take_up_config(self) -> None:
+        if cancels != self._cancels:  # a cancel also drops the prompts that were waiting
+            dropped = Turn("", joinable=False)
+            dropped.done.set()
+            return dropped
         if not self._prompted:
             self._prompted = True
             self.announce_commands()
-        self._read_config()
-        self._show_options()
+        self._options.refresh()
+        self._options.announce()
+        if not self.turn:
+            return self._start_turn(content, name, argument)
+        if name in self._commands:
+            self.turn.start_soon(partial(self._run_command, name, argument, margin="\n\n"))
+        else:
+            self._store_prompt(content, name)
+        return self.turn
 
-    def _read_config(self) -> None:
+    def cancel(self, agent_id: str = "") -> None:
+        """Cancel the turn, or only the subagent with this id."""
+        if agent_id:
+            self._agent.cancel_subagent(agent_id)
+        else:
+            self._cancels += 1
+            if self.turn:
+                self.turn.cancel()
+
+    def usage(self) -> list[Spend]:
+        """The tokens and cost of the whole session, subagents included."""
+        return self._ledger.spending
+
+    def options(self) -> tuple[Option, ...]:
+        return self._options.listed()
+
+    def set_option(self, option_id: str, value: str) -> None:
+        self._options.refresh()
+        self._options.set(option_id, value)
+        self._options.announce()
+
+    def set_title(self, title: str) -> None:
+        self._stored.set_title(title)
+        self.host.emit(TitleChanged(title))
+
+    def announce_commands(self) -> None:
+        self.host.emit(CommandsChanged(self._commands.listed()))
+
+    async def replay(self) -> None:
+        """Send the stored conversation to the host."""
+        await replay(partial(read_log, self._stored), self.host, running=bool(self.turn))
+        if not self.turn:
+            self._catch_up()
+        if (history := self._conversation.history).window:
+            self.host.emit(UsageChanged(history.tokens, history.window, self._agent.cost()))
+        if self._stored.title:
+            self.host.emit(TitleChanged(self._stored.title))
+
+    async def warm_up(self) -> None:
+        """Load what the first prompt needs, while the user is still typing it."""
+        await self._agent.warm_up()
+
+    async def close(self) -> None:
+        """Stop the turn, and then tell the MCP servers and background commands to stop."""
+        self.closed = True
+        self.cancel()
+        if self.turn:
+            await self.turn.stop()
+        self._tasks.cancel_scope.cancel()
+
+    def _start_turn(self, content: tuple[Input, ...], name: str, argument: str) -> Turn:
+        with ExitStack() as lock:
+            lock.enter_context(self._stored.exclusive())
+            self._catch_up()
+            turn = Turn(self._conversation.ids.next_prompt(), joinable=name not in self._commands)
+            if turn.joinable:
+                self._store_prompt(content, name)  # before anything can fail or be cancelled
+            work = self._agent.run if turn.joinable else lambda _: self._run_command(name, argument)
+            self._tasks.start_soon(self._run_turn, turn, work, lock.pop_all())
+        self.turn = turn
+        self.host.emit(TurnStarted(turn.id))
+        return turn
+
+    async def _run_turn(self, turn: Turn, work: Callable[[TaskGroup], Awaitable[StopReason]], lock: ExitStack) -> None:
+        """No tool of the turn runs before `turn.run` or after it, and no other process can work in the session."""
         try:
-            self.parts.current_settings()
-        except (ConfigInvalid, AuthRequired) as problem:
-            self.parts.warn(f"{problem} This session keeps its last valid config, and starts no subagent meanwhile.")
+            with lock:
+                ended = await turn.run(work)
+                self._agent.end_turn()
+                self.host.emit(ended)
+        finally:
+            self.turn = None
+            turn.done.set()
 
-    def _show_options(self) -> None:
-        now = (self.options.settings, self.options.state)
-        if now != self._shown:
-            self._shown = now
-            self.host.emit(OptionsChanged(self.options.listed()))
+    def _store_prompt(self, content: tuple[Input, ...], command: str) -> None:
+        stored = self._agent.add_prompt(content, command)
+        self.host.emit(PromptStored(self._conversation.ids.latest))
+        if not self._stored.title and (text := next((p.text for p in stored.content if isinstance(p, Text)), "")):
+            self.set_title(as_title(text))
+
+    async def _run_command(self, name: str, argument: str, margin: str = "") -> StopReason:
+        """`margin` sets the answer apart from a model's text around it."""
+        answer = await self._commands.run(name, argument)
+        record = self._conversation.append(records.SlashCommandRecord(f"/{name} {argument}".rstrip(), answer))
+        self.host.emit(PromptStored(prompt_id := self._conversation.ids.latest))
+        self.host.emit(TextDelta(margin + record.answer + margin, command_answer_id(prompt_id)))
+        self._options.announce()
+        return "end_turn"
+
+    def _catch_up(self) -> None:
+        """Read what another process has added to the session."""
+        if self._conversation.catch_up():
+            self._ledger.reload()

@@ -5,24 +5,29 @@ from pathlib import Path
 
 import msgspec
 
+from acp_adapter.config.home import home
 from acp_adapter.config.schema import McpServerConfig, Mode
 from acp_adapter.messages import Value
 
 
 class SystemPrompt(Value, frozen=True, tag="SystemPrompt"):
+    """The client's text, which is added to our system prompt or replaces its first part."""
+
     text: str
     replaces: bool = False
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    """What a front end opens a session with."""
+
     cwd: Path
     extra_directories: tuple[str, ...] = ()
-    mcp_servers: Mapping[str, McpServerConfig] = {}  # never stored: they hold keys
+    mcp_servers: Mapping[str, McpServerConfig] = {}  # never stored, because they hold keys
     system_prompt: SystemPrompt | None = None
 
 
 class State(Value, frozen=True, tag="State"):
-    """Stored, under the rule in `messages`."""
+    """A session's options, as stored in the database. The field names must never change."""
 
     model: str
     mode: Mode
@@ -30,8 +35,12 @@ class State(Value, frozen=True, tag="State"):
     subagent_model: str | None = None
     extra_directories: tuple[str, ...] = ()
     system_prompt: SystemPrompt | None = None
-    ancestors: tuple[str, ...] = ()  # the sessions that it was forked from, whose scratch files its log names
+    ancestors: tuple[str, ...] = ()  # the sessions it was forked from; its log refers to their scratch files
 
     @classmethod
     def decode(cls, stored: bytes) -> "State":
         return msgspec.json.decode(stored, type=cls)
+
+
+def scratch_folder(session_id: str) -> Path:
+    return home() / "scratch" / session_id

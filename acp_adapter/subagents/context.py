@@ -39,9 +39,8 @@ class Parent(Struct, frozen=True):
 class DelegationContext(Struct, kw_only=True):
     """What the subagents of one turn share."""
 
-    main: Agent
-    project: str
-    place: str
+    parent: Parent
+    factory: AgentFactory
     source: ConfigSource
     settings: Callable[[], Settings]  # reads the config again, and raises if it is broken now
     session_default: Callable[[], str | None]  # the session's `subagent_model` option
@@ -53,17 +52,6 @@ class DelegationContext(Struct, kw_only=True):
     slots: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))  # sized at each spawn
     running: dict[str, anyio.CancelScope] = {}  # by agent id
     notices_given: set[str] = set()  # so that a swarm gives each notice once
-
-    @property
-    def parent(self) -> Parent:
-        return Parent.of(self.main)
-
-    @property
-    def factory(self) -> AgentFactory:
-        settings = self.source.as_meant or self.settings()
-        return AgentFactory(
-            gateway=self.main.gateway, settings=lambda: settings, project=self.project, place=self.place
-        )
 
     def cancel(self, agent_id: str) -> None:
         if scope := self.running.get(agent_id):

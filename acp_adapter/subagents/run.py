@@ -219,7 +219,7 @@ class SubagentRun:
 
 
 def _store_prompt(conversation: Conversation, text: str) -> UserPrompt:
-    return UserPrompt(conversation.append(records.UserRecord((Text(text),))).content)
+    return UserPrompt(conversation.append(records.UserRecord((Text(text),))).content, conversation.ids.latest)
 
 
 def _run_record(

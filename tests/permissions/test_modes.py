@@ -262,7 +262,7 @@ async def test_cancelling_at_a_question_ends_every_call_and_runs_none(world):
 @pytest.mark.parametrize("mode", ["default", "accept-edits", "plan", "yolo"])
 @pytest.mark.parametrize("access", ["edit", "command", "mcp"])
 async def test_a_read_only_agent_is_refused_whatever_tool_it_holds(tmp_path, mode, access):
-    permissions = Permissions(mode, [], anyio.Lock(), ())
+    permissions = Permissions(lambda: mode, list, anyio.Lock(), ())
     parts = {"workspace": local_workspace(tmp_path, (), set), "host": None, "jobs": None, "scratch": tmp_path}
     context = ToolContext(**parts, permissions=permissions, seen={}, read_only=True)
     with pytest.raises(Refused, match="read-only"):

@@ -1,0 +1,232 @@
+"""Sets up a session's main agent, with its workspace, system prompt and tools, and runs it for each turn."""
+
+from __future__ import annotations
+
+import os
+import sys
+from base64 import b64decode
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import TaskGroup
+
+from acp_adapter.agent import records
+from acp_adapter.agent.conversation import Conversation
+from acp_adapter.agent.factory import AgentFactory
+from acp_adapter.agent.loop import Agent
+from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
+from acp_adapter.config.home import home
+from acp_adapter.config.schema import McpServerConfig
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import OverBudget, TurnBudget
+from acp_adapter.costs.ledger import Ledger
+from acp_adapter.errors import Failure
+from acp_adapter.events import Input, Notice, StopReason
+from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.messages import Image
+from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.pool.choose import ModelRequest, choose
+from acp_adapter.project.instructions import load_instructions
+from acp_adapter.project.profiles import load_profiles
+from acp_adapter.project.skills import load_skills
+from acp_adapter.providers import catalog
+from acp_adapter.providers.binding import Binding
+from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.setup import Setup, scratch_folder
+from acp_adapter.subagents.context import DelegationContext, Parent
+from acp_adapter.subagents.tools import delegation_specs, delegation_tools
+from acp_adapter.tools.base import Tool, ToolContext
+from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.tools.jobs import Jobs
+from acp_adapter.workspace.local import local_workspace
+
+if TYPE_CHECKING:
+    from acp_adapter.mcp.servers import McpServers
+
+_STOP_NOTICES: dict[StopReason, str] = {
+    "max_steps": "Stopped at loop_control.max_steps_per_turn. Say “continue” to go on.",
+    "max_tokens": "The answer was cut off at the model's output limit. Say “continue” for the rest.",
+    "refusal": "The model refused. That request, and what came of it, will not be sent again.",
+}
+
+
+class MainAgent:
+    """The agent that the user talks to. It lives as long as the session, and starts a new loop for each turn."""
+
+    def __init__(
+        self,
+        session_id: str,
+        setup: Setup,
+        options: Options,
+        conversation: Conversation,
+        ledger: Ledger,
+        gateway: Gateway,
+        tasks: TaskGroup,
+    ) -> None:
+        self._setup, self._options, self._host, self._tasks = setup, options, options.host, tasks
+        self._conversation, self._ledger = conversation, ledger
+        self._questions = anyio.Lock()  # the user gets one question at a time, about a permission or a budget
+        self._worktrees = home() / "worktrees" / session_id
+        private = (home(), options.source.path)
+        self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
+        self._context = ToolContext(
+            workspace=self._host.workspace(self._local),
+            host=self._host,
+            permissions=Permissions(
+                lambda: options.state.mode, lambda: options.settings.file.permission.rules, self._questions, private
+            ),
+            jobs=Jobs(tasks),
+            scratch=scratch_folder(session_id),
+            inherited_scratch=tuple(map(scratch_folder, options.state.ancestors)),
+            seen=conversation.history.seen,
+            secrets=lambda: options.settings.secrets,
+        )
+        self.skills = load_skills(setup.cwd, home(), private, options.warn)
+        self._profiles = load_profiles(setup.cwd, home(), private, options.warn)
+        client = options.state.system_prompt
+        role, addition = (client.text, "") if client and client.replaces else (MAIN_ROLE, client.text if client else "")
+        instructions = load_instructions(setup.cwd, private, options.warn)
+        self._factory = AgentFactory(
+            gateway=gateway,
+            settings=lambda: options.settings,
+            project=paragraphs(describe_project(instructions, self.skills.values()), addition),
+            place=describe_place(setup.cwd, setup.extra_directories),
+        )
+        self._system = self._factory.system_prompt(role)
+        self._loop: Agent | None = None
+        self._delegation: DelegationContext | None = None
+        self._mcp: McpServers | None = None
+        self._mcp_config: dict[str, McpServerConfig] = {}
+        self._start_mcp()
+
+    def add_prompt(self, content: tuple[Input, ...], command: str) -> records.UserRecord:
+        """Store a prompt for the model's next step, with the text of the skill that `command` names, if any."""
+        skill = self.skills.get(command)
+        for_model = paragraphs(
+            f'<skill path="{skill.path}">\n{skill.body}\n</skill>' if skill else "",
+            *(self._save_image(part) for part in content if isinstance(part, Image)),
+        )
+        record = self._conversation.append(records.UserRecord(content, for_model))
+        if self._loop:
+            self._loop.wake()
+        return record
+
+    async def run(self, turn_tasks: TaskGroup) -> StopReason:
+        """Work until every stored prompt is answered. Background subagents run in `turn_tasks`."""
+        loop = self._loop = await self._new_loop()
+        self._check_profiles(loop.binding())
+        tools = await self._tools(loop, turn_tasks)
+        stop: StopReason
+        try:
+            stop = await loop.run(self._system, tools, self._options.settings.file.loop_control.max_steps_per_turn)
+        except OverBudget as error:
+            self._host.emit(Notice(str(error)))
+            stop = "over_budget"
+        if stop == "refusal":
+            self._conversation.append(records.WithdrawalRecord())
+        if stop in _STOP_NOTICES:
+            self._host.emit(Notice(_STOP_NOTICES[stop]))
+        if loop.calls.in_background:
+            turn_tasks.cancel_scope.cancel()
+        return stop
+
+    def end_turn(self) -> None:
+        """Report the turn's usage, which is complete only once its subagents have stopped."""
+        if self._loop and self._delegation:
+            self._loop.show_usage()
+        self._loop = self._delegation = None
+
+    def cancel_subagent(self, agent_id: str) -> None:
+        if self._delegation:
+            self._delegation.cancel(agent_id)
+
+    async def compact(self) -> tuple[int, int] | None:
+        """Summarise the conversation. Returns its tokens before and after, or None if it is empty."""
+        history = self._conversation.history
+        if not history.messages and not history.waiting:
+            return None
+        loop, before = await self._new_loop(), history.tokens
+        loop.calls.close_interrupted(loop.context)
+        await loop.compact(loop.binding(), loop.binding().window, keep_images=False)
+        loop.show_usage()
+        return before, history.tokens
+
+    def cost(self) -> float | None:
+        """The session's cost, rounded because a reload sums it in another order and so changes the last digits."""
+        return self._ledger.cost and round(self._ledger.cost, 9)
+
+    async def warm_up(self) -> None:
+        for module in ("acp_adapter.providers.transport", "httpcore"):
+            if module not in sys.modules:
+                await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)
+        await self._load_prices()
+
+    async def _new_loop(self) -> Agent:
+        options = self._options
+        await self._load_prices()
+        budget = TurnBudget(self._ledger, lambda: options.settings.file.budget, self._host, self._questions)
+        caller = Caller(Account(budget, options.binding))
+        return self._factory.build(
+            self._conversation, self._context, caller=caller, binding=options.binding, cost=self.cost
+        )
+
+    async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
+        options = self._options
+        self._start_mcp()
+        tools = BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN
+        self._delegation = DelegationContext(
+            parent=Parent.of(loop),
+            factory=self._factory,
+            source=options.source,
+            settings=options.current_settings,
+            session_default=lambda: options.state.subagent_model,
+            profiles=self._profiles,
+            tools=tools,
+            local=self._local,
+            worktrees=self._worktrees,
+            tasks=turn_tasks,
+        )
+        specs = delegation_specs(options.settings, self._profiles, options.state.model, options.state.subagent_model)
+        return (*tools, *delegation_tools(specs, self._delegation))
+
+    async def _load_prices(self) -> None:
+        if self._options.settings.needs_catalog and not catalog.loaded():
+            await anyio.to_thread.run_sync(catalog.load, abandon_on_cancel=True)
+
+    def _check_profiles(self, caller: Binding) -> None:
+        for profile in self._profiles.values():
+            if profile.model or profile.effort:
+                request = ModelRequest(profile_model=profile.model, profile_effort=profile.effort)
+                try:
+                    choose(self._options.settings, request, caller)
+                except Failure as failure:
+                    self._options.warn(f'The profile "{profile.name}" cannot run as it is written. {failure}')
+
+    def _save_image(self, image: Image) -> str:
+        """A model that cannot see images can still give the file's path to a subagent that can."""
+        scratch = self._context.scratch
+        path = scratch / f"image-{os.urandom(4).hex()}.{''.join(filter(str.isalnum, image.media_type[6:16]))}"
+        try:
+            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.write_bytes(b64decode(image.base64))
+        except OSError as error:
+            raise Failure(f"The image could not be saved in {scratch}: {error.strerror}") from error
+        return f"(The attached image is saved at {path})"
+
+    def _key_variables(self) -> frozenset[str]:
+        return self._options.settings.key_variables
+
+    def _start_mcp(self) -> None:
+        """Start the MCP servers of the config and of the editor, or restart them if the config has changed them."""
+        servers = {**self._options.settings.file.mcp_servers, **self._setup.mcp_servers}
+        if servers == self._mcp_config:
+            return
+        from acp_adapter.mcp.servers import McpServers
+
+        if self._mcp:
+            self._mcp.stop()
+        self._mcp_config = servers
+        self._mcp = McpServers(servers, self._setup.cwd, self._key_variables, self._tasks, self._host.emit)

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from acp_adapter.messages import AssistantMessage, Prompt
 from acp_adapter.providers.binding import Binding, Wire
+from acp_adapter.providers.decoder import Decoder
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.history import suspect_images
-from acp_adapter.providers.reply import Reply
 
 # Without an output limit, some chat servers stop after 2,048 tokens, and OpenRouter reserves credit for the maximum.
 _DEFAULT_OUTPUT = 32_000
@@ -100,19 +100,19 @@ class ServerBehaviour:
             return error.reworded(f"{error} (go on, and the latest images will be left out)")
         return error
 
-    def check_ending(self, reply: Reply, message: AssistantMessage, request: bytes) -> None:
+    def check_ending(self, decoder: Decoder, message: AssistantMessage, request: bytes) -> None:
         """Raise if the answer seems to be cut: a proxy ends a stream that broke behind it with no stop reason.
 
         Some servers never give a reason. From those, a text that stops in mid-sentence is asked for once more.
         """
-        if not reply.lacks_stop_reason:
+        if not decoder.lacks_stop_reason:
             self._gives_stop_reasons = True
             return
         if message.calls:  # Their arguments show whether they are whole, and the model is asked again after them.
             return
         is_cut = _stops_in_mid_sentence(message.text)
         if self._gives_stop_reasons:
-            is_cut = is_cut or not reply.ends_with_usage
+            is_cut = is_cut or not decoder.ends_with_usage
         elif is_cut:
             is_cut = hash(request) not in self._repeated
             self._repeated ^= {hash(request)}

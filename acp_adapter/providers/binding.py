@@ -1,4 +1,4 @@
-"""Everything needed to call one model, fixed together so that no part can drift to another model's."""
+"""Everything needed to call one model, held in one immutable value so that two models' settings never mix."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ Wire = Literal["chat", "responses", "messages", "gemini"]
 
 
 class Endpoint(Struct, frozen=True):
+    """A provider's address, wire format and key."""
+
     provider: str
     wire: Wire
     base_url: str
     api_key: str = ""
     headers: Mapping[str, str] = {}
     max_concurrency: int | None = None
-    stall_timeout: float = 300  # seconds of silence after which an attempt has failed
+    stall_timeout: float = 300  # Seconds of silence after which an attempt has failed.
 
     def __repr__(self) -> str:
-        return f"Endpoint({self.provider})"  # never the key
+        return f"Endpoint({self.provider})"  # This keeps the key out of logs.
 
 
 class Price(Struct, frozen=True):
@@ -36,7 +38,7 @@ class Price(Struct, frozen=True):
     cache_write: float
     # Dearer rates for the whole of a request that sends more than so many tokens, in rising order.
     tiers: tuple[tuple[int, Price], ...] = ()
-    hourly: tuple[Price, ...] = ()  # the rates for each hour of the UTC day, where they differ
+    hourly: tuple[Price, ...] = ()  # The rates for each hour of the UTC day, where they differ.
 
     def cost(self, usage: Usage) -> float:
         if self.hourly:
@@ -47,17 +49,19 @@ class Price(Struct, frozen=True):
 
 
 class Binding(Struct, frozen=True, kw_only=True):
-    id: str  # binds this model again: an alias, `provider:model`, or a patched slot's derived id
-    name: str  # what people see: the alias or `provider:model`
+    """One model at one provider, with the thinking level, limits and prices that its requests use."""
+
+    id: str  # Finds this model again. It is an alias, `provider:model`, or the id of a pool member with overrides.
+    name: str  # What people see: the alias or `provider:model`.
     endpoint: Endpoint
     model: str
-    effort: str | None  # None if the model cannot think; else "off" or a level that it has
+    effort: str | None  # It is "off" or one of the model's levels, or None if the model cannot think.
     window: int
     max_output: int | None = None
     sees_images: bool = False
     price: Price | None = None
     quirks: Quirks
-    fallback: tuple[Binding, ...] = ()  # in order; these have no fallback of their own
+    fallback: tuple[Binding, ...] = ()  # They are tried in order, and have no fallback of their own.
 
     @property
     def author(self) -> Author:

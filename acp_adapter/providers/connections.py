@@ -1,4 +1,4 @@
-"""HTTP clients that are kept for the next request to the same server."""
+"""Opens HTTP connections, directly or through a proxy, and keeps them for the next request to the same server."""
 
 import ssl
 from collections import defaultdict
@@ -12,7 +12,7 @@ import httpx
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.system import system_certificates
 
-Client = httpx.AsyncHTTPTransport  # we want none of what AsyncClient adds: cookies, redirects and authentication
+Client = httpx.AsyncHTTPTransport  # AsyncClient would add cookies, redirects and authentication, which we do not want.
 
 _MAX_IDLE = 64
 _LIMITS = httpx.Limits(keepalive_expiry=60)
@@ -40,7 +40,7 @@ class Connections:
         except BaseException as error:
             await _close([client])
             if reused and isinstance(error, httpx.RemoteProtocolError | httpx.ReadError | httpx.WriteError):
-                await _close(idle)  # these are older still
+                await _close(idle)  # These have been idle for even longer.
                 raise ProviderError("stale_connection", "the server had closed the connection") from None
             raise
         response.request = request
@@ -80,7 +80,7 @@ def _client(url: httpx.URL) -> Client:
 
 def proxy_for(address: str | httpx.URL) -> str | None:
     url = httpx.URL(address)
-    if _is_loopback(url.host):  # a proxy cannot reach this machine's own servers
+    if _is_loopback(url.host):  # A proxy cannot reach this machine's own servers.
         return None
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

@@ -1,4 +1,4 @@
-"""Thinking levels, and which one a model gets."""
+"""Orders thinking levels, and picks the one that a model gets."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ def fit(wanted: str | None, levels: tuple[str, ...], default: str | None) -> str
     goal = next(level for level in (wanted, default, "medium") if level in levels or level in LEVELS)
     if goal in levels:
         return goal
-    thinking = [level for level in levels if level != OFF] or [OFF]  # asking for some thought never gives none
+    thinking = [level for level in levels if level != OFF] or [OFF]  # Asking for any thinking never gives "off".
     ranked = [level for level in thinking if level in LEVELS]
-    # The stronger of two that are equally near.
+    # Of two that are equally near, the stronger wins.
     return min(reversed(ranked), key=lambda level: abs(LEVELS.index(level) - LEVELS.index(goal)), default=thinking[0])

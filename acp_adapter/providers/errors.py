@@ -32,5 +32,10 @@ class ProviderError(Failure):
         self.status = status
         self.reason = reason
 
+    @property
+    def overloaded(self) -> bool:
+        """Whether this is an outage that comes of heavy load, which often passes within a minute or so."""
+        return self.kind == "outage" and (self.status == 529 or "overloaded" in f"{self} {self.reason}".lower())
+
     def reworded(self, message: str) -> "ProviderError":
         return ProviderError(self.kind, message, retry_after=self.retry_after, status=self.status, reason=self.reason)

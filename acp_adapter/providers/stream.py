@@ -1,4 +1,4 @@
-"""Reading one streamed answer, and passing its text on as it comes."""
+"""Reads one streamed answer, and passes its text on as it comes."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
@@ -9,35 +9,38 @@ from httpx_sse import EventSource
 
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import loads
+from acp_adapter.providers.decoder import Decoder
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Reply
 
 DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 
-_AS_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # whatever type the server gave the body
+_AS_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # Servers often give a wrong type.
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MAX_BYTES = 256 << 20
-_MAX_BACKLOG = 1 << 20  # past this, a slow editor slows the server instead of filling our memory
+_MAX_BACKLOG = 1 << 20  # Past this, a slow editor slows the server instead of filling our memory.
 # How long to wait for what follows a whole answer: its usage, then the end of the body, which keeps the connection.
 _USAGE_WAIT = 5.0
 _END_WAIT = 0.1
 
 
 class Stream:
-    """Servers send each word as an HTTP chunk of its own. One task collects the chunks; whenever it has to wait, the
-    other decodes and relays all that came. So no text is held back, and a burst costs one delta."""
+    """Feeds a response's server-sent events to a decoder.
 
-    def __init__(self, response: httpx.Response, reply: Reply, relay: DeltaSink) -> None:
-        self._response, self._reply, self._relay = response, reply, relay
+    Servers send each word as an HTTP chunk of its own. One task collects the chunks. Whenever it has to wait, another
+    decodes and relays all that came. So no text is held back, and a burst of chunks costs only one delta.
+    """
+
+    def __init__(self, response: httpx.Response, decoder: Decoder, relay: DeltaSink) -> None:
+        self._response, self._decoder, self._relay = response, decoder, relay
         self._chunks: list[bytes] = []
         self._arrived = anyio.Event()
-        self._taken = 0  # bytes handed to the decoder
+        self._taken = 0  # This many bytes have gone to the decoder.
         self._room: anyio.Event | None = None
         self._collecting = anyio.CancelScope()
         self._ended = False
-        self._broken: Exception | None = None  # why the body did not end in good order
-        self._head: list[bytes] | None = []  # the body, until it proves to be a stream of events
+        self._broken: Exception | None = None  # This is set if the connection broke.
+        self._head: list[bytes] | None = []  # The body is kept until it proves to be a stream of events.
 
     async def run(self) -> None:
         failure = None
@@ -45,10 +48,10 @@ class Stream:
             tasks.start_soon(self._collect)
             try:
                 await self._decode()
-            except Exception as error:  # raised below, outside an ExceptionGroup
+            except Exception as error:  # It is raised below, outside an ExceptionGroup.
                 failure = error
                 tasks.cancel_scope.cancel()
-        if failure := failure or (None if self._reply.stop else self._broken):
+        if failure := failure or (None if self._decoder.stop else self._broken):
             raise failure
 
     async def _collect(self) -> None:
@@ -83,13 +86,13 @@ class Stream:
                 self._head.append(burst)
             # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
             yield (b"\n" + burst).replace(b'\nerror: {"', b'\nevent: error\ndata: {"')[1:]
-            await self._show()  # being resumed means that the burst has been decoded
-            if self._reply.closed:
+            await self._show()  # Being resumed means that the burst has been decoded.
+            if self._decoder.closed:
                 self._collecting.deadline = min(self._collecting.deadline, anyio.current_time() + _END_WAIT)
-            elif self._reply.stop:
+            elif self._decoder.stop:
                 self._collecting.deadline = anyio.current_time() + _USAGE_WAIT
         if not self._broken:
-            yield b"\n\n"  # ends a last event that the server left open
+            yield b"\n\n"  # This ends a last event that the server left open.
 
     async def _burst(self) -> bytes:
         while not (self._chunks or self._ended):
@@ -103,11 +106,11 @@ class Stream:
         return b"".join(chunks)
 
     async def _show(self) -> None:
-        if deltas := self._reply.take_deltas():
+        if deltas := self._decoder.take_deltas():
             await self._relay(deltas)
 
     def _feed(self, name: str, data: str) -> None:
-        if self._reply.closed:
+        if self._decoder.closed:
             return
         try:
             payload = loads(data)
@@ -118,18 +121,18 @@ class Stream:
             raise StreamedError(payload)
         try:
             for event in payload if isinstance(payload, list) else (payload or {},):
-                self._reply.feed(event)
+                self._decoder.feed(event)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ProviderError("outage", f"the answer was garbled ({type(error).__name__}: {error})") from None
 
     def _not_json(self, name: str, data: str) -> None:
         if name == "error":
             raise StreamedError(data)
-        if "\n" in data:  # events with no blank line between them
+        if "\n" in data:  # These are events with no blank line between them.
             for line in filter(None, data.split("\n")):
                 self._feed(name, line)
         elif data.strip() == "[DONE]":
-            self._reply.close()
+            self._decoder.close()
         else:
             raise ProviderError("outage", "the answer was garbled (an event is not JSON)")
 
@@ -139,5 +142,5 @@ class Stream:
             raise ProviderError("rejected", "the server sent a web page, not an answer; check the provider's base_url")
         if body.startswith((b"{", b"[")):
             self._feed("", body.decode(errors="replace"))
-            self._reply.close()
-            self._reply.lacks_stop_reason = False  # JSON that parses was not cut.
+            self._decoder.close()
+            self._decoder.lacks_stop_reason = False  # JSON that parses was not cut.

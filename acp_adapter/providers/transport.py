@@ -19,9 +19,9 @@ from acp_adapter.providers import diagnosis
 from acp_adapter.providers.behaviour import ServerBehaviour
 from acp_adapter.providers.binding import Binding, Endpoint
 from acp_adapter.providers.connections import Connections
+from acp_adapter.providers.decoder import Decoder
 from acp_adapter.providers.encoder import Encoder
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Reply
 from acp_adapter.providers.stream import Stream
 from acp_adapter.providers.wires import codec_for
 
@@ -65,29 +65,29 @@ class Transport:
         while True:
             body = encoder.encode(binding, prompt, server.refused_images)
             try:
-                reply = await self._stream(binding, body, listener)
+                decoder = await self._stream(binding, body, listener)
                 break
             except ProviderError as error:
                 corrections += 1
                 if corrections > _MAX_CORRECTIONS or not (corrected := server.correct(binding, error)):
                     raise server.after_failure(binding, prompt, error) from None
                 binding = corrected
-        message = reply.message(binding.author)
-        server.check_ending(reply, message, body)
+        message = decoder.message(binding.author)
+        server.check_ending(decoder, message, body)
         if message.calls:  # Otherwise the work has probably ended, and the encoder holds a copy of the history.
             self._encoders[agent] = encoder
         return encoder.restore_names(message)
 
-    async def _stream(self, binding: Binding, body: bytes, listener: Listener) -> Reply:
+    async def _stream(self, binding: Binding, body: bytes, listener: Listener) -> Decoder:
         codec = codec_for(binding.endpoint.wire)
-        path, reply = codec.path.format(model=quote(binding.model.removeprefix("models/"))), codec.reply()
+        path, decoder = codec.path.format(model=quote(binding.model.removeprefix("models/"))), codec.decoder()
         try:
             async with self._exchange(binding.endpoint, path, body) as response:
-                await Stream(response, reply, listener.relay).run()
+                await Stream(response, decoder, listener.relay).run()
         finally:
-            if reply.usage:
-                listener.used(reply.usage)
-        return reply
+            if decoder.usage:
+                listener.used(decoder.usage)
+        return decoder
 
     async def list_models(self, endpoint: Endpoint) -> list[str]:
         async with self._exchange(endpoint, codec_for(endpoint.wire).models_path, None) as response:

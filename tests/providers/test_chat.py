@@ -226,7 +226,7 @@ async def test_a_whole_call_or_final_counts_stand_in_for_a_reason(model, last):
 
 
 def decode(payloads):
-    reply = codec_for("chat").reply()
+    reply = codec_for("chat").decoder()
     for payload in payloads:
         reply.feed(payload)
     return reply.message(Author("p", "chat", "m"))

@@ -10,19 +10,21 @@ from msgspec import Struct
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import Image, Message, Prompt
 from acp_adapter.providers.binding import Binding, Endpoint, Wire
-from acp_adapter.providers.reply import Reply
+from acp_adapter.providers.decoder import Decoder
 
-UNSIGNED_CALL = "skip_thought_signature_validator"  # Google's stand-in for the signature of another model's call
+UNSIGNED_CALL = "skip_thought_signature_validator"  # Google takes this as the signature of another model's call.
 _BUDGETS = {"off": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 
 
 class Codec(Struct, frozen=True, kw_only=True):
-    turns: Callable[[Binding, list[Message]], list[Json]]  # takes messages that have been adapted to the binding
-    request: Callable[[Binding, Prompt, list[Any]], Json]  # takes those turns; all but the last three may be encoded
-    reply: Callable[[], Reply]
-    path: str  # may hold {model}
+    """How to write one wire format's requests, where to send them, and how to read its answers."""
+
+    turns: Callable[[Binding, list[Message]], list[Json]]  # It takes messages that are adapted to the binding.
+    request: Callable[[Binding, Prompt, list[Any]], Json]  # Of its turns, all but the last three may be encoded.
+    decoder: Callable[[], Decoder]
+    path: str  # It may hold {model}.
     models_path: str = "/models"
-    version: str = ""  # goes before a path, unless the base URL ends in a version
+    version: str = ""  # It goes before a path, unless the base URL ends in a version.
     key_header: str = "authorization"
     headers: dict[str, str] = {}
 

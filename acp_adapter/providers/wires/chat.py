@@ -1,4 +1,4 @@
-"""OpenAI chat completions: the request. It holds few parameters, since strict servers refuse unknown ones."""
+"""Writes requests for OpenAI chat completions. They hold few parameters, as strict servers refuse unknown ones."""
 
 from itertools import groupby
 from typing import Any
@@ -19,7 +19,7 @@ from acp_adapter.messages import (
 )
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, data_url
-from acp_adapter.providers.wires.chat_reply import ChatReply
+from acp_adapter.providers.wires.chat_decoder import ChatDecoder
 
 
 def _request(binding: Binding, prompt: Prompt, turns: list[Any]) -> Json:
@@ -81,7 +81,7 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
                 images += [part for part in message.content if isinstance(part, Image)]
             else:
                 user(message.content)
-        if images:  # a tool message holds only text, and nothing may come between the results of one answer
+        if images:  # A tool message holds only text, and nothing may come between the results of one answer.
             user((Text("Images from the tool results above:"), *images))
     return sent
 
@@ -106,7 +106,7 @@ def _assistant(message: AssistantMessage, binding: Binding) -> Json:
         if binding.quirks.signs_calls:
             sent["tool_calls"][0].setdefault("extra_content", {"google": {"thought_signature": UNSIGNED_CALL}})
     if binding.quirks.needs_reasoning and binding.effort != "off":
-        sent["reasoning_content"] = " "  # where the answer is another model's; an empty string counts as missing
+        sent["reasoning_content"] = " "  # For another model's answer. An empty string would count as missing.
     for part in message.parts:
         if isinstance(part, Thinking) and part.native:
             sent |= _reasoning(part.text, part.native, message.text)
@@ -132,4 +132,4 @@ def _call(call: ToolCall) -> Json:
     return {"id": call.wire_id, "type": "function", "function": function, **(call.native or {})}
 
 
-CODEC = Codec(turns=_turns, request=_request, reply=ChatReply, path="/chat/completions")
+CODEC = Codec(turns=_turns, request=_request, decoder=ChatDecoder, path="/chat/completions")

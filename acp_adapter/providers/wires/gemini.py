@@ -1,4 +1,4 @@
-"""Gemini's generateContent."""
+"""Writes and reads Gemini's generateContent format."""
 
 from typing import Any
 
@@ -18,9 +18,9 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.decoder import Decoder, usage_within
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import Reply, usage_within
 from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, thinking_budget
 
 _REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION")
@@ -60,10 +60,10 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
             parts = [_part(part) for part in message.parts]
             if binding.quirks.signs_calls and names:
                 next(part for part in parts if "functionCall" in part).setdefault("thoughtSignature", UNSIGNED_CALL)
-            if contents and contents[-1]["role"] == "model":  # a call may follow only a turn of the user's
+            if contents and contents[-1]["role"] == "model":  # A call may follow only a turn of the user's.
                 parts = contents.pop()["parts"] + parts
             contents.append({"role": "model", "parts": parts})
-        elif isinstance(message, ToolResult):  # one turn answers all the calls, and holds nothing else
+        elif isinstance(message, ToolResult):  # One turn answers all the calls, and holds nothing else.
             if contents[-1]["role"] == "model":
                 contents.append({"role": "user", "parts": []})
             contents[-1]["parts"].append(_result(message, names.pop(message.call_id)))
@@ -95,7 +95,7 @@ def _part(part: Part) -> Json:
     return sent | (part.native or {})
 
 
-class GeminiReply(Reply):
+class GeminiDecoder(Decoder):
     def feed(self, event: Json) -> None:
         if usage := event.get("usageMetadata"):
             self._count(usage)
@@ -112,24 +112,24 @@ class GeminiReply(Reply):
     def _add(self, part: Json) -> None:
         signature = part.get("thoughtSignature")
         if call := part.get("functionCall"):
-            draft = self.open(ToolCall)
-            draft.name, draft.wire_id = call["name"], call.get("id") or ""
-            draft.add_arguments(call.get("args"))
+            builder = self.open(ToolCall)
+            builder.name, builder.wire_id = call["name"], call.get("id") or ""
+            builder.add_arguments(call.get("args"))
         elif part.get("text") or signature:
             kind = Thinking if part.get("thought") else Text
-            draft = self.continued(kind)
-            if signature and draft.native:  # a part has one signature
-                draft = self.open(kind)
-            self.write(draft, part.get("text") or "")
+            builder = self.continued(kind)
+            if signature and builder.native:  # A part has one signature.
+                builder = self.open(kind)
+            self.write(builder, part.get("text") or "")
         if signature:
-            draft.native = {"thoughtSignature": signature}
+            builder.native = {"thoughtSignature": signature}
 
     def _finish(self, reason: str) -> None:
         if reason.removeprefix("IMAGE_") in _REFUSALS:
             self.stop = "refusal"
         elif reason in ("STOP", "MAX_TOKENS", "CONTINUATION"):
             self.stop = "end_turn" if reason == "STOP" else "max_tokens"
-        elif reason != "FINISH_REASON_UNSPECIFIED":  # such as MALFORMED_FUNCTION_CALL
+        elif reason != "FINISH_REASON_UNSPECIFIED":  # One example is MALFORMED_FUNCTION_CALL.
             raise ProviderError("outage", f"the server gave up on the answer ({reason})")
 
     def _count(self, usage: Json) -> None:
@@ -141,7 +141,7 @@ class GeminiReply(Reply):
 CODEC = Codec(
     turns=_turns,
     request=_request,
-    reply=GeminiReply,
+    decoder=GeminiDecoder,
     path="/models/{model}:streamGenerateContent?alt=sse",
     models_path="/models?pageSize=1000",
     version="/v1beta",

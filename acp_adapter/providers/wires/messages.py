@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""Writes and reads Anthropic's Messages format."""
 
 from typing import Any
 
@@ -20,9 +20,9 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.decoder import Decoder, PartBuilder
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import PartBuilder, Reply
 from acp_adapter.providers.wires import Codec, thinking_budget
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -41,7 +41,7 @@ def _request(binding: Binding, prompt: Prompt, turns: list[Any]) -> Json:
     body: Json = {"model": binding.model, "stream": True, "max_tokens": limit, **_effort(binding, limit)}
     if prompt.tools:
         body["tools"] = [_tool(tool) for tool in prompt.tools]
-    if prompt.system:  # its mark covers the tools too: the part that a swarm's members share
+    if prompt.system:  # Its cache mark covers the tools too, which is all that a swarm's members share.
         body["system"] = [{"type": "text", "text": prompt.system, **_MARK}]
     body["messages"] = turns
     # The last mark writes the cache. The one before reads it, however many blocks the latest step added.
@@ -92,7 +92,7 @@ def _result(result: ToolResult) -> Json:
     seen = any(isinstance(part, Image) for part in result.content)
     content = _content(result.content) if seen else text_of(result.content)
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": content}
-    return block | {"is_error": True} if result.failed and not seen else block  # an error may hold only text
+    return block | {"is_error": True} if result.failed and not seen else block  # An error may hold only text.
 
 
 def _part(part: Part) -> Json:
@@ -106,7 +106,7 @@ def _part(part: Part) -> Json:
     return {"type": "thinking", "thinking": part.text, **native}
 
 
-class MessagesReply(Reply):
+class MessagesDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int | None, PartBuilder] = {}
@@ -129,7 +129,7 @@ class MessagesReply(Reply):
             case "message_stop":
                 self.closed, self.lacks_stop_reason = True, self.stop is None
                 self.stop = self.stop or "end_turn"
-            case "message":  # not streamed
+            case "message":  # The server did not stream.
                 for index, block in enumerate(event["content"]):
                     self._start(index, block)
                 self.feed({"type": "message_delta", "delta": event, "usage": event.get("usage")})
@@ -139,21 +139,21 @@ class MessagesReply(Reply):
     def _start(self, index: int | None, block: Json) -> None:
         match block["type"]:
             case "text":
-                draft = self.open(Text)
-                self.write(draft, block.get("text") or "")
+                builder = self.open(Text)
+                self.write(builder, block.get("text") or "")
             case "thinking":
-                draft = self.open(Thinking, {"signature": block["signature"]} if block.get("signature") else None)
-                self.write(draft, block.get("thinking") or "")
+                builder = self.open(Thinking, {"signature": block["signature"]} if block.get("signature") else None)
+                self.write(builder, block.get("thinking") or "")
             case "redacted_thinking":
-                draft = self.open(Thinking, {"data": block["data"]})
+                builder = self.open(Thinking, {"data": block["data"]})
             case "tool_use":
-                draft = self.open(ToolCall)
-                draft.name, draft.wire_id = block["name"], block.get("id") or ""
-                draft.add_arguments(block.get("input"))
-                self._input_at_start.add(draft)
+                builder = self.open(ToolCall)
+                builder.name, builder.wire_id = block["name"], block.get("id") or ""
+                builder.add_arguments(block.get("input"))
+                self._input_at_start.add(builder)
             case _:
-                draft = PartBuilder(Text)  # a kind of block that we did not ask for, and do not keep
-        self._blocks[index] = draft
+                builder = PartBuilder(Text)  # We did not ask for this kind of block, and do not keep it.
+        self._blocks[index] = builder
 
     def _delta(self, index: int | None, delta: Json) -> None:
         match delta.get("type"):
@@ -162,19 +162,19 @@ class MessagesReply(Reply):
             case "thinking_delta":
                 self.write(self._block(index, Thinking), delta["thinking"])
             case "signature_delta" if delta["signature"]:
-                draft = self._block(index, Thinking)
-                draft.native = {"signature": (draft.native or {}).get("signature", "") + delta["signature"]}
+                builder = self._block(index, Thinking)
+                builder.native = {"signature": (builder.native or {}).get("signature", "") + delta["signature"]}
             case "input_json_delta" if delta["partial_json"]:
-                draft = self._blocks[index]
-                if draft in self._input_at_start:  # what is streamed replaces it
-                    self._input_at_start.remove(draft)
-                    draft.pieces.clear()
-                draft.add_arguments(delta["partial_json"])
+                builder = self._blocks[index]
+                if builder in self._input_at_start:  # What is streamed replaces it.
+                    self._input_at_start.remove(builder)
+                    builder.pieces.clear()
+                builder.add_arguments(delta["partial_json"])
 
     def _block(self, index: int | None, kind: type[Part]) -> PartBuilder:
         """Gateways leave out a block's start, or put thinking and text in one block."""
-        draft = self._blocks.get(index)
-        return draft if draft and draft.kind is kind else self.continued(kind)
+        builder = self._blocks.get(index)
+        return builder if builder and builder.kind is kind else self.continued(kind)
 
     def _count(self, usage: Json | None) -> None:
         """Counts are totals so far, and a later event may leave some out."""
@@ -192,14 +192,14 @@ class MessagesReply(Reply):
 
     def _show_refusal(self, details: Json) -> None:
         if why := ": ".join(filter(None, (details.get("category"), details.get("explanation")))):
-            gap = "\n\n" if self.drafts else ""
+            gap = "\n\n" if self.parts else ""
             self.write(self.open(Text), f"{gap}Refused ({why})")
 
 
 CODEC = Codec(
     turns=_turns,
     request=_request,
-    reply=MessagesReply,
+    decoder=MessagesDecoder,
     path="/messages",
     models_path="/models?limit=1000",
     version="/v1",

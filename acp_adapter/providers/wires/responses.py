@@ -1,4 +1,4 @@
-"""OpenAI Responses. Nothing is stored on the server, so reasoning comes encrypted and goes back whole."""
+"""Writes and reads OpenAI's Responses format. The server stores nothing, so reasoning is replayed, encrypted."""
 
 from typing import Any
 
@@ -18,9 +18,9 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.decoder import Decoder, PartBuilder, usage_within
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
 from acp_adapter.providers.wires import Codec, data_url
 
 _KINDS: dict[str, type[Part]] = {"message": Text, "reasoning": Thinking, "function_call": ToolCall}
@@ -59,7 +59,7 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
 def _items(message: Message) -> list[Json]:
     if isinstance(message, AssistantMessage):
         parts = list(message.parts)
-        while isinstance(parts[-1], Thinking):  # reasoning is refused without the item that it led to
+        while isinstance(parts[-1], Thinking):  # Reasoning is refused without the item that it led to.
             parts.pop()
         return [_part(part) for part in parts]
     if isinstance(message, ToolResult):
@@ -91,69 +91,69 @@ def _part(part: Part) -> Json:
     return {"type": "message", "role": "assistant", **native, "status": "completed", "content": content}
 
 
-class ResponsesReply(Reply):
+class ResponsesDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
-        self._items: dict[int | str, PartBuilder] = {}  # by position and by id: servers give one, the other or both
+        self._items: dict[int | str, PartBuilder] = {}  # Servers name an item by its position, its id or both.
         self._done: set[PartBuilder] = set()
         self._refused = False
 
     def feed(self, event: Json) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self.write(self._draft(event, Text), event["delta"])
+                self.write(self._builder(event, Text), event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self.write(self._draft(event, Thinking), event["delta"])
+                self.write(self._builder(event, Thinking), event["delta"])
             case "response.reasoning_summary_part.added" if event.get("summary_index"):
-                self.write(self._draft(event, Thinking), "\n\n")
+                self.write(self._builder(event, Thinking), "\n\n")
             case "response.function_call_arguments.delta":
-                self._draft(event, ToolCall).add_arguments(event["delta"])
+                self._builder(event, ToolCall).add_arguments(event["delta"])
             case "response.function_call_arguments.done" if event.get("arguments"):
-                self._draft(event, ToolCall).set_arguments(event["arguments"])
+                self._builder(event, ToolCall).set_arguments(event["arguments"])
             case "response.output_item.added" if kind := _KINDS.get(event["item"]["type"]):
                 self._name(self._register(event, self.open(kind)), event["item"])
             case "response.output_item.done" if kind := _KINDS.get(event["item"]["type"]):
-                self._complete(self._draft(event, kind), event["item"])
+                self._complete(self._builder(event, kind), event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" | "response.done":
                 self._finish(event["response"], event["type"].removeprefix("response."))
-            case None if "output" in event:  # not streamed
+            case None if "output" in event:  # The server did not stream.
                 self._finish(event, "completed")
             case other if other == "error" or event.get("error"):
                 raise StreamedError(event.get("error") or event)
 
-    def _draft(self, event: Json, kind: type[Part]) -> PartBuilder:
+    def _builder(self, event: Json, kind: type[Part]) -> PartBuilder:
         for key in _keys(event):
-            if (draft := self._items.get(key)) and draft.kind is kind:
-                return draft
-        last = next((draft for draft in reversed(self.drafts) if draft.kind is kind), None)
+            if (builder := self._items.get(key)) and builder.kind is kind:
+                return builder
+        last = next((builder for builder in reversed(self.parts) if builder.kind is kind), None)
         unclaimed = last and last not in self._done and (kind is not ToolCall or not _keys(event))
         return self._register(event, last if last and unclaimed else self.open(kind))
 
-    def _register(self, event: Json, draft: PartBuilder) -> PartBuilder:
-        self._items |= dict.fromkeys(_keys(event), draft)
-        return draft
+    def _register(self, event: Json, builder: PartBuilder) -> PartBuilder:
+        self._items |= dict.fromkeys(_keys(event), builder)
+        return builder
 
-    def _name(self, draft: PartBuilder, item: Json) -> None:
-        draft.name, draft.wire_id = item.get("name") or draft.name, item.get("call_id") or draft.wire_id
+    def _name(self, builder: PartBuilder, item: Json) -> None:
+        builder.name, builder.wire_id = item.get("name") or builder.name, item.get("call_id") or builder.wire_id
 
-    def _complete(self, draft: PartBuilder, item: Json) -> None:
-        """The finished item has the last word on what was streamed."""
-        self._done.add(draft)
-        self._name(draft, item)
-        if draft.kind is Thinking:
+    def _complete(self, builder: PartBuilder, item: Json) -> None:
+        """The finished item overrides what was streamed."""
+        self._done.add(builder)
+        self._name(builder, item)
+        if builder.kind is Thinking:
             kept = {name: item[name] for name in ("id", "content", "encrypted_content") if item.get(name)}
             replayable = "encrypted_content" in kept or "content" in kept
-            draft.native = {"type": "reasoning", "summary": item.get("summary") or [], **kept} if replayable else None
+            builder.native = {"type": "reasoning", "summary": item.get("summary") or [], **kept} if replayable else None
         else:
-            draft.native = {name: item[name] for name in ("id", "phase") if item.get(name)} or None
-        if draft.kind is ToolCall and item.get("arguments"):
-            draft.set_arguments(item["arguments"])
+            builder.native = {name: item[name] for name in ("id", "phase") if item.get(name)} or None
+        if builder.kind is ToolCall and item.get("arguments"):
+            builder.set_arguments(item["arguments"])
         content = item.get("summary") or item.get("content") or ()
         self._refused |= any(part.get("refusal") for part in content)
         texts = (part.get("text") or part.get("refusal") or "" for part in content)
-        whole, shown = ("" if draft.kind is Text else "\n\n").join(texts), draft.text
+        whole, shown = ("" if builder.kind is Text else "\n\n").join(texts), builder.text
         if whole.startswith(shown):
-            self.write(draft, whole[len(shown) :])
+            self.write(builder, whole[len(shown) :])
 
     def _finish(self, response: Json, status: str) -> None:
         if usage := response.get("usage"):
@@ -174,16 +174,16 @@ class ResponsesReply(Reply):
     def _take_output(self, output: list[Json]) -> None:
         """Some servers send an item, or its encrypted reasoning, only here."""
         for name, kind in _KINDS.items():
-            streamed = (draft for draft in list(self.drafts) if draft.kind is kind)
+            streamed = (builder for builder in list(self.parts) if builder.kind is kind)
             for item in (item for item in output if item["type"] == name):
-                draft = next(streamed, None) or self.open(kind)
-                if draft not in self._done or draft.native is None:
-                    self._complete(draft, item)
+                builder = next(streamed, None) or self.open(kind)
+                if builder not in self._done or builder.native is None:
+                    self._complete(builder, item)
         # An item's id is refused without the reasoning that came before it.
-        if any(draft.kind is Thinking and draft.native is None for draft in self.drafts):
-            for draft in self.drafts:
-                phase = (draft.native or {}).get("phase")
-                draft.native = {"phase": phase} if phase else None
+        if any(builder.kind is Thinking and builder.native is None for builder in self.parts):
+            for builder in self.parts:
+                phase = (builder.native or {}).get("phase")
+                builder.native = {"phase": phase} if phase else None
 
 
 def _keys(event: Json) -> list[int | str]:
@@ -192,4 +192,4 @@ def _keys(event: Json) -> list[int | str]:
     return [key for key in keys if key is not None]
 
 
-CODEC = Codec(turns=_turns, request=_request, reply=ResponsesReply, path="/responses")
+CODEC = Codec(turns=_turns, request=_request, decoder=ResponsesDecoder, path="/responses")

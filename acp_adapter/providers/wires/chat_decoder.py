@@ -1,13 +1,12 @@
-"""OpenAI chat completions: the answer, as the many servers that imitate the format send it."""
+"""Reads answers in OpenAI chat completions, allowing for the many servers that imitate the format loosely."""
 
 from typing import Any
 
 from acp_adapter.jsontext import Json
-from acp_adapter.messages import AssistantMessage, Author, Stop, Text, Thinking, Usage
+from acp_adapter.messages import AssistantMessage, Author, Stop, Text, Thinking, ToolCall, Usage
+from acp_adapter.providers.decoder import Decoder, PartBuilder, parse_arguments, usage_within
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.reply import PartBuilder, Reply, usage_within
-from acp_adapter.providers.wires.chat_calls import Calls
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _STOPS: dict[str, Stop] = {
@@ -24,15 +23,15 @@ _BROKEN = ("error", "abort", "cancel", "timeout", "insufficient", "malformed")
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class ChatReply(Reply):
+class ChatDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self._text: PartBuilder | None = None
         self._thought: PartBuilder | None = None
-        self._blocks: list[tuple[Json, list[str]]] = []  # of reasoning_details, each with the pieces of its text
+        self._blocks: list[tuple[Json, list[str]]] = []  # Each block of reasoning_details, with its pieces of text.
         self._in_tags = False
-        self._held = ""  # what may turn out to be the start of a think tag
-        self._calls = Calls(self)
+        self._held = ""  # This text may turn out to be the start of a think tag.
+        self._calls = _ToolCalls(self)
         self._refused = False
 
     def feed(self, event: Json) -> None:
@@ -62,14 +61,14 @@ class ChatReply(Reply):
         if choice.get("error"):
             raise StreamedError(choice["error"])
         # A whole `message` comes from a server that does not stream, or repeats what was streamed.
-        delta = choice.get("delta") or (None if self.drafts else choice.get("message"))
+        delta = choice.get("delta") or (None if self.parts else choice.get("message"))
         if delta:
             if len(delta) > 1 or "content" not in delta:
                 self._beside_content(delta)
             if content := delta.get("content"):
                 self.ends_with_usage = False
                 self._content(content)
-        if (reason := choice.get("finish_reason")) and reason != "null":  # as some spell "not yet"
+        if (reason := choice.get("finish_reason")) and reason != "null":  # Some servers send "null" as a string.
             self._finish(reason.lower())
 
     def _finish(self, reason: str) -> None:
@@ -140,9 +139,9 @@ class ChatReply(Reply):
         return self._thought
 
     def _detail(self, detail: Json, shown: bool) -> None:
-        draft, text = self._thinking("reasoning"), str(detail.get(_text_key(detail)) or "")
+        builder, text = self._thinking("reasoning"), str(detail.get(_text_key(detail)) or "")
         if not shown:
-            self.write(draft, text)
+            self.write(builder, text)
         last = self._blocks[-1][0] if self._blocks else {}
         same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
         if last and same and "data" not in detail and not last.get("signature"):
@@ -177,3 +176,67 @@ def _billed(usage: Json) -> float | None:
         costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
     known = [cost for cost in costs if isinstance(cost, int | float) and cost >= 0]
     return sum(known) if len(known) == len(costs) else None
+
+
+class _ToolCalls:
+    """Joins the pieces of streamed tool calls. Neither a piece's index nor its id can be trusted alone."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._by_index: dict[int | None, PartBuilder] = {}  # The latest call at each index, and of all under None.
+        self._by_id: dict[str, PartBuilder] = {}
+
+    def add(self, piece: Json) -> None:
+        function = piece.get("function") or {}
+        name, wire_id, arguments = function.get("name") or "", str(piece.get("id") or ""), function.get("arguments")
+        if not (name or wire_id or arguments):
+            return
+        call = self._owner(piece.get("index"), wire_id, name) or self._decoder.open(ToolCall)
+        call.wire_id = call.wire_id or wire_id
+        call.name = name if name.startswith(call.name) else call.name + name
+        call.add_arguments(arguments)
+        if piece.get("extra_content"):  # It holds Gemini's thought signature.
+            call.native = {"extra_content": piece["extra_content"]}
+        self._by_index[piece.get("index")] = self._by_index[None] = self._by_id[call.wire_id] = call
+
+    def _owner(self, index: int | None, wire_id: str, name: str) -> PartBuilder | None:
+        """The call that a piece continues, or None if it starts one."""
+        call = self._by_index.get(index)
+        if call is None or (wire_id and call.wire_id not in ("", wire_id)):
+            known = self._by_id.get(wire_id) if wire_id else None
+            if not name:
+                return known or call or (None if wire_id else self._by_index.get(None))
+            call = known if known and known.name == name else None
+        return None if call and name and call.name and _is_over(call, name) else call
+
+    def drop_repeats(self) -> None:
+        """Servers send a call's name, its arguments or the whole of it a second time. It must run only once."""
+        kept: list[PartBuilder] = []
+        seen: dict[tuple[str, str], set[str]] = {}
+        for builder in self._decoder.parts:
+            if builder.kind is ToolCall:
+                builder.set_arguments(_arguments(builder))
+                earlier = seen.setdefault((builder.wire_id, builder.name), set())
+                if earlier and (not builder.pieces or (builder.wire_id and builder.text in earlier)):
+                    continue
+                earlier.add(builder.text)
+            kept.append(builder)
+        self._decoder.parts = kept
+
+
+def _is_over(call: PartBuilder, next_name: str) -> bool:
+    if call.pieces == ["{}"]:  # This may be a placeholder for arguments to come.
+        return next_name != call.name
+    return bool(call.pieces) and call.pieces[-1].rstrip().endswith("}") and parse_arguments(call.text) is not None
+
+
+def _arguments(call: PartBuilder) -> str:
+    text, pieces = call.text, call.pieces
+    if len(pieces) < 2 or parse_arguments(text) is not None:
+        return text
+    start, last = "".join(pieces[:-1]), pieces[-1]
+    if last == start or (pieces[0].startswith("{") and last.startswith(pieces[-2]) and last.startswith(pieces[0])):
+        return last  # The server sent them all again, or sends all that it has so far in each piece.
+    if pieces[0] == "{}":
+        return text.removeprefix("{}")
+    return start if last == "{}" and parse_arguments(start) is not None else text

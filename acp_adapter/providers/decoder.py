@@ -1,4 +1,4 @@
-"""An answer while it streams in: the part of decoding that all formats share."""
+"""Builds a model's answer while it streams in. This is the part of decoding that all wire formats share."""
 
 import os
 from typing import Any
@@ -8,7 +8,7 @@ from acp_adapter.jsontext import Json, deeper_than, dumps, loads
 from acp_adapter.messages import AssistantMessage, Author, Part, Stop, Text, Thinking, ToolCall, Usage
 from acp_adapter.providers.errors import ProviderError
 
-_MAX_DEPTH = 64  # a call goes back in every later request, and stricter parsers would refuse them all
+_MAX_DEPTH = 64  # A call goes back in every later request, and a stricter parser would refuse them all.
 _CUT = "The call was not run: the output limit cut its arguments short. Make it again in smaller pieces."
 _MALFORMED = "The call was not run: its arguments were cut short or are not a JSON object. They began: "
 _REFUSED = "The call was not run: the provider stopped this answer."
@@ -38,14 +38,14 @@ class PartBuilder:
         self.add_arguments(arguments)
 
 
-class Reply:
-    """Each format feeds its events into one of these."""
+class Decoder:
+    """Turns the events of one stream into an answer. Each wire format has a subclass that implements `feed`."""
 
     def __init__(self) -> None:
-        self.drafts: list[PartBuilder] = []
+        self.parts: list[PartBuilder] = []
         self.usage: Usage | None = None
-        self.stop: Stop | None = None  # set once the server says that the answer is whole
-        self.closed = False  # the format's last event has come
+        self.stop: Stop | None = None  # Set once the server says that the answer is whole.
+        self.closed = False  # The format's last event has come.
         self.may_be_empty = False
         self.lacks_stop_reason = False  # The stream was closed without one, so `stop` is only assumed.
         self.ends_with_usage = False  # Token counts came after the last of the answer.
@@ -60,22 +60,22 @@ class Reply:
         self.closed = True
 
     def open(self, kind: type[Part], native: Json | None = None) -> PartBuilder:
-        self.drafts.append(PartBuilder(kind, native))
-        return self.drafts[-1]
+        self.parts.append(PartBuilder(kind, native))
+        return self.parts[-1]
 
     def continued(self, kind: type[Part]) -> PartBuilder:
         """The last part if it is of this kind, else a new one."""
-        return self.drafts[-1] if self.drafts and self.drafts[-1].kind is kind else self.open(kind)
+        return self.parts[-1] if self.parts and self.parts[-1].kind is kind else self.open(kind)
 
-    def write(self, draft: PartBuilder, text: str) -> None:
+    def write(self, builder: PartBuilder, text: str) -> None:
         """Add to a text or a thought, and to what the user is to be shown."""
         if not isinstance(text, str):
             raise TypeError("text is not a string")
-        draft.pieces.append(text)
-        if self._unshown and self._unshown[-1][0] is draft.kind:
+        builder.pieces.append(text)
+        if self._unshown and self._unshown[-1][0] is builder.kind:
             self._unshown[-1][1].append(text)
         elif text:
-            self._unshown.append((draft.kind, [text]))
+            self._unshown.append((builder.kind, [text]))
 
     def take_deltas(self) -> list[TextDelta | ThoughtDelta]:
         runs, self._unshown = self._unshown, []
@@ -84,25 +84,27 @@ class Reply:
     def message(self, author: Author) -> AssistantMessage:
         if self.stop is None:
             raise ProviderError("outage", "the stream ended before the answer was complete")
-        parts = tuple(self._part(draft) for draft in self.drafts)
+        parts = tuple(self._part(builder) for builder in self.parts)
         message = AssistantMessage(parts, author, self.usage or Usage(), self.stop)
         if self.stop == "end_turn" and not (self.may_be_empty or message.calls or message.text.strip()):
             raise ProviderError("outage", "the model's answer was empty")
         return message
 
-    def _part(self, draft: PartBuilder) -> Part:
-        if draft.kind is not ToolCall:
-            return (Text if draft.kind is Text else Thinking)(draft.text, draft.native)
-        text = draft.text.strip()
+    def _part(self, builder: PartBuilder) -> Part:
+        if builder.kind is not ToolCall:
+            return (Text if builder.kind is Text else Thinking)(builder.text, builder.native)
+        text = builder.text.strip()
         arguments = parse_arguments(text or "{}")
         if self.stop == "refusal":
             fault = _REFUSED
-        elif self.stop == "max_tokens" and draft is self.drafts[-1] and not arguments:
+        elif self.stop == "max_tokens" and builder is self.parts[-1] and not arguments:
             fault = _CUT
         else:
             fault = _MALFORMED + text[:200] if arguments is None else ""
         call_id = f"call_{os.urandom(8).hex()}"
-        return ToolCall(call_id, str(draft.name).strip(), arguments or {}, str(draft.wire_id), draft.native, fault)
+        return ToolCall(
+            call_id, str(builder.name).strip(), arguments or {}, str(builder.wire_id), builder.native, fault
+        )
 
 
 def parse_arguments(text: str) -> Json | None:
@@ -118,6 +120,6 @@ def parse_arguments(text: str) -> Json | None:
 
 
 def usage_within(prompt: int | None, cached: int | None, written: int | None, output: int | None) -> Usage:
-    """From a prompt count that includes the tokens read from the cache and written to it."""
+    """Build the usage from a prompt count that includes the tokens read from the cache and written to it."""
     cached, written = int(cached or 0), int(written or 0)
     return Usage(max(0, int(prompt or 0) - cached - written), cached, written, int(output or 0))

@@ -5,7 +5,7 @@ import os
 import ssl
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
@@ -14,6 +14,28 @@ POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
 def file_key(path: Path) -> str:
     """The same for every spelling of a resolved path: macOS folds case."""
     return str(path).casefold() if sys.platform == "darwin" else str(path)
+
+
+def copy_attributes(source: Path, descriptor: int) -> None:
+    """Gives an open file the ACL and the extended attributes of `source`. Raises `OSError` if the ACL would be lost."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        acl_and_xattrs = 0b101
+        with source.open("rb") as file:
+            if ctypes.CDLL(None, use_errno=True).fcopyfile(file.fileno(), descriptor, None, acl_and_xattrs) < 0:
+                raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    else:
+        acl, names = "system.posix_acl_access", []
+        with suppress(OSError):  # Some file systems have no attributes.
+            names = os.listxattr(source)
+            os.removexattr(descriptor, acl)  # A new file takes on its folder's default ACL.
+        for name in names:
+            try:
+                os.setxattr(descriptor, name, os.getxattr(source, name))
+            except OSError:  # Only root may set some of them.
+                if "acl" in name:
+                    raise
 
 
 def system_certificates() -> ssl.SSLContext:

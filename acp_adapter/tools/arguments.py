@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from acp_adapter.jsontext import Json, loads
 from acp_adapter.messages import ToolSpec
-from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Effect, Tool, ToolContext, ToolError
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
@@ -23,7 +23,7 @@ class Arguments(BaseModel):
 
     @classmethod
     def parameters(cls) -> Json:
-        """Leaner than pydantic's own JSON Schema, which every request would pay for, and it builds no validator."""
+        """The JSON Schema. pydantic's own is longer, which every request would pay for, and is slow to build."""
         fields = cls.model_fields
         properties = {
             name: _schema(field.annotation) | ({"description": field.description} if field.description else {})
@@ -60,10 +60,8 @@ A = TypeVar("A", bound=Arguments)
 Prepare = Callable[[str, A, ToolContext], Awaitable[Action]]
 
 
-def define(
-    name: str, description: str, arguments: type[A], prepare: Prepare[A], effect: Literal["reads", "edits", "runs"]
-) -> Tool:
-    """A tool whose `prepare` is handed valid arguments."""
+def define(name: str, description: str, arguments: type[A], prepare: Prepare[A], effect: Effect) -> Tool:
+    """Makes a tool that validates its arguments before it calls `prepare`."""
 
     async def validated(call_id: str, given: Json, context: ToolContext) -> Action:
         return await prepare(call_id, arguments.parse(given), context)
@@ -73,7 +71,7 @@ def define(
 
 def _schema(annotation: Any) -> Json:
     origin, inner = get_origin(annotation), get_args(annotation)
-    if origin in (Union, UnionType):  # only ever `X | None`
+    if origin in (Union, UnionType):  # The only unions are `X | None`.
         return _schema(inner[0])
     if origin is Literal:
         return {"type": "string", "enum": list(inner)}

@@ -1,4 +1,4 @@
-"""What a tool is: a spec for the model, and a way to turn arguments into an action that can be shown, asked and run."""
+"""The types that every tool uses. A tool turns a call's arguments into an action, which the runner then runs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PlanEntry
 from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
-from acp_adapter.keys import withhold
+from acp_adapter.keys import redact_cut_keys
 from acp_adapter.messages import Content, ToolSpec
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.workspace.interfaces import Workspace
@@ -23,11 +23,17 @@ if TYPE_CHECKING:
     from acp_adapter.tools.jobs import Jobs
 
 
+# Calls that read or delegate may run side by side. The others run one at a time.
+Effect = Literal["reads", "edits", "runs", "delegates"]
+
+
 class ToolError(Failure):
     """The call failed; the model reads the message."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
+    """The result of a tool call."""
+
     content: str | tuple[Content, ...]  # for the model
     card: Card | None = None  # for the user; None keeps the action's card
     failed: bool = False
@@ -37,6 +43,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 
 class Action(Struct, frozen=True):
+    """A call that is ready to run, with what to show of it and what it needs permission for."""
+
     card: Card
     run: Callable[[], Awaitable[Outcome]]
     access_requests: tuple[AccessRequest, ...] = ()
@@ -60,12 +68,14 @@ class ToolContext:
     sees_images: bool = False
 
     def without_keys(self, text: str) -> str:
-        """For text from outside, before it is cut, saved or shown: half of a key would no longer be recognised."""
-        return withhold(text.encode(errors="replace"), self.secrets()).decode()
+        """Call this on text from outside before cutting, saving or showing it."""
+        return redact_cut_keys(text.encode(errors="replace").decode(), self.secrets())
 
 
 class Tool(Struct, frozen=True):
+    """A tool's description for the model, and the function that prepares its calls."""
+
     spec: ToolSpec
     # Takes the call's id and arguments. Changes nothing, and raises `Failure` for a call that cannot run.
     prepare: Callable[[str, Json, ToolContext], Awaitable[Action]]
-    effect: Literal["reads", "edits", "runs"]
+    effect: Effect

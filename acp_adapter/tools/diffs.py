@@ -1,4 +1,4 @@
-"""A change to a file, small enough to show and to store."""
+"""Turns a change to a file into diffs that are small enough to show and to store."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,9 +6,9 @@ from acp_adapter.events import Diff, Display
 from acp_adapter.messages import Text
 from acp_adapter.workspace.disk import plain
 
-_WHOLE_BYTES = 8000  # a smaller file is shown whole, so that the editor's line numbers are right
+_WHOLE_BYTES = 8000  # A smaller file is shown whole, so that the editor's line numbers are right.
 _MAX_CHARACTERS = 40_000
-_LONGEST_HUNK = 5000  # lines; more would not be shown
+_MAX_HUNK_LINES = 5000
 _CONTEXT = 3
 
 Lines = list[bytes]
@@ -24,7 +24,7 @@ def show_change(path: str, before: bytes | None, after: bytes) -> tuple[Display,
 
 
 def first_changed_line(before: bytes, after: bytes) -> int:
-    return _shared(before.splitlines(), after.splitlines(), 0, 0) + 1
+    return _count_equal(before.splitlines(), after.splitlines(), 0, 0) + 1
 
 
 def _text(data: bytes) -> str:
@@ -32,28 +32,28 @@ def _text(data: bytes) -> str:
 
 
 def _hunks(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
-    """The changed parts with their context, in linear time: difflib takes seconds on lines that repeat."""
+    """Yields the changed parts with their context, in linear time. difflib takes seconds on lines that repeat."""
     a = b = 0
     while True:
-        same = _shared(old, new, a, b)
+        same = _count_equal(old, new, a, b)
         a, b, lead = a + same, b + same, min(same, _CONTEXT)
         if (a, b) == (len(old), len(new)):
             return
-        end_a, end_b = _rejoin(old, new, a, b)
+        end_a, end_b = _hunk_end(old, new, a, b)
         yield old[a - lead : end_a + _CONTEXT], new[b - lead : end_b + _CONTEXT]
         a, b = end_a, end_b
 
 
-def _shared(old: Lines, new: Lines, a: int, b: int) -> int:
+def _count_equal(old: Lines, new: Lines, a: int, b: int) -> int:
     most = min(len(old) - a, len(new) - b)
     return next((step for step in range(most) if old[a + step] != new[b + step]), most)
 
 
-def _rejoin(old: Lines, new: Lines, a: int, b: int) -> tuple[int, int]:
-    """The nearest places from which both agree for long enough to part two hunks, or to their ends."""
+def _hunk_end(old: Lines, new: Lines, a: int, b: int) -> tuple[int, int]:
+    """Finds where the two versions next agree for enough lines to separate two hunks."""
     in_old: dict[bytes, int] = {}
     in_new: dict[bytes, int] = {}
-    for step in range(_LONGEST_HUNK):
+    for step in range(_MAX_HUNK_LINES):
         for lines, start, seen in ((old, a + step, in_old), (new, b + step, in_new)):
             seen.setdefault(run := b"".join(lines[start : start + 2 * _CONTEXT]), min(start, len(lines)))
             if run in in_old and run in in_new:

@@ -1,4 +1,4 @@
-"""Write and Edit. Each is a function from a file's bytes to new bytes; the rest is shared."""
+"""The Write and Edit tools. Each supplies a function from a file's bytes to new bytes, and they share the rest."""
 
 import re
 from codecs import BOM_UTF8
@@ -16,10 +16,12 @@ from acp_adapter.tools.paths import Target, locate
 from acp_adapter.tools.read import require_text
 from acp_adapter.workspace.disk import digest, is_utf8, plain, write_lock
 
-# Takes None for a file that does not exist.
+# It is given None for a file that does not exist.
 Rewrite = Callable[[bytes | None], bytes]
 
 _LINE_END = rb"(?:\r\n|(?<!\r)\n)"
+_TWO_BYTE_CHARACTER = re.compile(rb"[\x81-\xfe][0-9\x40-\xfe]")
+_STYLE_IS_KEPT = "A file keeps its line endings and BOM: change those with a command."
 
 
 class WriteArguments(Arguments):
@@ -38,18 +40,18 @@ async def _prepare_write(call_id: str, arguments: WriteArguments, context: ToolC
     target = locate(arguments.path, context.workspace)
     if arguments.path.endswith("/"):
         raise ToolError("path ends in a slash. Name a file: its folders are made as needed.")
-    content = arguments.content.encode()
-    known = context.seen.get(file_key(target.real))
+    content, existed = arguments.content.encode(), lexists(target.real)
 
     def rewrite(before: bytes | None) -> bytes:
-        nonlocal known
-        now = "" if before is None else digest(before)
-        if now and known not in (None, now):
-            raise ToolError(f"{target.label} has changed since you last saw it. Read it again, and keep that change.")
-        known = now  # what the user is shown must still hold after the answer
-        return content if before is None else _overwritten(before, content, target)
+        if before:
+            require_text(before, target)
+            _require_same_encoding(before, content, target)
+            _require_read(before, existed, target, context)
+        after = _in_style_of(before, content, target) if before else content
+        _refuse_placeholder(before or b"", after)
+        return after
 
-    verb = "Overwrite" if lexists(target.real) else "Write"
+    verb = "Overwrite" if existed else "Write"
     return await _action("Write", verb, target, rewrite, show_change(target.given, None, content), context)
 
 
@@ -59,29 +61,30 @@ async def _prepare_edit(call_id: str, arguments: EditArguments, context: ToolCon
     if not old:
         raise ToolError("old_string is empty. Give the text to replace, or create the file with Write.")
     if old == new:
-        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+        raise ToolError(f"old_string and new_string are the same, so there is nothing to change. {_STYLE_IS_KEPT}")
 
     def rewrite(before: bytes | None) -> bytes:
         if before is None:
             raise ToolError(f"{target.label} does not exist. Find it with Glob, or create it with Write.")
         require_text(before, target)
         _require_same_encoding(before, new, target)
-        return replaced(before, old, new, arguments.replace_all)
+        after = replaced(before, old, new, arguments.replace_all)
+        _refuse_placeholder(before, after)
+        return after
 
     return await _action("Edit", "Edit", target, rewrite, show_change(target.given, old, new), context)
 
 
 async def _action(
-    tool: str, verb: str, target: Target, rewrite: Rewrite, sketch: tuple[Display, ...], context: ToolContext
+    tool: str, verb: str, target: Target, rewrite: Rewrite, preview: tuple[Display, ...], context: ToolContext
 ) -> Action:
-    """A file that is not free to read is left unopened until the answer, and the card shows `sketch`."""
+    """A file that is not free to read is left unopened until the answer, and the card shows `preview`."""
     title = f"{verb} {target.label}"
     edit, read = AccessRequest(tool, "edit", target.given), AccessRequest("Read", "read", target.given)
     if context.permissions.would_ask(read, context):
-        card = Card(title, "edit", sketch, (Location(target.given),))
-        access_requests = (
-            (edit, read) if tool == "Edit" else (edit,)
-        )  # whether an edit matches tells what the file holds
+        card = Card(title, "edit", preview, (Location(target.given),))
+        # Whether an edit matches reveals what the file holds.
+        access_requests = (edit, read) if tool == "Edit" else (edit,)
     else:
         context.permissions.raise_if_denied(access_requests := (edit,), context)
         before = await _current(target, context)
@@ -95,13 +98,13 @@ async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolCont
         before = await _current(target, context)
         after = rewrite(before)
         saved = await context.workspace.files.write(target.confirm(), after)
-    # An edit beside somebody else's change must not count as having seen that change.
-    informed = before is None or context.seen.get(key, digest(before)) == digest(before)
+    # An edit does not count as reading the rest of the file.
+    knows_all = not before or context.seen.get(key) == digest(before)
     note = "" if plain(saved) == plain(after) else " The editor reformatted it: Read it before the next Edit."
     return Outcome(
         content=f"{'Created' if before is None else 'Updated'} {target.label}.{note}",
         card=_card(title, target, before, after),
-        seen={key: digest(saved)} if informed else {},
+        seen={key: digest(saved)} if knows_all else {},
         changed=(str(target.real),),
     )
 
@@ -118,14 +121,36 @@ def _card(title: str, target: Target, before: bytes | None, after: bytes) -> Car
     return Card(title, "edit", show_change(target.given, before, after), (location,))
 
 
-def _overwritten(before: bytes, content: bytes, target: Target) -> bytes:
-    """`content` in the file's own style: Read shows neither a BOM nor line endings."""
-    if content.count(WITHHELD.encode()) > before.count(WITHHELD.encode()):
-        raise ToolError(f"{WITHHELD} stands for a real key in {target.label}, which would be lost. Use Edit around it.")
-    _require_same_encoding(before, content, target)
+def _require_read(before: bytes, existed: bool, target: Target, context: ToolContext) -> None:
+    """Write replaces everything, so the agent must have seen everything that the file holds now."""
+    seen, version = context.seen.get(file_key(target.real), ""), digest(before)
+    if existed and not seen:
+        raise ToolError(f"{target.label} exists, and you have not read it. Read it first, and keep what is needed.")
+    if seen.startswith(f"{version}:"):
+        rest = f"Read the rest from offset={seen.partition(':')[2]}"
+        raise ToolError(f"You have read only part of {target.label}. {rest}, or change it with Edit.")
+    if seen != version:
+        raise ToolError(f"{target.label} has changed since you last saw it. Read it again, and keep that change.")
+
+
+def _refuse_placeholder(before: bytes, after: bytes) -> None:
+    if after.count(WITHHELD.encode()) > before.count(WITHHELD.encode()):
+        raise ToolError(
+            f"{WITHHELD} stands for a secret that you cannot see, which would be lost. "
+            "Use Edit around it, or ask the user to fill it in."
+        )
+
+
+def _in_style_of(before: bytes, content: bytes, target: Target) -> bytes:
+    """Gives `content` the file's BOM and line endings, because Read shows neither."""
+    if content.startswith(b"#!"):  # With a BOM or CRLF, the system cannot run a script.
+        return content
+    after = BOM_UTF8 + content.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else content
     if b"\r" not in content and before.count(b"\r\n") * 2 > before.count(b"\n"):
-        content = content.replace(b"\n", b"\r\n")
-    return BOM_UTF8 + content.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else content
+        after = after.replace(b"\n", b"\r\n")
+    if after == before != content:
+        raise ToolError(f"{target.label} already has this text, so nothing was changed. {_STYLE_IS_KEPT}")
+    return after
 
 
 def _require_same_encoding(before: bytes, added: bytes, target: Target) -> None:
@@ -134,10 +159,13 @@ def _require_same_encoding(before: bytes, added: bytes, target: Target) -> None:
 
 
 def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> bytes:
+    """Replaces `old` with `new`. Both have LF line endings, and `data` may have either kind."""
     pattern = re.compile(_LINE_END.join(map(re.escape, old.split(b"\n"))))
     first = pattern.search(data)
     if not first:
         raise ToolError(f"old_string is not in the file. {_advice(data, old)}")
+    if not is_utf8(data):
+        _require_whole_characters(data, pattern)
     if not everywhere and (second := pattern.search(data, first.start() + 1)):
         one, two = (data.count(b"\n", 0, match.start()) + 1 for match in (first, second))
         raise ToolError(
@@ -146,12 +174,28 @@ def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> bytes:
         )
     if b"\r\n" not in data:
         return data.replace(old, new)
-    return pattern.sub(lambda match: new.replace(b"\n", _line_end_at(data, match.start())), data)
+    new_with_crlf, line_end, is_crlf = new.replace(b"\n", b"\r\n"), -1, False
+
+    def with_the_lines_ending(match: re.Match[bytes]) -> bytes:
+        nonlocal line_end, is_crlf
+        if match.start() > line_end:  # Each line is searched once, however many matches it has.
+            found = data.find(b"\n", match.start())
+            line_end = found if found >= 0 else len(data)
+            is_crlf = data.endswith(b"\r", 0, found if found >= 0 else data.rfind(b"\n"))
+        return new_with_crlf if is_crlf else new
+
+    return pattern.sub(with_the_lines_ending, data)
 
 
-def _line_end_at(data: bytes, position: int) -> bytes:
-    end = data.find(b"\n", position)
-    return b"\r\n" if data.endswith(b"\r", 0, end if end >= 0 else data.rfind(b"\n")) else b"\n"
+def _require_whole_characters(data: bytes, pattern: re.Pattern[bytes]) -> None:
+    """In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter or a backslash."""
+    for match in pattern.finditer(data):
+        if (start := match.start()) and _TWO_BYTE_CHARACTER.match(data, start - 1):
+            line = data.count(b"\n", 0, start) + 1
+            raise ToolError(
+                f"The file is not UTF-8, and the match in line {line} may start inside a character. "
+                "Match more of the text around it, or convert the file with iconv first."
+            )
 
 
 def _advice(data: bytes, old: bytes) -> str:

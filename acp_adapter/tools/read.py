@@ -1,7 +1,9 @@
-"""Read: a page of a text file, or an image."""
+"""The Read tool, which gives a page of a text file, a folder's entries or an image."""
 
 import os
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Set
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +12,7 @@ import anyio
 from pydantic import Field
 
 from acp_adapter.events import Card, Location
+from acp_adapter.keys import redact_cut_keys
 from acp_adapter.messages import Content, Image, Text
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.system import file_key
@@ -21,6 +24,7 @@ from acp_adapter.workspace.disk import TooLarge, digest, explained, open_regular
 
 SNIFF_BYTES = 8000
 _CHUNK_BYTES = 1 << 20
+_NEXT_OFFSET = re.compile(r"\[.* offset=(\d+)\.\]")  # It matches the note that ends a page when more follows.
 
 
 class ReadArguments(Arguments):
@@ -48,13 +52,26 @@ async def _read(target: Target, arguments: ReadArguments, context: ToolContext) 
     if snapshot is None:
         raise ToolError(f"{target.label} does not exist. Find the file with Glob.")
     content = await _show(BytesIO(snapshot.data), target, arguments, context)
+    key = file_key(path)
+    seen = _progress(context.seen.get(key, ""), digest(snapshot.data), arguments.offset, content[0])
     if snapshot.conflict:
         content += (Text(f"[{snapshot.conflict}]"),)
-    return Outcome(content=content, seen={file_key(path): digest(snapshot.data)})
+    return Outcome(content=content, seen={key: seen})
+
+
+def _progress(earlier: str, version: str, first: int, shown: Content) -> str:
+    """The file's digest once the agent has read all of this version. Until then, `digest:first unread line`."""
+    if earlier == version:
+        return version
+    unread = int(earlier.partition(":")[2]) if earlier.startswith(f"{version}:") else 1
+    if first > unread:
+        return f"{version}:{unread}"
+    more = isinstance(shown, Text) and _NEXT_OFFSET.fullmatch(shown.text.rpartition("\n")[2])
+    return f"{version}:{max(unread, int(more[1]))}" if more else version
 
 
 def _listing(folder: Path) -> BinaryIO:
-    """Glob lists only files, and a read-only agent has no `ls`."""
+    """Read lists folders because Glob lists only files, and a read-only agent has no `ls`."""
     with explained("read", folder), os.scandir(bytes(folder)) as entries:
         names = sorted(entry.name + b"/" * os.path.isdir(entry) for entry in entries)
     return BytesIO(b"\n".join([f"[This is a directory. Entries: {len(names)}.]".encode(), *names]))
@@ -68,7 +85,7 @@ async def _show(file: BinaryIO, target: Target, arguments: ReadArguments, contex
     file.seek(len(BOM_UTF8) if start.startswith(BOM_UTF8) else 0)
     first = max(arguments.offset, 1)
     await _skip_lines(file, first - 1)
-    text = page(file, first, arguments.limit, context.output_limit)
+    text = page(file, first, arguments.limit, context.output_limit, context.secrets())
     return (Text(text or ("[The file is empty.]" if first == 1 else f"[The file ends before line {first}.]")),)
 
 
@@ -98,8 +115,8 @@ async def _skip_lines(file: BinaryIO, count: int) -> None:
         await anyio.lowlevel.checkpoint()
 
 
-def page(file: BinaryIO, first: int, limit: int, size: int) -> str:
-    """Numbered lines that fit in `size`. Only a line that is longer than that by itself is cut."""
+def page(file: BinaryIO, first: int, limit: int, size: int, secrets: Set[str] = frozenset()) -> str:
+    """Gives the numbered lines that fit in `size`. Only a line that is longer than that by itself is cut."""
     rows: list[str] = []
     room = size
     while line := file.readline(size + 1):
@@ -111,6 +128,7 @@ def page(file: BinaryIO, first: int, limit: int, size: int) -> str:
             break
         rows.append(f"{number}\t{text}")
         if len(line) > size and not line.endswith(b"\n"):
+            rows[-1] = redact_cut_keys(rows[-1], secrets, shortest=3)
             rows.append(
                 f"[Line {number} is cut: see its rest with a command. Later lines start at offset={number + 1}.]"
             )

@@ -1,19 +1,25 @@
-"""See a response's tool calls through: announce, authorize, run, and report each one exactly once."""
+"""Runs the tool calls of one reply: announces each, gets permission, runs it, and reports it exactly once."""
+
+from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec.structs import replace
 
-from acp_adapter.errors import Failure, did_you_mean
+from acp_adapter.errors import Failure, did_you_mean, first_cause
 from acp_adapter.events import Card, ToolStarted, ToolUpdated, Verbatim
+from acp_adapter.jsontext import dumps
+from acp_adapter.keys import WITHHELD
 from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 
-Finished = Callable[[ToolCall, Outcome, bool], None]  # the last tells whether the user was asked
+Finished = Callable[[ToolCall, Outcome, bool], None]  # The flag tells whether the user was asked.
 
 _log = logging.getLogger(__name__)
 
@@ -21,34 +27,45 @@ _log = logging.getLogger(__name__)
 async def run_calls(
     calls: Sequence[ToolCall], tools: Mapping[str, Tool], context: ToolContext, finished: Finished
 ) -> None:
-    """Calls run in parallel, but each waits for the edits before it, so that it sees their result."""
-    runs = [_Run(call, tools, context, finished) for call in calls]
+    """Calls take effect in the order written. Only neighbours that read or delegate run side by side."""
+    runs = [_CallRun(call, tools, context, finished) for call in calls]
     if len(runs) == 1:
-        await runs[0].see_through()
+        await runs[0].run()
         return
     try:
+        # Every call gets its task at once, so that a cancellation reports the ones that still wait, too.
         async with anyio.create_task_group() as tasks:
-            last_edit = None
-            for run in runs:
-                done = anyio.Event()
-                tasks.start_soon(run.see_through, last_edit, done)
-                if (tool := tools.get(run.call.name)) and tool.effect == "edits":
-                    last_edit = done
-    except ExceptionGroup as group:  # only `finished` can fail, and its caller knows that error
-        raise group.exceptions[0] from None
+            previous: list[_CallRun] = []
+            for batch in _batches(runs):
+                for run in batch:
+                    tasks.start_soon(run.run, previous)
+                previous = batch
+    except ExceptionGroup as group:  # Only `finished` can fail, and its caller expects that error.
+        raise first_cause(group) from None
 
 
-class _Run:
+def _batches(runs: Sequence[_CallRun]) -> Iterator[list[_CallRun]]:
+    for concurrent, group in groupby(runs, attrgetter("concurrent")):
+        neighbours = list(group)
+        yield from [neighbours] if concurrent else ([run] for run in neighbours)
+
+
+class _CallRun:
+    """One call, from its announcement to its outcome."""
+
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: Finished) -> None:
         self.call = call
+        self.concurrent = call.name not in tools or tools[call.name].effect in ("reads", "delegates")
+        self.concurrent |= call.name in ("Agent", "AgentSwarm")
+        self.done = anyio.Event()
         self._tools = tools
         self._context = context
         self._finished = finished
-        self._card: Card | None = None  # set once the call is announced
+        self._card: Card | None = None  # It is set once the call is announced.
         self._asked = False
         self._began = False
 
-    async def see_through(self, after: anyio.Event | None = None, done: anyio.Event | None = None) -> None:
+    async def run(self, after: Sequence[_CallRun] = ()) -> None:
         try:
             outcome = await self._attempt(after)
         except anyio.get_cancelled_exc_class():
@@ -61,11 +78,12 @@ class _Run:
             _log.exception("The tool %s failed", self.call.name)
             outcome = self._failure(f"The tool failed unexpectedly ({type(error).__name__}). Try another way.")
         self._finished(self.call, outcome, self._asked)
-        if done:
-            done.set()
+        self.done.set()
 
-    async def _attempt(self, after: anyio.Event | None) -> Outcome:
-        await (after.wait() if after else checkpoint_if_cancelled())
+    async def _attempt(self, after: Sequence[_CallRun]) -> Outcome:
+        for earlier in after:
+            await earlier.done.wait()
+        await checkpoint_if_cancelled()
         call, context = self.call, self._context
         action = await self._prepare()
         self._announce(action.card)
@@ -84,7 +102,11 @@ class _Run:
         if call.name not in self._tools:
             hint = did_you_mean(call.name, self._tools) or "."
             raise ToolError(f'You have no tool named "{call.name[:100]}"{hint} Use one of the tools you were given.')
-        return await self._tools[call.name].prepare(call.id, call.arguments, self._context)
+        tool = self._tools[call.name]
+        # A command or an MCP tool could write the placeholder over the real key.
+        if tool.effect == "runs" and not self.concurrent and WITHHELD.encode() in dumps(call.arguments):
+            raise ToolError(f"{WITHHELD} stands for a secret that you cannot see, so it cannot be used in a call.")
+        return await tool.prepare(call.id, call.arguments, self._context)
 
     def _announce(self, card: Card) -> Card:
         self._card = card

@@ -1,4 +1,4 @@
-"""Files on the local disk."""
+"""Reads and writes files on the local disk."""
 
 import os
 import stat
@@ -12,17 +12,18 @@ from zlib import crc32
 
 import anyio
 
+from acp_adapter.atomic import write_atomically
 from acp_adapter.errors import Failure
 from acp_adapter.system import file_key
 from acp_adapter.workspace.interfaces import FileContent
 
-MAX_FILE_BYTES = 8 << 20  # what is held in memory whole
+MAX_FILE_BYTES = 8 << 20  # A larger file is never held in memory whole.
 
 _locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
 
 class TooLarge(Failure):
-    pass
+    """The file is over `MAX_FILE_BYTES`."""
 
 
 class DiskFiles:
@@ -35,7 +36,8 @@ class DiskFiles:
 
     async def write(self, path: Path, data: bytes) -> bytes:
         with explained("write", path):
-            await anyio.to_thread.run_sync(_replace, path, data)
+            make_writable_place(path)
+            await anyio.to_thread.run_sync(write_atomically, path, data)
         return data
 
 
@@ -45,12 +47,12 @@ def write_lock(path: Path) -> anyio.Lock:
 
 
 def plain(data: bytes) -> bytes:
-    """Without a BOM or CRLF: the text as editors and models see it."""
+    """Removes a BOM and turns CRLF into LF, which is how editors and models see text."""
     return data.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def digest(data: bytes) -> str:
-    """Tells versions of a file apart, whether they came from the editor or the disk."""
+    """Identifies a version of a file. It is the same for the editor's text and the disk's bytes."""
     text = plain(data)
     return f"{len(text):x}-{crc32(text):x}"
 
@@ -61,6 +63,7 @@ def is_utf8(data: bytes) -> bool:
 
 @contextmanager
 def explained(verb: str, path: Path) -> Iterator[None]:
+    """Turns an `OSError` into a `Failure` that names the file."""
     try:
         yield
     except OSError as error:
@@ -68,7 +71,7 @@ def explained(verb: str, path: Path) -> Iterator[None]:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """A pipe or a device could block for ever, or never end."""
+    """Opens only a regular file, because a pipe or a device could block for ever or never end."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
         raise Failure(f"{path} is a directory. Name a file in it.")
@@ -77,35 +80,12 @@ def open_regular(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def make_writable_place(path: Path) -> os.stat_result | None:
-    """Make a new file's folders, or check that an existing file may be written and give its status."""
+def make_writable_place(path: Path) -> None:
+    """Makes a new file's folders, or checks that an existing file may be written."""
     try:
-        status = path.stat()
+        mode = path.stat().st_mode
     except FileNotFoundError:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return None
-    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):  # a rename would not notice
+        return
+    if not (mode & 0o222 and os.access(path, os.W_OK)):  # A rename would replace a read-only file too.
         raise Failure(f"{path} is read-only. If it is meant to change, make it writable first.")
-    return status
-
-
-def _replace(path: Path, data: bytes) -> None:
-    old = make_writable_place(path)
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666), "wb") as file:
-            file.write(data)
-            file.flush()
-            if old:
-                _inherit(file.fileno(), old)
-                os.fsync(file.fileno())  # or a power cut could leave neither version
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    with suppress(PermissionError):
-        os.fchown(descriptor, -1, old.st_gid)
-        os.fchown(descriptor, old.st_uid, -1)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))

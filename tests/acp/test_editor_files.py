@@ -91,7 +91,7 @@ async def test_a_bom_and_line_endings_survive_any_editor(world, bench, kind):
 
 async def test_crlf_that_the_model_writes_reaches_the_disk(world, bench):
     paths = [world.cwd / "new.bat", world.write("old.bat", "a\n")]
-    await bench.do(*(write(path.name, "b\r\n") for path in paths))
+    await bench.do(read("old.bat"), *(write(path.name, "b\r\n") for path in paths))
     assert [path.read_bytes() for path in paths] == [b"b\r\n"] * 2
 
 
@@ -117,6 +117,7 @@ async def test_an_editor_s_refusal_is_not_bypassed(world, bench):
         raise RpcFailure.of(-32603, "private file")
 
     path = world.write("a", "text")
+    await bench.do(read("a"))
     bench.editor.handlers["fs/write_text_file"] = refuse
     assert "private file" in await bench.do(write("a", "mine"))
     bench.editor.handlers["fs/read_text_file"] = refuse

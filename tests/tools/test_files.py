@@ -199,6 +199,7 @@ async def test_writing(world, bench):
     locked = world.write("locked", "old")
     locked.chmod(0o444)
     (world.cwd / "link").symlink_to("windows")
+    await bench.do(read("link"), read("locked"))
     await bench.do(write("new/deep/empty", ""), write("link", "a\nb\n"), write("locked", "new"), write("x" * 255, "y"))
     assert (world.cwd / "new/deep/empty").read_bytes() == b""
     assert (world.cwd / ("x" * 255)).read_text() == "y"

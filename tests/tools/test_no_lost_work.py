@@ -1,0 +1,87 @@
+"""The file tools never destroy what the agent has not seen, and never widen access or spoil an encoding."""
+
+import os
+import struct
+import sys
+from time import process_time
+
+import pytest
+
+from acp_adapter.tools.edit import replaced
+from tests.harness.workbench import bash, edit, read, workbench, write
+
+
+@pytest.fixture
+async def bench(world):
+    async with workbench(world) as bench:
+        yield bench
+
+
+async def test_write_replaces_only_what_was_read_in_full(world, bench):
+    path = world.write("a", "1\n2\n3\n")
+    await bench.do(write("a", "mine"), edit("a", "1", "one"), write("a", "mine"))
+    assert "not read" in bench.results[0]
+    assert "not read" in bench.results[2]
+    await bench.do(read("a", offset=3), write("a", "mine"), read("a", limit=1), write("a", "mine"))
+    assert "offset=1" in bench.results[1]
+    assert "offset=2" in bench.results[3]
+    assert path.read_text() == "one\n2\n3\n"
+    await bench.do(read("a", offset=2), read("a", limit=1), write("a", "mine"))
+    assert path.read_text() == "mine"
+
+    await bench.do(write("NOTES.md", "first"), profile="coder")
+    assert "not read" in await bench.do(write("NOTES.md", "second"), profile="coder")
+
+    world.write("wide", "text".encode("utf-16"))
+    world.write("binary", b"\0\1")
+    world.write("empty", "")
+    await bench.do(write("wide", "x"), write("binary", "x"), write("empty", "x"))
+    for expected, result in zip(["UTF-16", "a binary file", "Updated"], bench.results, strict=True):
+        assert expected in result
+
+
+async def test_calls_take_effect_in_the_order_written(world, bench):
+    world.write("f", "old")
+    slow_copy = bash("sleep 0.1; cp f f.bak")
+    await bench.do(slow_copy, edit("f", "old", "new"), read("f.bak"), read("f"), bash("rm f"), read("f"))
+    assert bench.results[2:4] == ["1\told", "1\tnew"]
+    assert "does not exist" in bench.results[5]
+
+
+async def test_line_endings_and_two_byte_characters(world, bench):
+    script, text = world.write("run.sh", b"#!/bin/sh\r\nls\r\n"), world.write("text", b"a\r\n")
+    japanese = world.write("sjis", data := "表示 a\\b\n".encode("shift_jis"))
+    await bench.do(read("run.sh"), read("text"))
+    await bench.do(write("run.sh", "#!/bin/sh\nls\n"), write("text", "a\n"), edit("sjis", "\\", "/", replace_all=True))
+    assert (script.read_bytes(), text.read_bytes(), japanese.read_bytes()) == (b"#!/bin/sh\nls\n", b"a\r\n", data)
+    assert "line endings" in bench.results[1]
+    assert "inside a character" in bench.results[2]
+    await bench.do(edit("sjis", "a\\", "a/"))
+    assert japanese.read_text("shift_jis") == "表示 a/b\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets a POSIX ACL.")
+async def test_an_edit_leaves_the_acl_as_it_was(world, bench):
+    # The owner and one other user may write, and the group may do nothing.
+    entries = [(1, 6, -1), (2, 6, os.getuid()), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    shared, private = world.write("shared", "old"), world.write("folder/private", "old")
+    try:
+        os.setxattr(shared, "system.posix_acl_access", acl)
+    except OSError:
+        pytest.skip("This file system has no ACLs.")
+    os.setxattr(private.parent, "system.posix_acl_default", acl)
+    await bench.do(edit("shared", "old", "new"), edit("folder/private", "old", "new"))
+    assert shared.read_text() == private.read_text() == "new"
+    assert os.getxattr(shared, "system.posix_acl_access") == acl
+    assert "system.posix_acl_access" not in os.listxattr(private)
+
+
+def test_replacing_everywhere_in_one_long_line_costs_no_more_than_in_many_short_ones():
+    def cost(data):
+        start = process_time()
+        assert replaced(data, b"x", b"y", everywhere=True) == data.replace(b"x", b"y")
+        return process_time() - start
+
+    word = b"x" + b"." * 61
+    assert cost(word * 60_000 + b"\r\n") < 5 * cost((word + b"\r\n") * 60_000)

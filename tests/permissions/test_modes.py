@@ -278,11 +278,12 @@ async def test_a_copy_in_a_worktree_is_guarded_like_its_original(world):
     )
     spawn = ("Agent", {"description": "errand", "prompt": "Do it.", "isolation": "worktree"})
     calls = [("Read", {"path": "vault/a"}), ("Read", {"path": "settings.toml"}), write(".git"), write("AGENTS.md")]
+    calls.insert(2, ("Read", {"path": ".git"}))
     world.provider.play(call(spawn), call(*calls), say("Done."))
     async with world.editor(args=["--config", str(config)]) as editor:
         editor.handlers["session/request_permission"] = answering("reject_once")
         await editor.prompt(await editor.new_session("accept-edits"), "Go.")
-    vault, settings, link, instructions = world.provider.requests[2].results
+    vault, settings, _, link, instructions = world.provider.requests[2].results
     assert "forbids this" in vault
     assert all("did not allow" in result for result in (settings, link))
     assert instructions == "Created AGENTS.md."

@@ -8,12 +8,14 @@ from msgspec import Struct
 from acp_adapter.host import Host
 from acp_adapter.workspace.interfaces import Workspace
 
+Access = Literal["read", "edit", "command", "fetch", "mcp", "use"]
+
 
 class AccessRequest(Struct, frozen=True):
     """Something that an action needs permission for."""
 
     tool: str
-    access: Literal["read", "edit", "command", "fetch", "mcp", "use"]
+    access: Access
     target: str  # an absolute path, a command line, a URL, or an MCP tool's name
 
 

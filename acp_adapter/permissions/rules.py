@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence, Set
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from itertools import product
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from acp_adapter.errors import Failure, did_you_mean
-from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.permissions.access import Access, AccessRequest
 from acp_adapter.permissions.guarded_files import fold, is_under
 from acp_adapter.permissions.shell_line import Words, possible_commands
 from acp_adapter.workspace.search import expand
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from acp_adapter.config.schema import PermissionRule
 
 # A rule about a file or a command holds whichever tool reaches for it.
-_ACCESS = {"Read": "read", "Write": "edit", "Edit": "edit", "Bash": "command"}
+_ACCESS: dict[str, Access] = {"Read": "read", "Write": "edit", "Edit": "edit", "Bash": "command"}
 _TAKE_GLOBS = (*_ACCESS, "Grep", "Glob", "FetchURL")
 # Among quotes, braces may be a command's own text. And with its stray comma, `{ls,cat,}*` would allow every command.
 _DOUBTFUL_BRACES = re.compile(r"""['"$\\]|[{,] *,|, *\}""")
@@ -41,6 +42,15 @@ def restricting(
         if applies and _catches(glob, request, names, roots):
             return pattern
     return None
+
+
+def turns_off(rules: Sequence[PermissionRule], name: str) -> bool:
+    """Whether a deny rule refuses every call of this tool, so that the model need not be told of it."""
+    access = "read" if name in ("Grep", "Glob") else _ACCESS.get(name, "use")
+    with suppress(Failure):  # A rule that cannot be read is reported when the tool is called.
+        denied = _spelled_out(rules, "deny")
+        return any(glob == "*" and _names(tool, AccessRequest(name, access, "")) for _, tool, glob in denied)
+    return False
 
 
 def allowed_globs(rules: Sequence[PermissionRule], request: AccessRequest) -> list[str]:

@@ -1,4 +1,4 @@
-"""JSON as it crosses the process boundary."""
+"""Encodes JSON, and parses JSON that comes from outside the process."""
 
 import re
 from typing import Any
@@ -22,7 +22,7 @@ def deeper_than(levels: int, data: Json) -> bool:
 
 
 class TooDeep(ValueError):
-    """The text may well be JSON, but it is nested past what we will follow."""
+    """The text may be valid JSON, but it is nested too deeply to parse."""
 
 
 def loads(text: str | bytes) -> Any:

@@ -1,4 +1,4 @@
-"""What depends on the operating system: Linux and macOS."""
+"""File locks, and the calls that differ between Linux and macOS."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
 
 
 def file_key(path: Path) -> str:
-    """The same for every spelling of a resolved path: macOS folds case."""
+    """A key that is equal for all spellings of a resolved path. macOS ignores case."""
     return str(path).casefold() if sys.platform == "darwin" else str(path)
 
 

@@ -1,4 +1,4 @@
-"""Signing in. There are no accounts: a connection is signed in when the main model has its key."""
+"""ACP's sign-in methods. There are no accounts: a connection is signed in when the main model has its key."""
 
 from acp_adapter.acp.inputs import invalid
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid

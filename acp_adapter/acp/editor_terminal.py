@@ -1,4 +1,4 @@
-"""Commands in the editor's terminal."""
+"""Runs commands in the editor's terminal."""
 
 import shlex
 import signal
@@ -16,15 +16,15 @@ from acp_adapter.workspace.interfaces import Running, Workspace
 from acp_adapter.workspace.processes import MARK, CannotStart, kill_marked, new_mark
 from acp_adapter.workspace.shell import KEPT_BYTES, UNATTENDED, shell
 
-Ask = Callable[[str, Json], Awaitable[Any]]
+Request = Callable[[str, Json], Awaitable[Any]]
 
-_PATIENCE_SECONDS = 0.4  # how long a slow editor may hold up each step of ending a command
+_STOP_SECONDS = 0.4  # how long a slow editor may hold up each step of ending a command
 
 
 class EditorCommands:
-    def __init__(self, local: Workspace, ask: Ask, tasks: TaskGroup) -> None:
+    def __init__(self, local: Workspace, request: Request, tasks: TaskGroup) -> None:
         self._local = local
-        self._ask = ask
+        self._request = request
         self._tasks = tasks
 
     def hidden(self) -> Set[str]:
@@ -33,20 +33,20 @@ class EditorCommands:
     @asynccontextmanager
     async def start(self, line: str) -> AsyncIterator[Running]:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        terminal = _Terminal(self._ask)
-        # Not in the caller's task: a terminal that is created after a cancel must be released too.
-        self._tasks.start_soon(terminal.live, self._creation(line, terminal.mark))
+        terminal = _Terminal(self._request)
+        # It has a task of its own, because a terminal that is created after a cancel must still be released.
+        self._tasks.start_soon(terminal.keep_open, self._create_params(line, terminal.mark))
         try:
             await terminal.created.wait()
             if terminal.terminal is None:
-                raise CannotStart(f"The editor could not start the command: {terminal.fault}")
+                raise CannotStart(f"The editor could not start the command: {terminal.error}")
             yield terminal
         finally:
-            terminal.unwanted.set()
-            with anyio.move_on_after(_PATIENCE_SECONDS, shield=True):
+            terminal.release_wanted.set()
+            with anyio.move_on_after(_STOP_SECONDS, shield=True):
                 await terminal.released.wait()
 
-    def _creation(self, line: str, mark: str) -> Json:
+    def _create_params(self, line: str, mark: str) -> Json:
         # ACP can add variables but not remove them, and editors differ in what they connect to stdin.
         keys = filter(str.isidentifier, sorted(self.hidden()))
         launcher = f'{shlex.join(["unset", "-v", *keys])}; exec "$0" -c "$1" </dev/null'
@@ -60,19 +60,21 @@ class EditorCommands:
 
 
 class _Terminal:
-    def __init__(self, ask: Ask) -> None:
+    """One terminal in the editor, from its creation to its release."""
+
+    def __init__(self, request: Request) -> None:
         self.terminal: str | None = None
-        self.fault = "it gave no terminal id"
+        self.error = "it gave no terminal id"
         self.mark = new_mark()
-        self.created, self.unwanted, self.released = anyio.Event(), anyio.Event(), anyio.Event()
-        self._ask = ask
+        self.created, self.release_wanted, self.released = anyio.Event(), anyio.Event(), anyio.Event()
+        self._request = request
         self._exited = False
 
-    async def live(self, creation: Json) -> None:
+    async def keep_open(self, params: Json) -> None:
         try:
-            await self._create(creation)
+            await self._create(params)
             self.created.set()
-            await self.unwanted.wait()
+            await self.release_wanted.wait()
         finally:
             with anyio.CancelScope(shield=True):
                 await self._end()
@@ -89,7 +91,7 @@ class _Terminal:
         raise Failure("The editor did not say how the command ended.")
 
     async def linger(self, seconds: float) -> None:
-        """An editor tells nothing of what outlives the shell."""
+        """Do nothing: an editor does not report processes that outlive the shell."""
 
     async def output(self) -> str:
         response = await self._call("output")
@@ -98,24 +100,24 @@ class _Terminal:
                 return f"[The editor dropped part of this output.]\n{text}" if response.get("truncated") else text
         raise Failure("The editor did not give the command's output.")
 
-    async def _create(self, creation: Json) -> None:
+    async def _create(self, params: Json) -> None:
         try:
-            match await self._ask("terminal/create", creation):
+            match await self._request("terminal/create", params):
                 case {"terminalId": str(terminal)}:
                     self.terminal = terminal
         except RpcError as error:
-            self.fault = error.message
+            self.error = error.message
 
     async def _end(self) -> None:
         if not self._exited:
             await kill_marked(self.mark)  # an editor may kill only the shell, or be gone
         if self.terminal is not None:
             for verb in ("release",) if self._exited else ("kill", "release"):
-                with anyio.move_on_after(_PATIENCE_SECONDS), suppress(Failure):
+                with anyio.move_on_after(_STOP_SECONDS), suppress(Failure):
                     await self._call(verb)
 
     async def _call(self, verb: str) -> Any:
         try:
-            return await self._ask(f"terminal/{verb}", {"terminalId": self.terminal})
+            return await self._request(f"terminal/{verb}", {"terminalId": self.terminal})
         except RpcError as error:
             raise Failure(f"The editor's terminal failed ({verb}): {error.message}") from None

@@ -1,4 +1,4 @@
-"""From ACP requests to our own vocabulary."""
+"""Validates ACP requests, and converts them to our own types."""
 
 import os
 from base64 import b64decode

@@ -1,4 +1,4 @@
-"""Serving ACP on stdio, until the editor leaves."""
+"""Serves ACP on stdio until the editor closes the connection."""
 
 import os
 import signal

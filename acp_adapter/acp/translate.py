@@ -1,4 +1,4 @@
-"""Events and options in ACP's shapes. Live turns and replays both pass through here."""
+"""Converts events and options to ACP's messages, for live turns and replays alike."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ _CATEGORIES = {"model": "model", "thinking": "thought_level", "mode": "mode"}
 
 
 def updates(event: events.Event) -> Sequence[acp.SessionUpdate]:
-    """All but tool calls and subagents, which depend on whose session it is."""
+    """The updates for an event. Tool calls and subagents are left to `hosts`, since they depend on the session."""
     match event:
         case events.TextDelta(text):
             return [acp.Chunk(sessionUpdate="agent_message_chunk", content=block(Text(text)))]
@@ -80,7 +80,7 @@ def config_options(options: Iterable[events.Option]) -> list[acp.ConfigOption]:
 
 
 def session_state(options: Sequence[events.Option]) -> Json:
-    """What opening a session answers with. `modes` is for clients that predate config options."""
+    """The response to opening a session. `modes` is for clients that predate config options."""
     mode = next(option for option in options if option.id == "mode")
     available = [{"id": c.value, "name": c.label, "description": c.description} for c in mode.choices]
     modes = {"currentModeId": mode.current, "availableModes": available}
@@ -95,5 +95,5 @@ def work_state(ended: events.SubagentEnded) -> acp.WorkState:
 
 
 def _command(command: events.Command) -> acp.AvailableCommand:
-    takes = command.hint
-    return {"name": command.name, "description": command.description, "input": {"hint": takes} if takes else None}
+    hint = command.hint
+    return {"name": command.name, "description": command.description, "input": {"hint": hint} if hint else None}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.guarded_files import fold, is_private, is_secret, is_under, with_targets
+from acp_adapter.text import escape_controls
 from acp_adapter.workspace.project import project_folders
 
 Warn = Callable[[str], None]
@@ -56,7 +57,7 @@ class FileSource:
             raise UnusableFile("it is not UTF-8 text; save it as UTF-8") from None
 
     def skip(self, path: Path, error: Exception) -> None:
-        self._warn(f"Skipped {printable(path)}: {getattr(error, 'strerror', None) or error}.")
+        self._warn(f"Skipped {escape_controls(str(path))}: {getattr(error, 'strerror', None) or error}.")
 
     def _check(self, path: Path) -> None:
         real = os.path.realpath(path)
@@ -68,10 +69,6 @@ class FileSource:
             raise UnusableFile("it leads outside the repository")
         if is_secret(real) or is_private(real, with_targets(self._private)) or "/.git/" in fold(real):
             raise UnusableFile("it leads to a file that may hold secrets")
-
-
-def printable(path: Path) -> str:
-    return str(path) if str(path).isprintable() else ascii(str(path))
 
 
 def folders_to_search(

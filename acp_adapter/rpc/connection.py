@@ -1,4 +1,4 @@
-"""Both directions of one JSON-RPC connection."""
+"""A JSON-RPC connection on which both sides send requests, one message to a line."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from typing import Any
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup
 
-from acp_adapter.jsontext import Json, TooDeep, loads
+from acp_adapter.jsontext import Json, TooDeep, dumps, loads
 from acp_adapter.rpc.dispatch import Dispatcher, Handler, IncomingCall
 from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, Disconnected, RpcError
 from acp_adapter.rpc.lines import LineSplitter, Unreadable
-from acp_adapter.rpc.outbox import Outbox
 
 _CANCEL = "$/cancel_request"
 _LAST_WRITE_SECONDS = 0.5
+_HIGH_WATER = 2**20  # `drain` waits while more bytes than this are unsent
 _CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
-class _Waiter:
+class _PendingRequest:
     def __init__(self) -> None:
         self.done = anyio.Event()
         self.result: Any = None
@@ -31,20 +31,20 @@ class _Waiter:
 
 class Connection:
     def __init__(
-        self, incoming: ByteReceiveStream, outgoing: ByteSendStream, on_fault: Callable[[str], None] = lambda _: None
+        self, incoming: ByteReceiveStream, outgoing: ByteSendStream, on_bad_line: Callable[[str], None] = lambda _: None
     ) -> None:
-        self._on_fault = on_fault  # told of each line that is not JSON-RPC
+        self._on_bad_line = on_bad_line  # called for each line that is not JSON-RPC
         self._incoming = incoming
-        self._outbox = Outbox(outgoing)
+        self._outbox = _Outbox(outgoing)
         self._ids = itertools.count(1)
-        self._waiters: dict[int, _Waiter] = {}
+        self._pending: dict[int, _PendingRequest] = {}
         self._calls: set[IncomingCall] = set()
         self._reading = anyio.CancelScope()
         self._closed = False
         self.drain = self._outbox.drain
 
     async def serve(self, handlers: Mapping[str, Handler], on_close: Callable[[], None] = lambda: None) -> None:
-        """Until the input ends or `close` is called. Handlers that are still running are then cancelled."""
+        """Serve until the input ends or `close` is called, and then cancel the handlers that still run."""
         dispatcher = Dispatcher({**handlers, _CANCEL: self._cancel_call})
         async with anyio.create_task_group() as writing:
             writing.start_soon(self._write)
@@ -54,7 +54,7 @@ class Connection:
                         await self._read(dispatcher, calls)
                 finally:
                     on_close()
-                    self._abandon()
+                    self._cancel_all()
             with anyio.move_on_after(_LAST_WRITE_SECONDS):
                 await self._outbox.drain(down_to=0)
             writing.cancel_scope.cancel()
@@ -69,16 +69,16 @@ class Connection:
         if self._closed:
             raise Disconnected
         number = next(self._ids)
-        waiter = self._waiters[number] = _Waiter()
+        pending = self._pending[number] = _PendingRequest()
         self._outbox.post({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
         try:
-            await waiter.done.wait()
+            await pending.done.wait()
         finally:
-            if self._waiters.pop(number, None):
+            if self._pending.pop(number, None):
                 self.notify(_CANCEL, {"requestId": number})
-        if waiter.error:
-            raise waiter.error
-        return waiter.result
+        if pending.error:
+            raise pending.error
+        return pending.result
 
     async def _write(self) -> None:
         with suppress(*_CLOSED):
@@ -96,24 +96,24 @@ class Connection:
                 if call := self._accept(line):
                     self._calls.add(call)
                     calls.start_soon(self._answer, dispatcher, call)
-                    await call.begun.wait()  # so that nothing overtakes it: a cancel, or a response
-            await anyio.lowlevel.checkpoint()  # input that never runs dry must not starve the writer or a signal
+                    await call.begun.wait()  # so that a later cancel or response cannot overtake it
+            await anyio.lowlevel.checkpoint()  # endless input must not starve the writer or signal handlers
 
     def _accept(self, line: bytes | Unreadable) -> IncomingCall | None:
-        """Deal with anything but a valid call."""
+        """Return the line as a call. A response or an invalid line is handled here, and gives None."""
         try:
             message = line if isinstance(line, Unreadable) else _parse(line)
         except ValueError as error:
-            self._refuse(None, PARSE_ERROR, f"Parse error: {error}")
+            self._send_error(None, PARSE_ERROR, f"Parse error: {error}")
             return None
         if isinstance(message, Unreadable):
-            self._give_up(message)
+            self._handle_unreadable(message)
         elif not isinstance(message, dict):
-            self._refuse(None, INVALID_REQUEST, "Invalid request: send one JSON object a line")
+            self._send_error(None, INVALID_REQUEST, "Invalid request: send one JSON object a line")
         elif "method" not in message and ("result" in message or "error" in message):
             self._resolve(message.get("id"), message.get("result"), _error_in(message))
-        elif fault := _fault_in(message):
-            self._refuse(message.get("id"), INVALID_REQUEST, f"Invalid request: {fault}")
+        elif reason := _why_invalid(message):
+            self._send_error(message.get("id"), INVALID_REQUEST, f"Invalid request: {reason}")
         else:
             return IncomingCall(message)
         return None
@@ -130,27 +130,61 @@ class Connection:
                 call.scope.cancel()
 
     def _resolve(self, number: Any, result: Any, error: RpcError | None) -> None:
-        if isinstance(number, int) and (waiter := self._waiters.pop(number, None)):
-            waiter.result, waiter.error = result, error
-            waiter.done.set()
+        if isinstance(number, int) and (pending := self._pending.pop(number, None)):
+            pending.result, pending.error = result, error
+            pending.done.set()
 
-    def _give_up(self, line: Unreadable) -> None:
+    def _handle_unreadable(self, line: Unreadable) -> None:
         if line.is_response:
             self._resolve(loads(line.id), None, RpcError(INVALID_REQUEST, line.reason))
         else:
-            self._refuse(loads(line.id), INVALID_REQUEST, f"Invalid request: {line.reason}")
+            self._send_error(loads(line.id), INVALID_REQUEST, f"Invalid request: {line.reason}")
 
-    def _refuse(self, number: Any, code: int, message: str) -> None:
-        self._on_fault(message)
+    def _send_error(self, number: Any, code: int, message: str) -> None:
+        self._on_bad_line(message)
         error = {"code": code, "message": message}
         self._outbox.post({"jsonrpc": "2.0", "id": number if _is_id(number) else None, "error": error})
 
-    def _abandon(self) -> None:
+    def _cancel_all(self) -> None:
         self._closed = True
         for call in self._calls:
             call.scope.cancel()
-        for number in list(self._waiters):
+        for number in list(self._pending):
             self._resolve(number, None, Disconnected())
+
+
+class _Outbox:
+    """Queues outgoing messages, and writes them in order."""
+
+    def __init__(self, stream: ByteSendStream) -> None:
+        self._stream = stream
+        self._lines: list[bytes] = []
+        self._unsent = 0
+        self._posted = anyio.Event()
+        self._progress: anyio.Event | None = None
+
+    def post(self, message: Json) -> None:
+        line = dumps(message) + b"\n"
+        self._lines.append(line)
+        self._unsent += len(line)
+        self._posted.set()
+
+    async def drain(self, down_to: int = _HIGH_WATER) -> None:
+        while self._unsent > down_to:
+            self._progress = self._progress or anyio.Event()
+            await self._progress.wait()
+
+    async def write_forever(self) -> None:
+        """All that was posted since the last write goes out in a single write."""
+        while True:
+            await self._posted.wait()
+            self._posted = anyio.Event()
+            batch, self._lines = b"".join(self._lines), []
+            await self._stream.send(batch)
+            self._unsent -= len(batch)
+            if self._progress:
+                self._progress.set()
+                self._progress = None
 
 
 def _parse(line: bytes) -> Any:
@@ -164,7 +198,7 @@ def _is_id(value: Any) -> bool:
     return value is None or type(value) in (int, str)
 
 
-def _fault_in(message: Json) -> str | None:
+def _why_invalid(message: Json) -> str | None:
     if message.get("jsonrpc") != "2.0":
         return '"jsonrpc" must be "2.0"'
     if not isinstance(message.get("method"), str):

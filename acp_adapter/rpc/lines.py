@@ -1,4 +1,4 @@
-"""Splitting a byte stream into lines of bounded size."""
+"""Splits a byte stream into lines of bounded size."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _RESPONSE = rb'\s*\{(?:%s,|%s,)*\s*"(?:result|error)"' % (_SIMPLE_MEMBER, _ID)
 
 
 class Unreadable(Struct, frozen=True):
-    """The two ends of a line that is too big to parse. They usually tell who is waiting for an answer."""
+    """The start and end of a line that is too big to parse. One of them usually holds the message's id."""
 
     head: bytes
     tail: bytes

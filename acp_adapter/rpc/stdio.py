@@ -7,7 +7,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream
 
 
 class Stdio(ByteReceiveStream, ByteSendStream):
-    """Moves both to private descriptors, so that a stray `print` or a child that reads stdin does no harm."""
+    """Moves stdin and stdout to private descriptors, where a stray `print` or a child cannot reach them."""
 
     def __init__(self) -> None:
         self._input, self._output = os.dup(0), os.dup(1)

@@ -31,6 +31,8 @@ sys.addaudithook(shout)
 """
 LISTING_IMPORTS = """
 import signal
+from acp_adapter import cli
+cli._skip_unused_imports()  # as the command does before it imports `methods`
 from acp_adapter.acp import methods
 methods._SETTLE_SECONDS = 600  # after which it would import for the first prompt
 def list_imports(*_):

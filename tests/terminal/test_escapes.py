@@ -5,14 +5,14 @@ import re
 
 from tests.harness.provider import call, fail, say
 
-ESCAPES = "\x1b[2J\x9b31m\x7f\x07\r"
+ESCAPES = "\x1b[2J\x9b31m\x7f\x07\r\u202e"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 async def test_a_piped_answer_is_text_and_keeps_its_lines_and_tabs(world):
     world.provider.play(call(("Read", {"path": f"a{ESCAPES}b"}), text=ESCAPES + "Looking"), say(f"a\tb\r\nc{ESCAPES}é"))
     done = await world.run("run", "Go")
-    assert done.stdout == "a\tb\nc\\x1b[2J\\x9b31m\\x7f\\x07\\ré\n"
+    assert done.stdout == "a\tb\nc\\x1b[2J\\x9b31m\\x7f\\x07\\r\\u202eé\n"
     assert not CONTROL.search(done.stderr)
 
 

@@ -77,8 +77,19 @@ class Jobs:
         self._tasks.start_soon(job.run, commands)
         return job
 
+    def for_subagent(self) -> "Jobs":
+        """A separate set, so that a subagent's commands can be stopped when it ends."""
+        return Jobs(self._tasks)
+
+    async def stop_all(self) -> None:
+        """Stop every job, and wait until their processes are gone."""
+        for job in self._jobs.values():
+            job.stop()
+        for job in list(self._jobs.values()):
+            await job.ended.wait()
+
     def get(self, job_id: str) -> Job:
         if job_id not in self._jobs:
             known = ", ".join(self._jobs) or "none"
-            raise Failure(f"There is no job {job_id[:100]!r}; jobs end when a session closes. Known jobs: {known}.")
+            raise Failure(f"There is no job {job_id[:100]!r}; jobs end with the session or subagent that started them. Known jobs: {known}.")
         return self._jobs[job_id]

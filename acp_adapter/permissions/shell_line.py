@@ -42,7 +42,7 @@ def plain_commands(line: str) -> list[Words] | None:
     source = line.encode()
     if len(source) > _LONGEST or "\0" in line:
         return None
-    root = _parser().parse(source).root_node
+    root = syntax_tree(source)
     parts = list(_parts(root))
     if root.has_error or not all(map(_is_plain, parts)) or not _accounts_for(source, parts):
         return None
@@ -69,6 +69,11 @@ def with_named_files(commands: Iterable[Words], cwd: Path) -> Iterator[tuple[Wor
         yield words, {str(cwd / name) for name in (*found, *pieces) if " " not in name or os.path.lexists(cwd / name)}
         if words[0] == "cd":
             cwd /= os.path.expanduser(words[-1] if words[1:] else "~")
+
+
+def syntax_tree(source: bytes) -> Node:
+    """The parsed line, or only the start of a very long one."""
+    return _parser().parse(source[:_LONGEST]).root_node
 
 
 @cache
@@ -126,7 +131,7 @@ def _is_parted(before: Node, gap: bytes, after: Node) -> bool:
 
 
 def _parsed_commands(line: str) -> Iterator[Words]:
-    stack = [_parser().parse(line.encode()[:_LONGEST]).root_node]
+    stack = [syntax_tree(line.encode())]
     while stack:
         node = stack.pop()
         stack += node.children

@@ -91,5 +91,5 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         if job_id not in self._jobs:
             known = ", ".join(self._jobs) or "none"
-            raise Failure(f"There is no job {job_id[:100]!r}; jobs end with the session or subagent that started them. Known jobs: {known}.")
+            raise Failure(f"There is no job {job_id[:100]!r}; jobs end with their session or subagent. Known: {known}.")
         return self._jobs[job_id]

@@ -20,6 +20,7 @@ from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import withhold
 from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.recovery import take_back_interrupted_changes
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup, State, scratch_folder
 from acp_adapter.settings.settings import Settings
@@ -143,6 +144,7 @@ class Sessions:
             try:
                 async with anyio.create_task_group() as tasks:
                     host = make_host(stored.id)
+                    await take_back_interrupted_changes(host)
                     options = Options(stored, self.source, settings, host)
                     session = Session(stored, setup, options, self._gateway, tasks)
                     self._open[stored.id], self._ended[stored.id] = session, anyio.Event()

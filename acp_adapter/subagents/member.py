@@ -22,6 +22,7 @@ class Member(Struct):
     answer: str = ""
     changed_files: list[str] = []
     kept_worktree: str = ""  # says where the work is, if it was not applied
+    left_out: str = ""  # says what part of the work was not applied with the rest
 
     @property
     def status(self) -> str:

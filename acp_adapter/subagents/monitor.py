@@ -44,7 +44,6 @@ class SubagentMonitor(HostWrapper):
         self.subagent = subagent
         self.activity = "Queued"
         self.steps: deque[str] = deque(maxlen=10)
-        self.only_read = True  # none of its calls can have changed a file
 
     @property
     def waited(self) -> float:
@@ -72,7 +71,6 @@ class SubagentMonitor(HostWrapper):
                 self.set_activity("Thinking")
             case ToolStarted(call_id, card=card):
                 self.steps.append(card.title)
-                self.only_read &= card.kind in ("read", "search", "think")
                 self.set_activity(card.title)
                 self._set_pending(call_id, event.status == "pending")
             case ToolUpdated(call_id, status):

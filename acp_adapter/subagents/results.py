@@ -28,6 +28,7 @@ def describe_member(member: Member, cwd: Path) -> str:
         "files_changed": _files(member.changed_files, cwd),
         "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
         "attempts": "; ".join(map(_attempt, member.attempts)) if member.spec.verify else "",
+        "not_applied": member.left_out,
         "worktree": member.kept_worktree,
         "note": member.spec.note,
     }

@@ -19,7 +19,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Subagent, SubagentEnded, UsageChanged, UserPrompt
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.messages import Text
-from acp_adapter.pool.choose import ExternalAgent, ModelSelection
+from acp_adapter.pool.choose import ModelSelection
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents import verify
 from acp_adapter.subagents.attempt import Attempt
@@ -137,17 +137,18 @@ class SubagentRun:
             return await self._work_until_verified()
         from acp_adapter.subagents.worktree import Worktree
 
-        worktree = await Worktree.open(self._context.local, self._context.worktrees / spec.agent_id)
-        written = self._conversation.history.changed
+        place = self._context.worktrees / spec.agent_id
+        worktree = await Worktree.open(self._context.local, place, self._conversation.history.changed)
         try:
-            await self._enter(worktree, written)
+            await self._enter(worktree)
             if (ended := await self._work_until_verified()).status == "completed":
-                member.changed_files = await worktree.land(self._calls, self._user_context(), written)
+                applied = await worktree.apply(self._calls, self._user_context())
+                await applied.keep()
+                member.changed_files, member.left_out = applied.paths, worktree.left_out
             return ended
         finally:
-            external = any(isinstance(attempt.selection.target, ExternalAgent) for attempt in member.attempts)
             try:
-                await worktree.close(written, only_read=self._monitor.only_read and not external)
+                await worktree.close()
             finally:
                 member.kept_worktree = worktree.kept_note()
 
@@ -181,14 +182,19 @@ class SubagentRun:
         self._move(selection, self._monitor.subagent.cwd)
         self._prompt(verify.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
 
-    async def _enter(self, worktree: Worktree, written: list[str]) -> None:
+    async def _enter(self, worktree: Worktree) -> None:
         self._tool_context = dataclasses.replace(self._tool_context, workspace=worktree.workspace)
         self._move(self._spec.selections[0], str(worktree.workspace.cwd))
         setup = self._spec.settings.file.subagent.worktree_setup
-        briefing = await worktree.prepare(setup, self._calls, self._tool_context)
+
+        async def run_setup() -> None:
+            verdict, account = await verify.check(setup or "", self._calls, self._tool_context, name="Setup")
+            if verdict != "passed":
+                raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {account}")
+
+        briefing = await worktree.prepare(setup, run_setup)
         self._conversation.append(records.NoteRecord(briefing, lasting=True))
-        self._monitor.only_read = True  # What the setup made is not the subagent's work.
-        if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context(), written)):
+        if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context())):
             self._conversation.append(records.NoteRecord(advice))
         elif not worktree.resumed and self._conversation.history.messages:
             # Its earlier worktree was applied or removed, or this session is a fork.

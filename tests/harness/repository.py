@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 
 def git(world, *arguments, cwd=None):
@@ -52,6 +51,5 @@ def files_in(top):
 
 
 def worktrees(world):
-    """Those that git lists, but for the user's own tree."""
-    lines = git(world, "worktree", "list", "--porcelain").splitlines()
-    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")][1:]
+    """The subagents' worktrees that exist."""
+    return sorted(path for path in world.home.glob("worktrees/[!.]*/*") if not path.suffix)

@@ -222,7 +222,7 @@ async def test_putting_back_spares_an_edit_made_since_but_not_the_editors_format
     assert "These could not be put back: edited." in main.results[0]
 
 
-async def test_a_resume_applies_the_rest_of_a_landing_that_was_killed(world):
+async def test_an_apply_that_was_killed_is_taken_back_at_the_next_start_and_can_be_resumed(world):
     commit(world, {"gone": "gone\n", "shared.txt": LINES, "z": "old\n"})
 
     async def write(params):
@@ -247,6 +247,8 @@ async def test_a_resume_applies_the_rest_of_a_landing_that_was_killed(world):
     delegating(world, spawn("Finish", resume=worktrees(world)[0].name))
     async with world.editor() as editor:
         await editor.open("resume", session)
+        before = {"gone": b"gone\n", "shared.txt": (LINES + "ours\n").encode(), "z": b"old\n"}
+        assert files_in(world.cwd) == {name: (data, False) for name, data in before.items()}
         await editor.prompt(session, "Go on")
     assert files_in(world.cwd) == {"shared.txt": shared, "tool": (b"run\n", True), "z": (b"new\n", False)}
     assert worktrees(world) == []

@@ -97,7 +97,7 @@ async def test_work_that_failed_its_check_must_still_pass_it_after_a_resume(worl
         await editor.prompt(session := await editor.new_session("yolo"), "Go")
         results = [
             header(await resume(world, editor, session, first.results[0], then_running(command)))
-            for command in ("true", "echo right > answer", "echo another task > answer")
+            for command in ("true", "echo right > answer", "echo another task >> answer")
         ]
     outcomes = [(fields["status"], fields["files_changed"], "attempts" in fields) for fields in results]
     assert outcomes == [("failed", "none", True), ("completed", "answer", True), ("completed", "answer", False)]

@@ -6,7 +6,6 @@ import shutil
 import anyio
 import pytest
 
-from acp_adapter.subagents.worktree.snapshot import open_git, snapshot
 from tests.harness.delegating import header
 from tests.harness.isolating import (
     delegate,
@@ -40,26 +39,17 @@ async def test_filtered_files_arrive_as_they_are_and_no_program_of_the_repositor
     assert not (world.root / "ran").exists()
 
 
-async def test_an_edit_that_keeps_size_and_time_is_seen_though_the_index_is_refreshed_meanwhile(world, monkeypatch):
-    """Git reads a file again only if it is no older than the index. An editor may rewrite that at any moment."""
+async def test_an_edit_that_keeps_size_and_time_is_seen(world):
+    """Git reads such a file again only if it is no older than the index."""
     commit(world, {"a.txt": "old\n"})
     git(world, "config", "core.trustctime", "false")  # a test cannot set that time
-    path, index, copy = world.cwd / "a.txt", world.cwd / ".git/index", shutil.copyfile
+    path = world.cwd / "a.txt"
     os.utime(path, (1000, 1000))
     git(world, "add", "a.txt")
     path.write_text("new\n")
-    for same_second in (path, index):
+    for same_second in (path, world.cwd / ".git/index"):
         os.utime(same_second, (1000, 1000))
-
-    def copy_then_refresh(*paths, **options):
-        copied = copy(*paths, **options)
-        git(world, "update-index", "--force-write-index")
-        return copied
-
-    monkeypatch.setattr(shutil, "copyfile", copy_then_refresh)
-    start, _ = await snapshot(await open_git(world.cwd))
-    assert index.stat().st_mtime > 1000
-    assert git(world, "show", f"{start}:a.txt") == "new\n"
+    assert (await delegate(world, running("cat a.txt"))).endswith("new")
 
 
 @pytest.mark.parametrize(("deaths", "words"), [(2, "\n\nours"), (9, "exit code -9). If a program keeps rewriting")])

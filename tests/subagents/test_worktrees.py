@@ -54,10 +54,10 @@ async def test_a_dirty_tree_comes_through_a_swarm_of_sixteen(dirty):
     assert "worktree:" not in result
 
 
-async def test_a_worktree_starts_as_the_workspace_is_and_members_share_a_snapshot(dirty):
+async def test_a_worktree_starts_as_the_workspace_is(dirty):
     files = files_in(dirty.cwd)
     dirty.write(".venv/lib/module.py", "")
-    spy = before_each_git(dirty, 'echo "$@" >> "$0.log"; [ -e "$0.slow" ] && sleep 5')
+    spy = before_each_git(dirty, '[ -e "$0.slow" ] && sleep 5')
     delegating(dirty, swarm(list("abcd"), isolation="worktree"), lambda _: hang())
     async with dirty.editor() as editor:
         turn = await editor.begin_prompt(session := await editor.new_session(), "Go")
@@ -69,8 +69,6 @@ async def test_a_worktree_starts_as_the_workspace_is_and_members_share_a_snapsho
         await editor.result(turn)
         spy.with_suffix(".slow").unlink()
 
-    snapshots = spy.with_suffix(".log").read_text().count("write-tree")
-    assert snapshots in (1, 2), "the first member's may have begun before the rest asked"
     note = "".join(dirty.provider.requests[-1].user_texts)
     assert re.search(rf"working directory is {dirty.home}.* under {dirty.cwd},.* without: .venv/", note)
     assert worktrees(dirty) == [], "none held any work"
@@ -114,7 +112,7 @@ async def test_kept_work_survives_a_kill_and_gc_and_lands_on_a_resume(dirty):
     [place] = worktrees(dirty)
     git(dirty, "reflog", "expire", "--expire=2090-01-01", "--all")
     git(dirty, "gc", "-q", "--prune=now")
-    assert git(dirty, "diff", "--name-only", "refs/worktree/base", cwd=place) == "shared.txt\n"
+    assert git(dirty, f"--git-dir={place}.git", "diff", "--name-only", "refs/base", cwd=place) == "shared.txt\n"
 
     main = delegating(dirty, spawn("Finish", resume=place.name))
     async with dirty.editor() as editor:

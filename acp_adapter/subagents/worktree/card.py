@@ -4,33 +4,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acp_adapter.events import Card, Display, Location, Verbatim
-from acp_adapter.subagents.worktree.changes import Change
-from acp_adapter.subagents.worktree.scan import printable
+from acp_adapter.text import valid_utf8
 from acp_adapter.tools.diffs import show_change
 from acp_adapter.workspace.disk import MAX_FILE_BYTES
+from acp_adapter.workspace.git.versions import Change
 
 _MOST_DIFFS = 100
 _MOST_REMARKS = 1000
 
 
-def landing_card(top: Path, steps: Sequence[Change]) -> Card:
+def changes_card(verb: str, top: Path, steps: Sequence[Change]) -> Card:
     diffs: list[Display] = []
     remarks: list[str] = []
     places: list[Location] = []
     for step in steps:
-        path = printable(top / step.name)
+        path = valid_utf8(top / step.name)
         shown = len(places) < _MOST_DIFFS and _has_diff(step)
         if shown:
             before = step.before.data if step.before else None
             diffs += show_change(path, before, step.after.data if step.after else b"")
             places.append(Location(path))
         if remark := _remark(step) or ("" if shown else "changed" if step.before else "added"):
-            remarks.append(printable(f"{step.name}: {remark}"))
+            remarks.append(valid_utf8(f"{step.name}: {remark}"))
     if len(remarks) > _MOST_REMARKS:
         remarks[_MOST_REMARKS:] = [f"and {len(remarks) - _MOST_REMARKS} more"]
-    subject = printable(steps[0].name) if len(steps) == 1 else f"{len(steps)} files"
+    subject = valid_utf8(steps[0].name) if len(steps) == 1 else f"{len(steps)} files"
     content = (*diffs, Verbatim("\n".join(remarks))) if remarks else tuple(diffs)
-    return Card(f"Apply changes to {subject}", "edit", content, tuple(places))
+    return Card(f"{verb} {subject}", "edit", content, tuple(places))
 
 
 def _has_diff(step: Change) -> bool:

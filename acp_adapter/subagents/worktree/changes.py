@@ -1,92 +1,135 @@
-"""What a subagent changed in its worktree. Git names the files that may differ, and their bytes decide."""
+"""Works out what a subagent changed in its worktree, whether it committed or not."""
 
 import os
-import time
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.subagents.worktree.scan import Scan, as_input, line, names, scan, some, together
-from acp_adapter.subagents.worktree.snapshot import copy_of_index, open_git
-from acp_adapter.subagents.worktree.versions import Version, read_version, same, status_of
-from acp_adapter.workspace.git.command import Git
+from acp_adapter.subagents.worktree.checkout import Checkout
+from acp_adapter.workspace.git.clone import holds_work, list_clone
+from acp_adapter.workspace.git.scan import ignored, together
+from acp_adapter.workspace.git.store import Difference
+from acp_adapter.workspace.git.versions import Change, Version, list_names, read_version, status_of
 
-_SUBMODULE = "160000"
-_MOST_BYTES = 256 << 20  # a change is held in memory, so that it can be undone
-
-
-class Change(Struct, frozen=True):
-    name: str  # from the top of the tree
-    before: Version | None
-    after: Version | None
+_MOST_BYTES = 256 << 20  # A change is held in memory.
+_CACHES = ("__pycache__", "node_modules", ".git")
+_CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
-async def find_changes(git: Git, base: str, since: int, written: Iterable[str]) -> list[Change]:
-    """Committed or not. Work began at the file time `since`; `written` names files that count even if ignored."""
-    top = git.cwd
-    entries = {entry.partition("\t")[2]: entry for entry in await names(git, "ls-tree", "-r", "-z", base)}
-    found, touched = await together(_scan_by_status(git), anyio.to_thread.run_sync(_touched, top, entries, since))
-    staged = await names(git, "diff-index", "-z", "--cached", "--name-only", "--ignore-submodules=none", base, "--")
-    suspects = {*found.changed, *found.unwatched, *staged, *written}
-    submodules = {name for name, entry in entries.items() if entry.startswith(_SUBMODULE)}
-    nested = found.repositories | {name for name in suspects if os.path.exists(top / name / ".git")}
-    await _refuse_nested_work(top, submodules | nested, submodules & suspects)
-    suspects |= touched - submodules
-    if sum(status.st_size for name in suspects if (status := status_of(top, name))) > _MOST_BYTES:
-        raise Failure(f"Its change is over {_MOST_BYTES >> 20} MiB, so nothing was applied. Copy what you need.")
-    return await _compare(git, sorted(suspects), entries)
+class Work(Struct, frozen=True):
+    """What a worktree holds beyond its base."""
+
+    tree: str
+    changes: list[Change]
+    ignored: set[str]  # files that commands made in ignored places, which are not among the changes
+    repositories: set[str]
 
 
-async def _scan_by_status(git: Git) -> Scan:
-    """Git tells time in seconds, so it would read again most of a fresh checkout. `_touched` does that job faster."""
-    async with copy_of_index(git) as staging:
-        os.utime(staging.env["GIT_INDEX_FILE"], (0, time.time() + 60))
-        return await scan(staging)
+async def find_work(checkout: Checkout, written: Set[str]) -> Work:
+    """`written` names the files that file tools wrote, which count even if they are ignored."""
+    copy = checkout.copy
+    (tree, repositories), made = await together(copy.record(written, _MOST_BYTES), _made_in_ignored_places(checkout))
+    changes = await _read_changes(checkout, tree, repositories)
+    made -= {change.name for change in changes}
+    if made and (wanted := await _wanted(copy.top, made, changes)):
+        tree, _ = await copy.record(wanted, _MOST_BYTES)
+        changes, made = await _read_changes(checkout, tree, repositories), made - wanted
+    return Work(tree, changes, made, repositories)
 
 
-def _touched(top: Path, files: Iterable[str], since: int) -> set[str]:
-    touched, folder = set(), os.open(top, os.O_RDONLY)
-    for name in files:
-        try:
-            if os.lstat(name, dir_fd=folder).st_ctime_ns >= since:
-                touched.add(name)
-        except OSError:  # git notices what is missing
-            continue
-    os.close(folder)
-    return touched
+async def committed_versions(checkout: Checkout, changes: Sequence[Change]) -> dict[str, Version | None]:
+    """HEAD's version of each changed file that held uncommitted work."""
+    names = {change.name for change in changes} & checkout.uncommitted - checkout.from_setup
+    if not (names and checkout.start):
+        return dict.fromkeys(names)
+    store = checkout.copy.store
+    try:
+        differences = await store.compare(checkout.start, checkout.base)
+        wanted = [each._replace(after=None) for each in differences if each.name in names and not each.is_submodule]
+        return {change.name: change.before for change in await store.read(wanted)}
+    except Failure:  # The user has since rewritten that commit away, so nothing of it counts as committed.
+        return dict.fromkeys(names)
 
 
-async def _compare(git: Git, suspects: list[str], entries: Mapping[str, str]) -> list[Change]:
-    """The old files are checked out, so that they get the same line endings as the worktree's did."""
-    with TemporaryDirectory() as folder:
-        old = Path(folder).resolve() / "old"
-        if listed := as_input(entries[name] for name in suspects if name in entries):
-            staging = git.with_env(GIT_INDEX_FILE=f"{folder}/index")
-            await staging.run("update-index", "-z", "--index-info", stdin=listed)
-            await staging.run("checkout-index", "--all", f"--prefix={old}/")
-        pairs = (Change(name, read_version(old, name), read_version(git.cwd, name)) for name in suspects)
-        return await anyio.to_thread.run_sync(lambda: [pair for pair in pairs if not same(pair.before, pair.after)])
+def is_untouched(top: Path, since: int) -> bool:
+    """Whether no file was written, added or removed. This needs no git, so it is quick even on a busy machine."""
+    folders = [str(top)]
+    while folders:
+        if os.lstat(folder := folders.pop()).st_ctime_ns >= since:
+            return False
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+            elif entry.stat(follow_symlinks=False).st_ctime_ns >= since:
+                return False
+    return True
 
 
-async def _refuse_nested_work(top: Path, folders: Set[str], moved: Set[str]) -> None:
-    if held := [name for name in sorted(folders) if name in moved or await _holds_work(top / name)]:
+async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -> list[Change]:
+    copy = checkout.copy
+    differences = await copy.store.compare(checkout.base, tree)
+    if (copy.top / ".git/info/sparse-checkout").exists():  # Narrowing a sparse checkout deletes nothing.
+        skipped = {record[2:] for record in await list_clone(copy.top, "-t") if record[0] == "S"}
+        differences = [each for each in differences if each.after or each.name not in skipped]
+    await _refuse_nested_work(copy.top, repositories, differences)
+    entries = ((each.name, each.after or each.before) for each in differences)
+    if hollow := [name for name, entry in entries if entry and entry.object_id in checkout.placeholders]:
         raise Failure(
-            f"It made changes in a submodule or a nested repository ({some(held)}), which cannot be applied, "
-            "so nothing was. Copy what you need, or run such a task without isolation."
+            f"It copied, moved or deleted a large file of which its worktree has only a placeholder "
+            f"({list_names(hollow)}), so nothing was applied. Run such a task without isolation."
+        )
+    return [
+        Change(change.name, change.before, change.after and copy.with_permissions(change.name, change.after))
+        for change in await copy.store.read(differences)
+    ]
+
+
+async def _refuse_nested_work(top: Path, repositories: Set[str], differences: Sequence[Difference]) -> None:
+    held = {each.name for each in differences if each.is_submodule}
+    held |= {name for name in repositories - held if await holds_work(top / name)}
+    if held:
+        raise Failure(
+            f"It made changes in a submodule or a nested repository ({list_names(sorted(held))}), which cannot be "
+            "applied, so nothing was. Copy what you need, or run such a task without isolation."
         )
 
 
-async def _holds_work(folder: Path) -> bool:
-    """Whether there is anything here that a fresh clone would not bring back."""
-    if not os.path.exists(folder / ".git"):
-        return folder.is_dir() and any(folder.iterdir())
-    git = await open_git(folder)
-    found = await scan(git)
-    staged = await git.run("diff-index", "--quiet", "--cached", "HEAD", "--", check=False)
-    if found.changed or found.repositories or staged.code:
-        return True
-    return bool(await line(git, "rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
+async def _made_in_ignored_places(checkout: Checkout) -> set[str]:
+    """The ignored files that the subagent wrote, leaving out caches and what the setup or a check wrote."""
+    top = checkout.copy.top
+    places = await ignored(checkout.copy.store.git(top))
+
+    def find() -> set[str]:
+        recent = {name for place in places for name in _files_since(top, place, checkout.checked)}
+        return recent | {name for name in checkout.ignored_work if status_of(top, name)}
+
+    return await anyio.to_thread.run_sync(find)
+
+
+def _files_since(top: Path, place: str, since: int) -> Iterator[str]:
+    path = top / place
+    with suppress(OSError):
+        if not place.endswith("/"):
+            if path.lstat().st_ctime_ns >= since:
+                yield place
+        elif path.name not in _CACHES and not any((path / marker).exists() for marker in _CACHE_MARKERS):
+            for entry in list(os.scandir(path)):
+                yield from _files_since(top, place + entry.name + "/" * entry.is_dir(follow_symlinks=False), since)
+
+
+async def _wanted(top: Path, made: Set[str], changes: Sequence[Change]) -> set[str]:
+    """The ignored files that are part of the work: those added with `git add -f`, and those that were moved there."""
+    wanted = set(await list_clone(top, "--cached", "--ignored", "--exclude-standard")) & made
+    deleted = {change.name: change.before.data for change in changes if change.before and not change.after}
+    contents = set(deleted.values()) - {b""}
+    file_names, sizes = {Path(name).name for name in deleted}, set(map(len, contents))
+    for name in made if deleted else ():
+        status = status_of(top, name)
+        version = read_version(top, name) if status and status.st_size in sizes else None
+        if Path(name).name in file_names or (version and version.data in contents):
+            wanted.add(name)
+    return wanted

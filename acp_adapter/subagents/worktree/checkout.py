@@ -1,5 +1,6 @@
-"""A worktree on the disk, with the record beside it that says what it is."""
+"""A worktree on disk: its files, its store of snapshots, and the record that describes it."""
 
+import json
 import os
 import shutil
 from contextlib import suppress
@@ -10,102 +11,126 @@ import anyio
 import msgspec
 from msgspec import Struct
 
+from acp_adapter.config.home import home
 from acp_adapter.errors import Failure
-from acp_adapter.jsontext import dumps
-from acp_adapter.subagents.worktree.origin import start_from, turns
-from acp_adapter.subagents.worktree.scan import line, some
-from acp_adapter.subagents.worktree.snapshot import open_git
 from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git.command import Git
+from acp_adapter.workspace.git.clone import clone
+from acp_adapter.workspace.git.journal import Journal
+from acp_adapter.workspace.git.repository import NoRepository, Repository
+from acp_adapter.workspace.git.scan import ignored, together
+from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot
+from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.versions import list_names
+from acp_adapter.workspace.git.working_copy import WorkingCopy
 
-BASE = "refs/worktree/base"  # the commit that changes are measured from
 _TRASH = ".trash"
 _DELETING_SECONDS = 0.02
-_FAR_FUTURE = "4000000000 +0000"
+
+
+def journal() -> Journal:
+    return Journal(home() / "journal")
+
+
+class Frozen(Struct, frozen=True):
+    """The state to go back to after a check."""
+
+    tree: str
+    repositories: set[str]
 
 
 class Checkout(Struct):
+    """The record of a worktree. It is stored as PLACE.json, beside the files in PLACE and the store PLACE.git."""
+
     place: str
     original: str  # the top of the user's tree
-    start: str  # the commit that it is made from
-    lacks: str
-    git_dir: str = ""
+    start: str  # the user's HEAD when it was made, or empty
+    lacks: str = ""
+    git_dir: str = ""  # set while it is still a linked worktree of the user's repository, as 0.1.0 made them
     in_use: bool = False  # until then it holds nobody's work
+    base: str = ""  # the snapshot that changes are measured from
+    pinned: bool = False  # whether the base would outlast the user's `git gc`
+    uncommitted: set[str] = set()  # files whose base version may be in no commit
+    placeholders: set[str] = set()  # ids of the objects that stand in for large filtered files
+    from_setup: set[str] = set()  # files that the setup command changed
+    earlier_writes: int = 0  # how many of the subagent's file tool calls came before this worktree
+    handed_over: int = 0  # the file time at which the subagent got it
+    checked: int = 0  # the file time at which the last check ended
+    ignored_work: set[str] = set()  # ignored files that the subagent had made before that check
+    frozen: Frozen | None = None  # set while a check runs
+
+    @property
+    def copy(self) -> WorkingCopy:
+        return WorkingCopy(Store(Path(self.place).with_suffix(".git")), Path(self.place))
 
     @classmethod
     def find(cls, place: Path) -> Self | None:
-        if not place.exists():
+        record = place.with_suffix(".json")
+        if not place.exists() and not record.exists():
             return None
         try:
-            return msgspec.json.decode(place.with_suffix(".json").read_bytes(), type=cls)
-        except (OSError, msgspec.DecodeError):
+            return msgspec.convert(json.loads(record.read_bytes()), cls)
+        except (OSError, ValueError, msgspec.ValidationError):
             raise Failure(f"The record of the worktree {place} is lost. Copy what you need, and delete it.") from None
 
     @classmethod
-    async def create(cls, cwd: Path, place: Path) -> Self:
-        start = await start_from(cwd)
-        self = cls(str(place), str(start.git.cwd), start.commit, some(start.left_out))
+    async def create(cls, cwd: Path, place: Path, earlier_writes: int) -> Self:
         try:
-            async with turns():
-                with anyio.CancelScope(shield=True):  # quick, and then there is a record to clean up by
-                    await self._register(start.git)
-            await (await self.git()).run("read-tree", "--reset", "-u", "HEAD")
+            repository = await Repository.open(cwd)
+        except NoRepository as error:
+            advice = "Call again without isolation, or ask the user to run `git init` there."
+            raise Failure(f"Isolation needs a git repository. {error} {advice}") from None
+        self = cls(str(place), str(repository.top), repository.head, earlier_writes=earlier_writes)
+        try:
+            await self.save()  # It comes first, so that there is a record to clean up by.
+            place.mkdir()
+            self.copy.store.create(repository)
+            pinning = anyio.to_thread.run_sync(self.copy.store.pin, repository)
+            snapshot, (unseen, self.pinned) = await together(
+                self._fill(repository), together(ignored(repository.git), pinning)
+            )
         except BaseException:
             await self.remove()
             raise
+        self.base, self.uncommitted = snapshot.tree, snapshot.uncommitted
+        self.placeholders = set(snapshot.placeholders.values())
+        contents = (f"the content of {name}" for name in snapshot.placeholders)
+        self.lacks = list_names([*snapshot.repositories, *contents, *unseen])
         return self
 
-    @property
-    def handed_over(self) -> int:
-        """When, by the clock that stamps its files."""
-        return Path(self.place).with_suffix(".json").stat().st_mtime_ns
-
-    async def git(self) -> Git:
-        git = await open_git(Path(self.place))
-        if await line(git, "rev-parse", "--absolute-git-dir", check=False) != self.git_dir:
-            raise Failure(f"{self.place} is no longer a worktree of {self.original}. Copy what you need from it.")
-        return git
-
-    async def hand_over(self, git: Git, base: str) -> None:
-        await set_base(git, base)
-        self.in_use = True
-        await self._save()
+    async def save(self) -> None:
+        # The standard library's encoder takes file names that are not UTF-8.
+        await DiskFiles().write(Path(self.place).with_suffix(".json"), json.dumps(msgspec.to_builtins(self)).encode())
+        if self.in_use and self.base:
+            (self.copy.store.path / "refs/base").write_text(f"{self.base}\n")  # for the user's own `git diff`
 
     async def remove(self) -> None:
         """It is gone at once. A large one's files are deleted in the background, or next time if we exit first."""
         place = Path(self.place)
         trash = place.parents[1] / _TRASH
         trash.mkdir(parents=True, exist_ok=True)
-        with anyio.CancelScope(shield=True):
-            async with turns():
-                with suppress(FileNotFoundError):
-                    place.rename(trash / os.urandom(8).hex())
-                self._unregister()
-            with anyio.move_on_after(_DELETING_SECONDS):
-                await anyio.to_thread.run_sync(_empty, trash, abandon_on_cancel=True)
-
-    async def _register(self, git: Git) -> None:
-        await self._save()
-        await git.run("worktree", "add", "--force", "--detach", "--no-checkout", self.place, self.start)
-        self.git_dir = await line(Git(Path(self.place)), "rev-parse", "--absolute-git-dir")
-        await self._save()
-
-    def _unregister(self) -> None:
-        """Not `git worktree prune`, which would also forget the user's own worktrees on a disk that is unplugged."""
-        place, git_dir = Path(self.place), Path(self.git_dir)
-        if git_dir.parent.name == "worktrees":
-            shutil.rmtree(git_dir, ignore_errors=True)
+        for folder in (place, self.copy.store.path):
+            with suppress(FileNotFoundError):
+                folder.rename(trash / os.urandom(8).hex())
+        self.unlink_from_repository()
         place.with_suffix(".json").unlink(missing_ok=True)
+        with anyio.move_on_after(_DELETING_SECONDS, shield=True):
+            await anyio.to_thread.run_sync(_empty, trash, abandon_on_cancel=True)
+
+    def unlink_from_repository(self) -> None:
+        """`git worktree prune` would also forget the user's own worktrees on a disk that is unplugged."""
         with suppress(OSError):
-            place.parent.rmdir()
+            # Git reuses the folder's name once a worktree is removed, so it may be another's by now.
+            if self.git_dir and Path(self.git_dir, "gitdir").read_bytes() == os.fsencode(f"{self.place}/.git\n"):
+                shutil.rmtree(self.git_dir)
+        self.git_dir = ""
 
-    async def _save(self) -> None:
-        await DiskFiles().write(Path(self.place).with_suffix(".json"), dumps(self))
-
-
-async def set_base(git: Git, commit: str) -> None:
-    # `git gc` overlooks a worktree's own refs but not their logs, where an entry from the future never expires.
-    await git.with_env(GIT_COMMITTER_DATE=_FAR_FUTURE).run("update-ref", "--create-reflog", BASE, commit)
+    async def _fill(self, repository: Repository) -> Snapshot:
+        async with journal().lock(repository.top, shared=True):
+            # A repository of dotfiles may hold our home, with its keys and worktrees.
+            snapshot = await take_snapshot(repository, self.copy.store, exclude=home().resolve())
+        await self.copy.check_out(snapshot)
+        (await clone(repository, self.copy, snapshot.absent, snapshot.unwatched)).rename(f"{self.place}/.git")
+        return snapshot
 
 
 def _empty(trash: Path) -> None:

@@ -1,40 +1,34 @@
-"""The way out of a conflict: the user's changes to a file are brought into the worktree, for the subagent to merge."""
+"""Brings the user's side of a conflict into the worktree, for the subagent to merge."""
 
 from pathlib import Path
 
-from acp_adapter.subagents.worktree.changes import Change
-from acp_adapter.subagents.worktree.checkout import BASE, set_base
-from acp_adapter.subagents.worktree.scan import line, some
-from acp_adapter.subagents.worktree.snapshot import copy_of_index
-from acp_adapter.subagents.worktree.versions import Version, with_markers
-from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git.command import Git
+from acp_adapter.subagents.worktree.checkout import Checkout
+from acp_adapter.workspace.git.merge import with_markers
+from acp_adapter.workspace.git.versions import Change, Version, list_names
 
 
-async def mark(git: Git, change: Change, ours: Version | None) -> bool:
-    """Whether both sides are text, and so the worktree's file now holds both."""
+async def mark(checkout: Checkout, change: Change, ours: Version | None) -> bool:
+    """Write both sides into the worktree's file. Give False if that cannot be done, because one is not text."""
     base, theirs = change.before or Version(b"", 0), change.after
     if not (ours and theirs and ours.is_text and theirs.is_text and base.is_text):
         return False
-    await DiskFiles().write(git.cwd / change.name, await with_markers(base.data, ours.data, theirs.data))
-    # Only now: a base that held the user's change before the file did would make the landing undo that change.
-    await _rebase(git, change.name, Version(ours.data, (change.before or ours).mode))
+    marked = await with_markers(base.data, ours.data, theirs.data)
+    await checkout.copy.write(change.name, Version(marked, theirs.mode))
+    entry = await checkout.copy.store.write(Version(ours.data, (change.before or ours).mode))
+    # The base moves last. If it held the user's change before the file did, the apply would undo that change.
+    checkout.base = await checkout.copy.store.amend(checkout.base, change.name, entry)
+    checkout.uncommitted.add(change.name)
+    checkout.pinned = False  # The new version may be an object that the user has made since.
+    await checkout.save()
     return True
 
 
 def advice(marked: list[str], others: list[str], original: Path) -> str:
     parts = (
         "The user's files changed while you worked, and none of your work is applied until the conflicts are gone.",
-        marked and f"These now hold conflict markers; resolve them, keeping what both sides meant: {some(marked)}.",
-        others and f"These cannot be merged; make them as they are under {original}, and report it: {some(others)}.",
+        marked
+        and f"These now hold conflict markers; resolve them, keeping what both sides meant: {list_names(marked)}.",
+        others
+        and f"These cannot be merged; make them as they are under {original}, and report it: {list_names(others)}.",
     )
     return " ".join(part for part in parts if part)
-
-
-async def _rebase(git: Git, name: str, version: Version) -> None:
-    blob = (await git.run("hash-object", "-w", "--stdin", f"--path={name}", stdin=version.data)).stdout.decode().strip()
-    async with copy_of_index(git) as staging:
-        await staging.run("read-tree", BASE)
-        await staging.run("update-index", "--add", "--cacheinfo", f"{version.mode:o}", blob, name)
-        tree = await line(staging, "write-tree")
-    await set_base(git, await line(git, "commit-tree", tree, "-p", BASE, "-m", "Take in a change of the user's"))

@@ -1,8 +1,9 @@
-"""A subagent's worktree, from its making to the landing of its work."""
+"""A subagent's worktree, from its creation until its work is applied."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,16 +13,18 @@ from msgspec.structs import replace
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.access import AccessRequest
-from acp_adapter.subagents import verify
 from acp_adapter.subagents.worktree import conflicts
-from acp_adapter.subagents.worktree.card import landing_card
-from acp_adapter.subagents.worktree.changes import Change, find_changes
-from acp_adapter.subagents.worktree.checkout import BASE, Checkout
-from acp_adapter.subagents.worktree.landing import Landing
-from acp_adapter.subagents.worktree.origin import turns
-from acp_adapter.subagents.worktree.scan import printable
-from acp_adapter.subagents.worktree.snapshot import snapshot
+from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, set_aside
+from acp_adapter.subagents.worktree.card import changes_card
+from acp_adapter.subagents.worktree.changes import Work, committed_versions, find_work, is_untouched
+from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
+from acp_adapter.subagents.worktree.erasures import ToolEdits, without_erasures
+from acp_adapter.subagents.worktree.upgrade import upgrade
+from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import Action, Outcome, ToolContext
+from acp_adapter.workspace.git.apply import Conflicts, Patch
+from acp_adapter.workspace.git.clone import side_work
+from acp_adapter.workspace.git.versions import Change
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 
@@ -29,114 +32,221 @@ _CLOSING_SECONDS = 1
 
 
 class Worktree:
-    def __init__(self, checkout: Checkout, local: Workspace) -> None:
-        self._checkout = checkout
-        self._top, self._original = Path(checkout.place), Path(checkout.original)
-        self._kept = True
-        self.resumed = checkout.in_use
-        cwd, *extra = map(self._copy_of, local.roots)
-        cwd.mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
-        inside = local_workspace(cwd, (), local.commands.hidden)
-        self.workspace = replace(inside, roots=(self._top, cwd, *extra), isolated=True, original=self._original)
+    """Where a method takes a `context`, that is for the user's own files, as their editor has them."""
 
-    def _copy_of(self, folder: Path) -> Path:
-        """One outside the repository has no copy, and stands for itself."""
-        return self._top / folder.relative_to(self._original) if folder.is_relative_to(self._original) else folder
+    def __init__(self, checkout: Checkout, local: Workspace, written: Sequence[str]) -> None:
+        self._checkout, self._written = checkout, written
+        self._top, self._original = Path(checkout.place), Path(checkout.original)
+        self._tool_edits = ToolEdits(checkout.copy.store.path / "tool-edits")
+        self._proposal: Proposal | None = None
+        self._exists = True
+        self.resumed = checkout.in_use
+        self.left_out = ""  # once the work is kept, what part of it was not applied
+        cwd, *extra = map(self._copy_of, local.roots)
+        cwd.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
+        self.workspace = replace(
+            local_workspace(cwd, (), local.commands.hidden),
+            roots=(self._top, cwd, *extra),
+            files=self._tool_edits,
+            isolated=True,
+            original=self._original,
+        )
 
     @classmethod
-    async def open(cls, local: Workspace, place: Path) -> Self:
-        """The one that is kept at `place`, else a new one of the workspace as it is now."""
+    async def open(cls, local: Workspace, place: Path, written: Sequence[str]) -> Self:
+        """Open the worktree at `place`, or make one. `written` is the growing list of paths that file tools wrote."""
         place, cwd = place.resolve(), local.roots[0]
         kept = Checkout.find(place)
-        if kept and kept.in_use:
-            if not cwd.is_relative_to(kept.original):
-                raise Failure(f"Its worktree {place} was made from {kept.original}. Resume it in a session there.")
-            return cls(kept, local)
-        if kept:
-            await kept.remove()
-        return cls(await Checkout.create(cwd, place), local)
+        if not (kept and kept.in_use and place.exists()):
+            if kept:
+                await kept.remove()
+            return cls(await Checkout.create(cwd, place, len(written)), local, written)
+        if not cwd.is_relative_to(kept.original):
+            raise Failure(f"Its worktree {place} was made from {kept.original}. Resume it in a session there.")
+        if kept.git_dir:
+            await upgrade(kept)
+        self = cls(kept, local, written)
+        await self._thaw()
+        return self
 
-    async def prepare(self, setup: str | None, calls: CallLog, context: ToolContext) -> str:
+    async def prepare(self, setup_line: str | None, run_setup: Callable[[], Awaitable[None]]) -> str:
         """Make it ready for work, and give what the subagent has to know."""
-        checkout = self._checkout
+        checkout, copy = self._checkout, self._checkout.copy
         if not checkout.in_use:
-            git, base = await checkout.git(), checkout.start
-            if setup:
-                verdict, account = await verify.check(setup, calls, context, name="Setup")
-                if verdict != "passed":
-                    raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {account}")
-                git = await checkout.git()
-                base, _ = await snapshot(git)  # what the setup made is not the subagent's change
-            await checkout.hand_over(git, base)
-        supplied = f" `{setup}` was run to supply what is needed." if setup else ""
+            if setup_line:
+                await run_setup()
+                tree, _ = await copy.record()  # What the setup made is not the subagent's change.
+                checkout.from_setup = {each.name for each in await copy.store.compare(checkout.base, tree)}
+                checkout.base = tree
+            checkout.in_use = True
+            checkout.handed_over = checkout.checked = await copy.store.next_file_time()
+            await checkout.save()
+        supplied = f" `{setup_line}` was run to supply what is needed." if setup_line else ""
         lacks = f" It was made without: {checkout.lacks}.{supplied}" if checkout.lacks else ""
         return (
             f"Your working directory is {self.workspace.cwd}. You are in a git worktree: wherever your task names a "
             f"path under {self._original}, use the same path under {self._top}, in commands too.{lacks} "
-            "Your changes are applied when you finish, but not git-ignored files that commands make. "
-            "Do not use git stash, branches or git config: they are shared with the user."
+            "Your changes to its files are applied when you finish, but not git-ignored files that commands make. "
+            "Changes that were uncommitted when you began are the user's: do not reset, stash or commit them."
         )
 
-    async def show_conflicts(self, context: ToolContext, written: Iterable[str]) -> str:
-        """Mark what conflicts with `context`'s workspace, and tell the subagent what to do about it."""
+    @asynccontextmanager
+    async def frozen(self) -> AsyncIterator[dict[str, bytes]]:
+        """Undo what a check does inside this block. The dictionary then holds the files that it wrote."""
+        work, made = await self._work(), dict[str, bytes]()
+        self._checkout.frozen, self._checkout.ignored_work = Frozen(work.tree, work.repositories), work.ignored
+        await self._checkout.save()
+        try:
+            yield made
+        finally:
+            made.update(await self._thaw())  # A cancel stops this too, and then the next use finishes it.
+
+    async def show_conflicts(self, context: ToolContext) -> str:
+        """Mark what conflicts with the user's files, and tell the subagent what to do about it."""
         marked: list[str] = []
         others: list[str] = []
-        with suppress(Failure):  # the subagent may yet mend what is wrong, and else the landing says it
-            landing = Landing(self._original, context.workspace, await self._changes(written))
-            async with turns():
-                _, clashing = await landing.compare()
-            git = await self._checkout.git()
-            for change in (change for change in landing.changes if change.name in clashing):
+        with suppress(Failure):  # The subagent may yet mend what is wrong. If it does not, the apply reports it.
+            changes = (await self._work()).changes
+            _, clashing = await self._patch(changes, context).compare()
+            for change in (change for change in changes if change.name in clashing):
                 secret = context.permissions.hides(self._original / change.name, context)
-                shown = not secret and await conflicts.mark(git, change, clashing[change.name])
+                shown = not secret and await conflicts.mark(self._checkout, change, clashing[change.name])
                 (marked if shown else others).append(change.name)
         return conflicts.advice(marked, others, self._original) if marked or others else ""
 
-    async def land(self, calls: CallLog, context: ToolContext, written: Iterable[str]) -> list[str]:
-        """Apply the work to `context`'s workspace, and give the changed paths. On a `Failure` the work is kept."""
-        landing = Landing(self._original, context.workspace, await self._changes(written))
-        async with turns():
-            steps = await landing.plan()
+    async def approve(self, calls: CallLog, context: ToolContext) -> None:
+        """Ask now what `apply` would ask, and write nothing."""
+        proposal = await self._propose(calls, context)
+        requests = self._requests(proposal)
+        if proposal.approved or not any(context.permissions.would_ask(request, context) for request in requests):
+            return
+
+        async def run() -> Outcome:
+            proposal.approved = True
+            return Outcome(content="Approved.")
+
+        with _advice_on_conflicts():
+            steps = await self._patch(proposal.changes, context).preview()
+        await self._run_action(steps, run, requests, calls, context)
+
+    async def apply(self, calls: CallLog, context: ToolContext) -> Applied:
+        """Merge the work into the user's files. After a `Failure` they are as they were."""
+        proposal = await self._propose(calls, context)
+        patch, requests = self._patch(proposal.changes, context), self._requests(proposal)
+        with _advice_on_conflicts():
+            steps = await patch.preview()
 
         async def run() -> Outcome:
             nonlocal steps
-            async with turns():
-                context.permissions.raise_if_denied(access_requests, context)  # the mode may have changed in the queue
-                steps = await landing.apply()
-            return Outcome(content="Applied.", card=landing_card(self._original, steps), changed=self._paths(steps))
+            context.permissions.raise_if_denied(requests, context)  # The mode may have changed since the approval.
+            proposal.approved = True
+            with _advice_on_conflicts():
+                steps = await patch.apply()
+            card = changes_card("Apply changes to", self._original, steps)
+            return Outcome(content="Applied.", card=card, changed=self._paths(steps))
 
-        if steps:
-            access_requests = tuple(AccessRequest("Edit", "edit", path) for path in self._paths(landing.changes))
-            outcome = await calls.perform(
-                "Apply", Action(landing_card(self._original, steps), run, access_requests), context
-            )
-            if outcome.failed:
-                raise Failure(str(outcome.content))
-        await self._remove()
-        return list(self._paths(steps))
+        try:
+            await self._run_action(steps, run, () if proposal.approved else requests, calls, context)
+        except BaseException:
+            await patch.take_back()
+            raise
+        return Applied(patch, self._paths(steps), partial(self._finish, proposal, context.scratch))
 
-    async def close(self, written: Iterable[str], *, only_read: bool) -> None:
+    async def close(self) -> None:
         """Remove it if it is certain that it holds no work. After a cancel there is little time to find out."""
-        unused = not self._checkout.in_use or (only_read and not self.resumed)
-        if self._kept and not unused:
-            hurry = anyio.current_effective_deadline() < anyio.current_time()
-            with anyio.move_on_after(_CLOSING_SECONDS if hurry else None, shield=hurry), suppress(Failure, OSError):
-                unused = not await self._changes(written)
-        if self._kept and unused:
+        checkout = self._checkout
+        if not self._exists:
+            return
+        empty = not checkout.in_use
+        hurry = anyio.current_effective_deadline() < anyio.current_time()
+        with anyio.move_on_after(_CLOSING_SECONDS if hurry else None, shield=hurry), suppress(Failure, OSError):
+            empty = empty or await anyio.to_thread.run_sync(is_untouched, self._top, checkout.handed_over)
+            if not empty:
+                work = await self._work()
+                empty = not (work.changes or work.ignored or await side_work(self._top))
+            if not (empty or checkout.pinned):
+                await checkout.copy.store.copy_in(checkout.base)
+                checkout.pinned = True
+                await checkout.save()
+        if empty:
             await self._remove()
 
     def kept_note(self) -> str:
-        return f"{self._top} (holds unapplied work; compare with {BASE} there)" if self._kept else ""
+        return f"{self._top} (holds unapplied work)" if self._exists else ""
 
-    async def _changes(self, written: Iterable[str]) -> list[Change]:
-        real = (Path(os.path.realpath(path)) for path in written)
-        names = [path.relative_to(self._top) for path in real if path.is_relative_to(self._top)]
-        own = [str(name) for name in names if ".git" not in name.parts]
-        return await find_changes(await self._checkout.git(), BASE, self._checkout.handed_over, own)
+    def _copy_of(self, folder: Path) -> Path:
+        """A folder outside the repository has no copy, and stands for itself."""
+        return self._top / folder.relative_to(self._original) if folder.is_relative_to(self._original) else folder
 
-    async def _remove(self) -> None:
-        await self._checkout.remove()
-        self._kept = False
+    def _written_names(self) -> set[str]:
+        paths = (Path(os.path.realpath(path)) for path in set(self._written[self._checkout.earlier_writes :]))
+        names = (path.relative_to(self._top) for path in paths if path.is_relative_to(self._top))
+        return {str(name) for name in names if ".git" not in name.parts}
+
+    async def _work(self) -> Work:
+        await self._thaw()
+        return await find_work(self._checkout, self._written_names())
+
+    async def _thaw(self) -> dict[str, bytes]:
+        checkout = self._checkout
+        if not checkout.frozen:
+            return {}
+        made = await checkout.copy.restore(checkout.frozen.tree, checkout.frozen.repositories)
+        checkout.frozen, checkout.checked = None, await checkout.copy.store.next_file_time()
+        await checkout.save()
+        return made
+
+    async def _propose(self, calls: CallLog, context: ToolContext) -> Proposal:
+        """While the work stays the same, so do the user's answers about it."""
+        work = await self._work()
+        if not (self._proposal and self._proposal.work == work):
+            committed = await committed_versions(self._checkout, work.changes)
+            trusted = self._tool_edits.missing(self._top, self._written_names())
+            changes, erasures = await without_erasures(work.changes, committed, self._tool_edits.logged(), trusted)
+            if erasures and await agrees_to_erase(self._original, erasures, calls, context):
+                changes, erasures = work.changes, []
+            self._proposal = Proposal(work, changes, erasures)
+        return self._proposal
+
+    def _patch(self, changes: Sequence[Change], context: ToolContext) -> Patch:
+        return Patch(self._original, changes, context.workspace.files, journal(), context.workspace.roots)
+
+    def _requests(self, proposal: Proposal) -> tuple[AccessRequest, ...]:
+        return tuple(AccessRequest("Edit", "edit", path) for path in self._paths(proposal.changes))
 
     def _paths(self, changes: Sequence[Change]) -> tuple[str, ...]:
-        return tuple(sorted(printable(self._original / change.name) for change in changes))
+        return tuple(sorted(valid_utf8(self._original / change.name) for change in changes))
+
+    async def _run_action(
+        self,
+        steps: Sequence[Change],
+        run: Callable[[], Awaitable[Outcome]],
+        requests: tuple[AccessRequest, ...],
+        calls: CallLog,
+        context: ToolContext,
+    ) -> None:
+        if steps:
+            action = Action(changes_card("Apply changes to", self._original, steps), run, requests)
+            if (outcome := await calls.run_action("Apply", action, context)).failed:
+                raise Failure(str(outcome.content))
+
+    async def _finish(self, proposal: Proposal, scratch: Path) -> None:
+        folder = scratch / "not-applied" / f"{self._top.name}-{os.urandom(2).hex()}"
+        try:
+            self.left_out = await set_aside(self._top, proposal, folder)
+        except (Failure, OSError) as error:
+            self.left_out = valid_utf8(f"What was not applied could not be saved ({error}), so its worktree stays.")
+        else:
+            await self._remove()
+
+    async def _remove(self) -> None:
+        self._exists = False
+        await self._checkout.remove()
+
+
+@contextmanager
+def _advice_on_conflicts() -> Iterator[None]:
+    try:
+        yield
+    except Conflicts as conflict:
+        raise Failure(f"{conflict} Resume it: it is then shown both versions, and merges them.") from None

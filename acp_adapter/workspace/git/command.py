@@ -1,7 +1,7 @@
 """The one way we call git. It runs no program that a repository names: no hook, filter, pager or monitor."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -50,7 +50,7 @@ class GitResult(Struct, frozen=True):
 
 
 class Git(Struct, frozen=True):
-    """Get one from `Git.open`, unless `env` points at a git directory of our own.
+    """Runs git in one folder. Get one from `Git.open`, unless `env` names a git directory of our own.
 
     Use plumbing commands: the porcelain `diff`, `log` and `show` also need `--no-ext-diff`.
     """
@@ -61,8 +61,8 @@ class Git(Struct, frozen=True):
 
     @classmethod
     async def open(cls, cwd: Path) -> Self:
-        names = os.fsdecode((await cls(cwd).run("config", "--list", "--name-only", "-z", check=False)).stdout)
-        subsections = {name.rpartition(".")[0] for name in names.split("\0") if name.count(".") > 1}
+        names = await cls(cwd).records("config", "--list", "--name-only", "-z", check=False)
+        subsections = {name.rpartition(".")[0] for name in names if name.count(".") > 1}
         settings = {
             f"{subsection}.{key}": value
             for subsection in subsections
@@ -89,6 +89,18 @@ class Git(Struct, frozen=True):
         if check and result.code:
             raise GitFailed(f"git {arguments[0]} failed: {result.stderr[-2000:] or f'exit code {result.code}'}")
         return result
+
+    async def line(self, *arguments: str, check: bool = True) -> str:
+        return os.fsdecode((await self.run(*arguments, check=check)).stdout).removesuffix("\n")
+
+    async def records(self, *arguments: str, check: bool = True) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode((await self.run(*arguments, check=check)).stdout).split("\0")[:-1]
+
+    async def feed(self, records: Iterable[str], *arguments: str) -> None:
+        """Give records to a command that reads them with `-z`. It is not run if there are none."""
+        if listed := os.fsencode("".join(f"{record}\0" for record in records)):
+            await self.run(*arguments, stdin=listed)
 
     def _environment(self) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _ENVIRONMENT

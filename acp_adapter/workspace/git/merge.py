@@ -1,64 +1,22 @@
-"""One version of a file, and merging two that grew from the same one."""
+"""The three-way merge of one file."""
 
-import os
-import stat
 from codecs import BOM_UTF8
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from msgspec import Struct
-
 from acp_adapter.workspace.disk import plain
 from acp_adapter.workspace.git.command import Git, GitResult
+from acp_adapter.workspace.git.versions import Version, same
 
-_OURS, _THEIRS = "the-users-version", "your-version"  # they label conflict markers, which a subagent reads
+_OURS, _THEIRS = "the-users-version", "your-version"  # They label conflict markers, which a model reads.
 
 
 class Conflict(Exception):
     pass
 
 
-class Version(Struct, frozen=True):
-    data: bytes  # for a link, its target
-    mode: int
-
-    @property
-    def is_link(self) -> bool:
-        return stat.S_ISLNK(self.mode)
-
-    @property
-    def is_text(self) -> bool:
-        return not self.is_link and b"\0" not in self.data
-
-    @property
-    def is_executable(self) -> bool:
-        return not self.is_link and bool(self.mode & stat.S_IXUSR)
-
-
-def status_of(top: Path, name: str) -> os.stat_result | None:
-    """None for anything but a file or a link, and for what lies beyond a link."""
-    path = top / name
-    if not os.path.lexists(path) or os.path.realpath(path.parent) != str(path.parent):
-        return None
-    status = path.lstat()
-    return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
-
-
-def read_version(top: Path, name: str) -> Version | None:
-    if (status := status_of(top, name)) is None:
-        return None
-    path = top / name
-    return Version(os.readlink(bytes(path)) if stat.S_ISLNK(status.st_mode) else path.read_bytes(), status.st_mode)
-
-
-def same(one: Version | None, other: Version | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    return (one.data, one.is_link, one.is_executable) == (other.data, other.is_link, other.is_executable)
-
-
 async def merge(base: Version | None, ours: Version | None, theirs: Version | None) -> Version | None:
-    """`ours` is the workspace's and `theirs` the subagent's, which differs from `base`. None is no file."""
+    """Make the change from `base` to `theirs` in `ours`, or raise `Conflict`. None stands for no file."""
     if same(ours, theirs):
         return ours
     if _markers(theirs) > _markers(ours):
@@ -71,7 +29,7 @@ async def merge(base: Version | None, ours: Version | None, theirs: Version | No
     if same(ours, base) or (base and ours and base.is_text and ours.is_text and plain(base.data) == plain(ours.data)):
         return theirs
     if base is None and ours and theirs and (ours.data, ours.is_link) == (theirs.data, theirs.is_link):
-        return theirs  # a landing was killed before it set the mode
+        return theirs  # only the mode differs
     raise Conflict
 
 
@@ -117,6 +75,7 @@ async def _merge_file(base: bytes, ours: bytes, theirs: bytes) -> GitResult:
 
 
 def _style(data: bytes) -> tuple[bool, bool]:
+    """Whether it has a BOM, and whether it has CRLF."""
     return data.startswith(BOM_UTF8), b"\r\n" in data
 
 

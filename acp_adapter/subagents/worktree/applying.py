@@ -1,0 +1,91 @@
+"""Asks the user about a worktree's work, applies it, and says what was left out."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+import anyio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from acp_adapter.agent.calls import CallLog
+from acp_adapter.events import PermissionOption, PermissionRequest, ToolStarted, Verbatim
+from acp_adapter.subagents.worktree.card import changes_card
+from acp_adapter.subagents.worktree.changes import Work
+from acp_adapter.text import valid_utf8
+from acp_adapter.tools.base import Outcome, ToolContext
+from acp_adapter.workspace.git.apply import Patch
+from acp_adapter.workspace.git.clone import bundle, side_work
+from acp_adapter.workspace.git.versions import Change, list_names, status_of
+
+_ANSWERS = (
+    PermissionOption("allow_once", "Erase it", "allow_once"),
+    PermissionOption("reject_once", "Keep my work", "reject_once"),
+)
+
+
+class Proposal(Struct):
+    """The part of a worktree's work that is to be applied."""
+
+    work: Work
+    changes: list[Change]
+    erasures: list[Change]  # left out, since they would erase uncommitted work
+    approved: bool = False
+
+
+class Applied:
+    """Work that is in the user's files, and that is taken back after a crash unless it is kept."""
+
+    def __init__(self, patch: Patch, paths: Sequence[str], finish: Callable[[], Awaitable[None]]) -> None:
+        self.paths = list(paths)
+        self._patch, self._finish = patch, finish
+        self._settled = False
+
+    async def keep(self) -> None:
+        """Make it final, and remove the worktree."""
+        if not self._settled:
+            self._settled = True
+            self._patch.keep()
+            with anyio.CancelScope(shield=True):
+                await self._finish()
+
+    async def take_back(self) -> list[str]:
+        """Undo it, keeping the user's edits since. Give the files that could not be put back. The worktree stays."""
+        self._settled = True
+        return await self._patch.take_back()
+
+
+async def agrees_to_erase(top: Path, erasures: Sequence[Change], calls: CallLog, context: ToolContext) -> bool:
+    """No mode or rule answers this question. In `yolo` nobody may be there to ask, so the user's work stays."""
+    if context.permissions.mode == "yolo":
+        return False
+    names = list_names((change.name for change in erasures), most=len(erasures))
+    card = changes_card("Erase uncommitted work in", top, erasures)
+    reason = Verbatim(f"The subagent's commands removed or overwrote work of yours that is in no commit: {names}")
+    card, call_id, agreed = replace(card, content=(reason, *card.content)), os.urandom(8).hex(), False
+    context.host.emit(ToolStarted(call_id, "Erase", card, {}))
+    try:
+        answer = await context.host.ask(PermissionRequest(call_id, card, _ANSWERS))
+        agreed = answer is not None and answer.kind == "allow_once"
+    finally:
+        outcome = Outcome(content="Agreed." if agreed else "Left out.", card=card, failed=not agreed)
+        calls.record_action(call_id, "Erase", outcome, asked=True)
+    return agreed
+
+
+async def set_aside(top: Path, proposal: Proposal, folder: Path) -> str:
+    """Move what was not applied from the worktree `top` to `folder`, and describe it for the subagent's result."""
+    erased, ignored = [change.name for change in proposal.erasures], sorted(proposal.work.ignored)
+    if refs := await side_work(top):
+        await bundle(top, refs, folder / "refs.bundle")
+    saved = [name for name in (*erased, *ignored) if status_of(top, name)]
+    for name in saved:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).rename(folder / name)
+    parts = (
+        erased and f"Its commands erased uncommitted work, which was left as the user has it: {list_names(erased)}.",
+        ignored and f"Its commands made git-ignored files, which were not applied: {list_names(ignored)}.",
+        refs and f"It left commits that were not applied, now in refs.bundle: {list_names(refs)}.",
+        (saved or refs) and valid_utf8(f"Its versions are saved in {folder}."),
+    )
+    return " ".join(part for part in parts if part)

@@ -1,0 +1,115 @@
+"""Finds the changes in which a command erased work of the user's that is in no commit.
+
+Content is compared line by line, ignoring white space. A line is not erased if it moved to another changed file, or
+if a file tool removed it: a model that edits a line has seen it, and one that runs `git reset --hard` has not.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+
+from acp_adapter.workspace.disk import DiskFiles, plain
+from acp_adapter.workspace.git.merge import Conflict, merge
+from acp_adapter.workspace.git.versions import Change, Version, same
+from acp_adapter.workspace.interfaces import FileContent
+
+
+class ToolEdits:
+    """The files of a worktree as the file tools get them. It logs a hash of each line that they add or remove."""
+
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._disk = DiskFiles()
+
+    async def read(self, path: Path) -> FileContent | None:
+        return await self._disk.read(path)
+
+    async def write(self, path: Path, data: bytes) -> bytes:
+        old = await self._disk.read(path)
+        written = await self._disk.write(path, data)
+        before, after = _lines(Version(old.data, 0) if old else None), _lines(Version(data, 0))
+        with self._log.open("a") as log:
+            log.writelines(f"{_hash(each)}\n" for each in (bytes(path), *(before - after), *(after - before)))
+        return written
+
+    def logged(self) -> set[str]:
+        return set(self._log.read_text().split()) if self._log.exists() else set()
+
+    def missing(self, top: Path, names: Iterable[str]) -> set[str]:
+        """The names that were not written through this object, such as those that another agent's tools wrote."""
+        logged = self.logged()
+        return {name for name in names if _hash(bytes(top / name)) not in logged}
+
+
+async def without_erasures(
+    changes: Sequence[Change], committed: Mapping[str, Version | None], by_tools: Set[str], trusted: Set[str]
+) -> tuple[list[Change], list[Change]]:
+    """Give the changes that are safe to apply, and those that were left out in whole or in part.
+
+    `committed` has HEAD's version of each file that held uncommitted work. `by_tools` has the hashes that `ToolEdits`
+    logged. In the files named by `trusted`, file tools made edits that were not logged.
+    """
+    safe, left_out = {change.name: change for change in changes}, dict[str, Change]()
+    # Leaving out the file that some lines moved to can turn their removal elsewhere into an erasure.
+    while found := _erasures(list(safe.values()), committed, by_tools, trusted) or _other_halves(safe, left_out):
+        for change in found:
+            del safe[change.name]
+            if change.name not in left_out and (rest := await _rest_of(change, committed.get(change.name))):
+                safe[change.name] = rest
+            left_out.setdefault(change.name, change)
+    return list(safe.values()), sorted(left_out.values(), key=lambda change: change.name)
+
+
+def _erasures(
+    changes: Sequence[Change], committed: Mapping[str, Version | None], by_tools: Set[str], trusted: Set[str]
+) -> list[Change]:
+    if not (at_risk := [change for change in changes if change.name in committed]):
+        return []
+    arrived = Counter[bytes]()
+    for change in changes:
+        arrived.update(_lines(change.after) - _lines(change.before))
+
+    def erases(change: Change) -> bool:
+        head = committed[change.name]
+        if change.name in trusted:
+            return same(change.after, head)
+        old, before, after = _lines(head), _lines(change.before), _lines(change.after)
+        lost = (before - old) & (before - after - arrived)
+        removed_by_user = old - before
+        restored = removed_by_user if removed_by_user <= after - before else Counter()
+        if lost or restored:
+            return any(_hash(line) not in by_tools for line in (*lost, *restored))
+        return (
+            head is not None and same(change.after, head) and before == after
+        )  # The user changed only spaces or the mode.
+
+    return [change for change in at_risk if erases(change)]
+
+
+def _other_halves(safe: Mapping[str, Change], left_out: Mapping[str, Change]) -> list[Change]:
+    """The deletions of files that were moved over a file that is left out."""
+    moved = {change.after.data for change in left_out.values() if change.after}
+    return [change for change in safe.values() if not change.after and change.before and change.before.data in moved]
+
+
+async def _rest_of(change: Change, head: Version | None) -> Change | None:
+    """If a file was reset to HEAD and then edited, this is that edit alone."""
+    if head and change.before and change.after and not same(change.after, head):
+        with suppress(Conflict):
+            if not same(merged := await merge(head, change.before, change.after), change.before):
+                return Change(change.name, change.before, merged)
+    return None
+
+
+def _lines(version: Version | None) -> Counter[bytes]:
+    """A link, a binary file or a blank file counts as one line."""
+    if version is None:
+        return Counter()
+    lines = (b"".join(line.split()) for line in plain(version.data).splitlines()) if version.is_text else ()
+    return Counter(filter(None, lines)) or Counter([b"\0" + version.data])
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=8).hexdigest()

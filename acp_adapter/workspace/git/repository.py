@@ -1,0 +1,110 @@
+"""The user's repository, which we only ever read."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from acp_adapter.errors import Failure
+from acp_adapter.workspace.git.command import Git, GitFailed
+from acp_adapter.workspace.git.scan import together
+
+Setting = tuple[str, str]
+
+# These say where and how a repository is stored, so they would be wrong for another git directory.
+_LAYOUT = (
+    *("include.", "includeif.", "extensions.", "index.sparse", "maintenance."),
+    *("core.bare", "core.worktree", "core.repositoryformatversion", "core.splitindex"),
+)
+_OBJECT_FORMAT = "extensions.objectformat"
+
+
+class NoRepository(Failure):
+    pass
+
+
+class Repository(Struct, frozen=True):
+    git: Git  # runs at the top of the working tree
+    git_dir: Path
+    common_dir: Path  # differs from `git_dir` in a linked worktree
+    head: str  # empty before the first commit
+    settings: list[Setting]  # those that do not hold everywhere, such as remotes, filters and conditional includes
+
+    @classmethod
+    async def open(cls, cwd: Path) -> Self:
+        git = await Git.open(await _top_of(cwd))
+        (git_dir, common_dir), (head, settings) = await together(
+            together(git.line("rev-parse", "--absolute-git-dir"), git.line("rev-parse", "--git-common-dir")),
+            together(git.line("rev-parse", "--quiet", "--verify", "HEAD", check=False), _own_settings(git)),
+        )
+        return cls(git, Path(git_dir), (git.cwd / common_dir).resolve(), head, settings)
+
+    @property
+    def top(self) -> Path:
+        return self.git.cwd
+
+    def init_borrower(self, git_dir: Path, settings: Iterable[Setting], lenders: Iterable[Path]) -> None:
+        """Make an empty git directory that can read this repository's objects and those in `lenders`.
+
+        It is written by hand because `git init` would follow the user's templates and default formats.
+        """
+        for folder in ("objects/info", "objects/pack", "refs", "info"):
+            (git_dir / folder).mkdir(parents=True)
+        (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+        alternates = (self.common_dir / "objects", *lenders)
+        (git_dir / "objects/info/alternates").write_bytes(b"".join(bytes(path) + b"\n" for path in alternates))
+        formats = [setting for setting in self.settings if setting[0] == _OBJECT_FORMAT]
+        layout = [("core.repositoryformatversion", str(len(formats[:1]))), ("core.bare", "false"), *formats]
+        kept = [setting for setting in settings if not setting[0].startswith(_LAYOUT)]
+        (git_dir / "config").write_bytes(os.fsencode("".join(_spell(*setting) for setting in (*layout, *kept))))
+        self.copy_to(git_dir, "info/exclude")
+
+    def copy_to(self, git_dir: Path, name: str) -> None:
+        """Copy a file or a folder of this repository's git directory, if it has one of that name."""
+        for source in (self.git_dir / name, self.common_dir / name):
+            if source.is_dir():
+                skip = shutil.ignore_patterns("*.sample")
+                shutil.copytree(source, git_dir / name, ignore=skip, ignore_dangling_symlinks=True)
+                return
+            if source.is_file():
+                shutil.copy(source, git_dir / name)
+                return
+
+
+async def _top_of(cwd: Path) -> Path:
+    git = Git(cwd)
+    try:
+        way_up = (await git.line("rev-parse", "--show-toplevel", "--show-cdup")).rpartition("\n")[2]
+    except GitFailed as error:
+        raise NoRepository(f"{cwd} is in no git repository ({error}).") from None
+    top = (cwd / way_up).resolve()  # This keeps the spelling of `cwd` where names fold case.
+    if not cwd.is_relative_to(top) or (cwd != top and await git.line("check-ignore", ".", check=False)):
+        raise NoRepository(f"The repository at {top} ignores {cwd}.")
+    return top
+
+
+async def _own_settings(git: Git) -> list[Setting]:
+    listing = ("config", "--list", "-z")
+    here, elsewhere = await together(git.records(*listing), git.with_env(GIT_DIR=os.devnull).records(*listing))
+    everywhere, own = Counter(elsewhere), []
+    for record in here:
+        everywhere[record] -= 1
+        if everywhere[record] < 0:
+            key, has_value, value = record.partition("\n")
+            own.append((key, value if has_value else "true"))
+    return own
+
+
+def _spell(key: str, value: str) -> str:
+    """One setting in the syntax of git's config file."""
+    section, _, rest = key.partition(".")
+    subsection, dot, name = rest.rpartition(".")
+    return f"[{section}{f' {_quote(subsection)}' if dot else ''}]\n\t{name} = {_quote(value)}\n"
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,121 @@
+"""Takes a snapshot of the user's working tree, and reads only the files that their index does not vouch for."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import anyio
+from msgspec import Struct
+
+from acp_adapter.errors import Failure
+from acp_adapter.workspace.disk import MAX_FILE_BYTES
+from acp_adapter.workspace.git.command import Git, GitFailed
+from acp_adapter.workspace.git.repository import Repository
+from acp_adapter.workspace.git.scan import SUBMODULE, Entry, scan, together
+from acp_adapter.workspace.git.store import Store
+
+_TRIES = 3
+_FILTERS = ("filter", "working-tree-encoding")
+_CONVERSIONS = (*_FILTERS, "text", "crlf", "eol", "ident")
+
+
+class Snapshot(Struct, frozen=True):
+    """A working tree at one time, without its ignored files."""
+
+    tree: str
+    permissions: dict[str, int]  # of the files whose permissions a tree cannot express
+    uncommitted: set[str]  # files that may differ from HEAD
+    unwatched: set[str]  # files that the user told git not to look at
+    absent: set[str]  # in the tree, but left off the disk by a sparse checkout
+    placeholders: dict[str, str]  # large filtered files, with the id of what stands for each, such as an LFS pointer
+    repositories: list[str]  # submodules and nested repositories, whose contents are left out
+
+
+async def take_snapshot(repository: Repository, store: Store, exclude: Path) -> Snapshot:
+    """`exclude` is a folder whose untracked files are left out, should the repository hold it."""
+    for _ in range(_TRIES):
+        try:
+            return await _take(repository, store, f"{os.path.relpath(exclude, repository.top)}/")
+        except GitFailed as error:  # Git fails on a file that shrinks while it is read, as during a save.
+            cause = error
+    advice = "If a program keeps rewriting a file there, have git ignore that file."
+    raise Failure(f"Cannot copy the files of {repository.top} ({cause}). {advice}")
+
+
+async def _take(repository: Repository, store: Store, excluded: str) -> Snapshot:
+    git, top = repository.git, repository.top
+    found, (staged, convertible) = await together(scan(git), together(_staged(repository), _convertible(git)))
+    dirty = {name for name in found.changed | found.unwatched if not name.startswith(excluded)}
+    submodules = {name: entry for name, entry in found.tracked.items() if entry.mode == SUBMODULE}
+    clean = found.tracked.keys() - dirty - found.absent - submodules.keys()
+    statuses = await anyio.to_thread.run_sync(_statuses, top, clean | dirty)
+    clean &= statuses.keys()
+
+    filtered = clean & await _with_attributes(git, _FILTERS) if convertible else set()
+    large = {name for name in filtered if statuses[name].st_size > MAX_FILE_BYTES} if _has_filters(git) else set()
+    resized = await _resized(git, {name: found.tracked[name] for name in convertible & clean - filtered}, statuses)
+    to_read = dirty | (filtered - large) | resized
+    entries = {
+        # With core.fileMode or core.symlinks off, only the disk knows the mode.
+        name: Entry(statuses[name].st_mode, entry.object_id) if name in clean else entry
+        for name, entry in found.tracked.items()
+        if name not in to_read
+    }
+    with store.draft(top) as index:
+        await index.set(entries)
+        await index.add(to_read)
+        tree = await index.write_tree()
+    usual = (stat.S_IFREG | 0o644, stat.S_IFREG | 0o755)
+    modes = {name: status.st_mode for name, status in statuses.items() if status.st_mode not in usual}
+    return Snapshot(
+        tree,
+        permissions={name: stat.S_IMODE(mode) for name, mode in modes.items() if stat.S_ISREG(mode)},
+        uncommitted=dirty | (staged if repository.head else set(found.tracked)),
+        unwatched=found.unwatched,
+        absent=found.absent,
+        placeholders={name: found.tracked[name].object_id for name in large},
+        repositories=[*(f"the submodule {name}" for name in submodules), *(f"{name}/" for name in found.repositories)],
+    )
+
+
+async def _staged(repository: Repository) -> set[str]:
+    if not repository.head:
+        return set()
+    return set(await repository.git.records("diff-index", "-z", "--cached", "--name-only", repository.head, "--"))
+
+
+def _has_filters(git: Git) -> bool:
+    return any(key.startswith("filter.") for key in git.settings)
+
+
+async def _convertible(git: Git) -> set[str]:
+    """The files that git may store in another form than they have on disk."""
+    autocrlf = await git.line("config", "core.autocrlf", check=False)
+    if autocrlf.lower() in ("", "false"):
+        return await _with_attributes(git, _CONVERSIONS)
+    return set(await git.records("ls-files", "-z"))
+
+
+async def _with_attributes(git: Git, attributes: Iterable[str]) -> set[str]:
+    unspecified = " ".join(f"!{name}" for name in attributes)
+    return set(await git.records("ls-files", "-z", "--", f":(exclude,attr:{unspecified})"))
+
+
+async def _resized(git: Git, entries: Mapping[str, Entry], statuses: Mapping[str, os.stat_result]) -> set[str]:
+    """The files whose size differs from their object's. Every conversion of line endings changes the size."""
+    if not entries:
+        return set()
+    ids = "\n".join(entry.object_id for entry in entries.values()).encode()
+    sizes = (await git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=ids)).stdout.splitlines()
+    return {name for name, size in zip(entries, sizes, strict=True) if size != b"%d" % statuses[name].st_size}
+
+
+def _statuses(top: Path, names: Iterable[str]) -> dict[str, os.stat_result]:
+    statuses = {}
+    for name in names:
+        try:
+            statuses[name] = os.lstat(f"{top}/{name}")
+        except OSError:
+            continue
+    return statuses

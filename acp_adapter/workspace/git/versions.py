@@ -1,0 +1,65 @@
+"""Versions of files, and changes from one version to another."""
+
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from acp_adapter.text import valid_utf8
+
+
+class Version(Struct, frozen=True):
+    """A file or a symbolic link as it was at one time."""
+
+    data: bytes  # for a link, its target
+    mode: int
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_text(self) -> bool:
+        return not self.is_link and b"\0" not in self.data
+
+    @property
+    def is_executable(self) -> bool:
+        return not self.is_link and bool(self.mode & stat.S_IXUSR)
+
+
+class Change(Struct, frozen=True):
+    """One file before and after. None stands for no file."""
+
+    name: str  # from the top of the tree
+    before: Version | None
+    after: Version | None
+
+
+def status_of(top: Path, name: str) -> os.stat_result | None:
+    """None for anything but a file or a link, and for what lies beyond a link."""
+    path = top / name
+    if not os.path.lexists(path) or os.path.realpath(path.parent) != str(path.parent):
+        return None
+    status = path.lstat()
+    return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
+
+
+def read_version(top: Path, name: str) -> Version | None:
+    if (status := status_of(top, name)) is None:
+        return None
+    path = top / name
+    return Version(os.readlink(bytes(path)) if stat.S_ISLNK(status.st_mode) else path.read_bytes(), status.st_mode)
+
+
+def same(one: Version | None, other: Version | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return (one.data, one.is_link, one.is_executable) == (other.data, other.is_link, other.is_executable)
+
+
+def list_names(names: Iterable[str], most: int = 20) -> str:
+    """The first few names, for a message."""
+    listed = list(names)
+    return valid_utf8(", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else ""))

@@ -13,7 +13,7 @@ ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other
 ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
 OptionId = Literal["model", "thinking", "mode", "subagent_model"]
 Status = Literal["completed", "failed", "cancelled", "timed_out", "max_steps", "over_budget"]
-StopReason = Stop | Literal["max_steps", "cancelled", "over_budget"]
+StopReason = Stop | Literal["max_steps", "looping", "cancelled", "over_budget"]
 
 
 class Verbatim(Value, frozen=True, tag="Verbatim"):

@@ -39,7 +39,7 @@ _CAPABILITIES = {
     },
     "auth": {"status": {}, "logout": {}},
 }
-_STOP_REASONS = {"max_steps": "max_turn_requests", "over_budget": "max_turn_requests"}
+_STOP_REASONS = dict.fromkeys(("max_steps", "looping", "over_budget"), "max_turn_requests")
 
 
 class Methods:

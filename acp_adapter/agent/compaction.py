@@ -1,22 +1,34 @@
-"""Replacing a long history with a summary, so that the work can go on."""
+"""Replaces a long history with a summary, so that the work can go on.
+
+The summariser sees every message. If they fit, the conversation is sent as it stands, which the provider has cached.
+If not, its transcript is sent in pieces, each with the summary of those before it.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
-from acp_adapter.agent.history import BYTES_PER_TOKEN, History
+from msgspec.structs import replace
+
+from acp_adapter.agent.history import BYTES_PER_TOKEN, History, tokens_in
 from acp_adapter.agent.records import CompactionRecord
 from acp_adapter.errors import Failure
+from acp_adapter.gateway.gateway import Completion, ModelFailed
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import AssistantMessage, Image, Message, Prompt, Text, UserMessage, text_of
 from acp_adapter.providers.binding import Binding
 from acp_adapter.tools.output import clip
 
-_SYSTEM = """\
-You are given the transcript of a coding agent's work. Write the summary that will replace it, from which the agent \
-must be able to carry on without repeating anything. Cover: the task in hand and the user's constraints; what is done, \
-with the files changed; facts learned, with exact paths, names, commands and errors; ids of subagents and jobs still \
-needed; what remains, starting with the very next step. Write only the summary."""
-_ENTRY_BYTES = 3000
+Ask = Callable[[Prompt, int], Awaitable[Completion]]  # Takes a request and its size in tokens.
+
+_TASK = """\
+Write the summary that will replace this conversation, from which the coding agent must be able to carry on without \
+repeating anything. Cover: the task in hand and all the user's constraints; what is done, with the files changed; \
+facts learned, with exact paths, names, commands and errors; ids of subagents and jobs still needed; what remains, \
+starting with the very next step. Write only the summary, and call no tool."""
+_PIECE_SYSTEM = f"""\
+You are given a transcript. If it opens with a summary of its earlier part, keep what that says. {_TASK}"""
+_SUMMARY_TOKENS = 8000
+_SMALLEST_PIECE = 2000  # In bytes.
 _LEAST_FREE = 200
 
 
@@ -32,31 +44,36 @@ def free_window(history: History, binding: Binding) -> int:
 
 
 def is_full(history: History, binding: Binding) -> bool:
+    """Whether the window is nearly full, and a summary would free a useful part of it."""
+    free = free_window(history, binding)
     room_to_answer = min(max(binding.max_output or 0, binding.window // 6), binding.window // 2)
-    # Where the prefix is what fills the window, a summary of a short conversation would gain nothing.
-    worth_it = history.tokens - history.prefix_tokens > free_window(history, binding) // 2
-    return worth_it and history.tokens > binding.window - room_to_answer
+    if history.tokens <= binding.window - room_to_answer or history.tokens - history.prefix_tokens <= free // 2:
+        return False
+    # What the last summary left in this window, another would leave too. Only what came since can be freed.
+    growth = history.growth_since_compaction
+    return growth is None or growth > free // 4 or history.window != binding.window
 
 
-async def compact(
-    history: History, window: int, scratch: Path, ask: Callable[[Prompt], Awaitable[str]]
-) -> CompactionRecord:
-    """The result is one user message, which is valid for every model and holds no thinking.
+def fits_as_it_stands(history: History, binding: Binding) -> bool:
+    """Whether the answered messages leave the model room to write their summary."""
+    return _answered_tokens(history) + min(binding.window // 10, _SUMMARY_TOKENS) <= binding.window
 
-    Half the window at most goes to the summariser, and less than that comes out.
-    """
+
+async def compact(history: History, window: int, scratch: Path, ask: Ask, *, as_it_stands: bool) -> CompactionRecord:
+    """The result is one user message, which is valid for every model and holds no thinking."""
     room = window * BYTES_PER_TOKEN
     past, waiting = list(history.messages), [(text_of(each.content), each.content) for each in history.waiting]
-    requests = _requests_to_keep(history.requests, room // 10, scratch)
+    unanswered = sum(text in history.requests for text, _ in waiting)
+    requests = _requests_to_keep(history.requests, unanswered, room // 10, scratch)
     summary = history.summary
     if past:
-        transcript = _ends("\n\n".join(_transcript(past, _ENTRY_BYTES)), room // 2)
-        summary = await ask(Prompt(_SYSTEM, (), (UserMessage((Text(transcript),)),)))
+        summary = await _summarise_in_place(history, ask) if as_it_stands else ""
+        summary = summary or await _summarise_in_pieces(past, room // 2, ask)
     sections = {
         "Summary of the conversation so far": summary,
         "Keep in mind": history.lasting_note,
         "Your task list": "\n".join(f"- [{entry.status}] {entry.content}" for entry in history.plan),
-        "Your last step": _ends("\n\n".join(_transcript(_last_step(past), room // 8)), room // 8),
+        "Your last step": _last_step(past, room // 8),
         "Earlier requests, word for word": "\n\n---\n\n".join(requests[:-1]),
         "Notices": "\n\n".join(text for text, _ in waiting if text not in requests),
         "The latest request": "".join(requests[-1:]),
@@ -66,33 +83,74 @@ async def compact(
     return CompactionRecord(summary, (Text(text), *images), len(waiting))
 
 
-def _requests_to_keep(requests: Sequence[str], share: int, scratch: Path) -> list[str]:
-    """The first and the one before the latest, either of which may state the task; and more recent ones that fit."""
+def _answered_tokens(history: History) -> int:
+    return history.tokens - sum(map(tokens_in, history.waiting))
+
+
+async def _summarise_in_place(history: History, ask: Ask) -> str:
+    """Empty if the request did not fit after all, or the model went on with its work."""
+    messages = (*history.messages, UserMessage((Text(f"<system>{_TASK}</system>"),)))
+    try:
+        reply = (await ask(replace(history.prompt(), messages=messages), _answered_tokens(history))).message
+    except ModelFailed as failure:
+        if failure.kind not in ("overflow", "stale_thinking"):
+            raise
+        return ""
+    return "" if reply.calls or reply.stop != "end_turn" else reply.text.strip()
+
+
+async def _summarise_in_pieces(messages: Sequence[Message], size: int, ask: Ask) -> str:
+    transcript, start, summary = "\n\n".join(_transcript(messages)), 0, ""
+    while start < len(transcript):
+        piece = transcript[start : start + size].encode()[:size].decode(errors="ignore")
+        earlier = summary and f"[summary of the earlier part]\n{_ends(summary, size // 2)}\n\n"
+        message = UserMessage((Text(earlier + piece),))
+        try:
+            done = await ask(Prompt(_PIECE_SYSTEM, (), (message,)), tokens_in(message))
+        except ModelFailed as failure:
+            # The text is denser, or the window smaller, than we thought. Giving up would strand the session.
+            size = min(size, len(piece.encode())) // 2
+            if failure.kind != "overflow" or size < _SMALLEST_PIECE:
+                raise
+            continue
+        if not (summary := done.message.text.strip()) or done.message.stop == "refusal":
+            raise Failure(f"{done.binding.name} gave no summary, so nothing was compacted; try again")
+        start += len(piece)
+    return summary
+
+
+def _requests_to_keep(requests: Sequence[str], unanswered: int, share: int, scratch: Path) -> list[str]:
+    """Choose the prompts to quote, and cut each but the latest to `share` bytes.
+
+    The first and the one before the latest may state the task, and the summariser never saw the unanswered ones, so
+    those are always kept. Others are kept, newest first, as far as they fit.
+    """
     earlier, kept, room = requests[:-1], set(), share
     for index in reversed(range(len(earlier))):
         size = len(earlier[index].encode())
-        if index in (0, len(earlier) - 1) or size <= room:
+        if index == 0 or index >= len(requests) - max(2, unanswered) or size <= room:
             kept.add(index)
             room -= size
     return [*(_cut(earlier[index], share, scratch) for index in sorted(kept)), *requests[-1:]]
 
 
-def _last_step(past: Sequence[Message]) -> Sequence[Message]:
+def _last_step(past: Sequence[Message], size: int) -> str:
     """The last reply and its results, which the model may not have read yet."""
     starts = [index for index, message in enumerate(past) if isinstance(message, AssistantMessage)]
-    return past[starts[-1] :] if starts else ()
+    entries = _transcript(past[starts[-1] :] if starts else ())
+    return _ends("\n\n".join(_ends(entry, size) for entry in entries), size)
 
 
-def _transcript(messages: Sequence[Message], limit: int) -> Iterator[str]:
+def _transcript(messages: Sequence[Message]) -> Iterator[str]:
     """Thinking is left out: some providers forbid turning it into text."""
     for message in messages:
         if isinstance(message, UserMessage):
             yield f"[user]\n{text_of(message.content)}"
         elif isinstance(message, AssistantMessage):
-            calls = (f"{call.name} {_ends(dumps(call.arguments).decode(), limit)}" for call in message.calls)
+            calls = (f"{call.name} {dumps(call.arguments).decode()}" for call in message.calls)
             yield "\n".join(["[agent]", message.text, *calls])
         else:
-            yield f"[result]\n{_ends(text_of(message.content), limit)}"
+            yield f"[result]\n{text_of(message.content)}"
 
 
 def _fitting(text: str, size: int) -> int:

@@ -26,6 +26,7 @@ class Conversation:
         self._agent_id = agent_id
         self._secrets = secrets
         self._last = 0
+        self.is_main = agent_id == MAIN
         self.history = History()
         self.ids = MessageIds()
 

@@ -1,6 +1,8 @@
 """Builds an agent's next request from the records of its log, with no I/O."""
 
+import copy
 import zlib
+from typing import cast
 
 from acp_adapter.agent import records
 from acp_adapter.events import Input, PlanEntry, Resource, SubagentEnded, UsageChanged
@@ -20,6 +22,7 @@ from acp_adapter.messages import (
 
 BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
+_REJECTED = Text("[Left out: the provider's content filter rejected this. Tell the user, and do not fetch it again.]")
 _PLANNING = {
     True: "Plan mode is on: edits and commands are refused. Investigate, then answer with a plan.",
     False: "Plan mode is off: you may edit files and run commands again.",
@@ -43,6 +46,7 @@ class History:
         self.plan: tuple[PlanEntry, ...] = ()
         self.planning: bool | None = False  # What the model was prompts of plan mode; None if that note is gone.
         self.lasting_note = ""
+        self.notes: set[str] = set()  # Those given since the last compaction.
         self.spawned: dict[str, list[str]] = {}  # The ids of subagents, by the id of the call that ran them.
         self.background_calls: list[str] = []  # The ids of calls whose background result has not come.
         self.last_run: records.SubagentRunRecord | None = None
@@ -52,6 +56,7 @@ class History:
         self.window = 0  # The window of the model that replied last.
         self.estimate = 0  # The tokens in the next request, judged by its size in bytes.
         self._undercount = 0  # How far the provider's last count was above the estimate.
+        self._compacted_at: tuple[int, int] | None = None  # `estimate` and `tokens` just after the last compaction.
         self._calls: dict[str, ToolCall] = {}
         self._results: dict[str, ToolResult] = {}
         self._prompt_start = 0  # The index in `messages` where the latest user messages start.
@@ -59,16 +64,16 @@ class History:
         self._cache_key = ""
 
     @property
-    def assigned(self) -> records.SubagentRunRecord | None:
-        return self.last_run
-
-    @property
-    def linked(self) -> records.ExternalSessionRecord | None:
-        return self.external_session
-
-    @property
     def tokens(self) -> int:
         return self.estimate + self._undercount
+
+    @property
+    def growth_since_compaction(self) -> int | None:
+        """In tokens, by our estimate or by the provider's count, whichever is more. None if there was no compaction."""
+        if not self._compacted_at:
+            return None
+        estimate, tokens = self._compacted_at
+        return max(self.estimate - estimate, self.tokens - tokens)
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -80,6 +85,15 @@ class History:
     def prompt(self) -> Prompt:
         messages = (*self.messages, *self.waiting)
         return Prompt(self.prefix.system, self.prefix.tools, messages, self._bound_from, self._cache_key)
+
+    def holds_latest_request(self, message: Message) -> bool:
+        return any(_holds(message, text) for text in self.requests[-1:])
+
+    def without(self, record: records.FilteredRecord) -> "History":
+        """A copy to make one request from, which shows the effect of the record before it is stored."""
+        trial = copy.copy(self)
+        trial.apply(record)
+        return trial
 
     def apply(self, record: records.Record) -> None:
         match record:
@@ -95,6 +109,7 @@ class History:
                 self.requests.append(text_of(self.waiting[-1].content))
             case records.NoteRecord(text, lasting):
                 self.lasting_note = text if lasting else self.lasting_note
+                self.notes.add(text)
                 self._add_waiting(Text(f"<system>{text}</system>"))
             case records.PlanModeRecord(on):
                 self.planning = on
@@ -113,7 +128,11 @@ class History:
                 self.waiting[:consumed] = [UserMessage(content)]
                 if self.planning:
                     self.planning = None  # The note is gone, so it will be given again.
+                self.notes.clear()
                 self._recount()
+                self._compacted_at = self.estimate, self.tokens
+            case records.FilteredRecord():
+                self._filter(record)
             case records.WithdrawalRecord():
                 self._withdraw()
             case records.SpawnRecord(call_id, agent_id):
@@ -132,6 +151,7 @@ class History:
         self.estimate += tokens_in(message)
 
     def _add_reply(self, record: records.AssistantRecord) -> None:
+        first_since_compaction = self._compacted_at and not self.messages
         self._prompt_start = len(self.messages) if record.consumed else self._prompt_start
         self.messages += self.waiting[: record.consumed]
         del self.waiting[: record.consumed]
@@ -142,6 +162,8 @@ class History:
         self.estimate += tokens_in(record.message)
         if counted := record.message.usage.total:
             self._undercount = max(0, counted - self.estimate)
+        if first_since_compaction:  # Only now is it known what the provider counts for the summary.
+            self._compacted_at = self.estimate, self.tokens
 
     def _add_result(self, result: ToolResult) -> None:
         """Results are stored as they finish, and sent in the order of their calls."""
@@ -159,6 +181,23 @@ class History:
             self.messages = [UserMessage((Text(self.summary),))]
         if any(note in text for text in prompts for note in _PLANNING.values()):
             self.planning = None
+        self._recount()
+
+    def _filter(self, record: records.FilteredRecord) -> None:
+        """Lists are replaced and not changed, since `without` shares them with a copy."""
+        messages, answered = [*self.messages, *self.waiting], len(self.messages)
+        self.summary = "" if record.summary else self.summary
+        for index in record.indexes:
+            if isinstance(message := messages[index], UserMessage):
+                text = text_of(message.content)
+                self.requests = [request for request in self.requests if request != text]
+                if any(note in text for note in _PLANNING.values()):
+                    self.planning = None
+            messages[index] = _placeholder(message)
+        if self.summary and 0 in record.indexes:  # The first message holds the summary, and quotes recent prompts.
+            messages[0] = UserMessage((Text(self.summary), _REJECTED))
+            self.requests = [text for text in self.requests if any(_holds(each, text) for each in messages[1:])]
+        self.messages, self.waiting = messages[:answered], cast(list[UserMessage], messages[answered:])
         self._recount()
 
     def _track_effects(self, record: records.ToolResultRecord) -> None:
@@ -183,6 +222,20 @@ def tokens_in(message: Message) -> int:
             # Count bytes, since a script that needs more of them also needs more tokens.
             size += len(dumps(part.arguments) if isinstance(part, ToolCall) else part.text.encode())
     return size // BYTES_PER_TOKEN + images * _IMAGE_TOKENS
+
+
+def _holds(message: Message, request: str) -> bool:
+    return isinstance(message, UserMessage) and text_of(message.content) == request
+
+
+def _placeholder(message: Message) -> Message:
+    """Calls and results keep their ids, since no provider accepts one without the other."""
+    if isinstance(message, AssistantMessage):
+        calls = (ToolCall(call.id, call.name, {}) for call in message.calls)
+        return AssistantMessage((_REJECTED, *calls), message.author)
+    if isinstance(message, ToolResult):
+        return ToolResult(message.call_id, (_REJECTED,), failed=True)
+    return UserMessage((_REJECTED,))
 
 
 def _for_model(part: Input) -> Content:

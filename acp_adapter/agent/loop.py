@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Literal
 
 import anyio
 from msgspec.structs import replace
 
-from acp_adapter.agent import compaction, records
+from acp_adapter.agent import compaction, environment, records
 from acp_adapter.agent.calls import CallLog
+from acp_adapter.agent.content_filter import omitting_rejected
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.errors import Failure
+from acp_adapter.agent.history import History
+from acp_adapter.agent.supervisor import Supervisor
+from acp_adapter.agent.text_calls import with_text_calls
 from acp_adapter.events import Event, Notice, TextDelta, ThoughtDelta, UsageChanged
 from acp_adapter.gateway.caller import Caller
-from acp_adapter.gateway.gateway import Gateway, ModelFailed
+from acp_adapter.gateway.gateway import Completion, Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
 from acp_adapter.providers.binding import Binding
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.runner import run_calls
 
-Ending = Stop | Literal["max_steps"]
+Ending = Stop | Literal["max_steps", "looping"]
 _MAX_OUTPUT_LIMIT = 50_000
 _SMALL_WINDOW = 8000
 _SMALLEST_REAL_WINDOW = 1000
@@ -48,7 +52,7 @@ class Agent:
         self.gateway = gateway
         self.caller = caller
         self.calls = CallLog(conversation, context.host)
-        self.news = anyio.Event()
+        self._woken = anyio.Event()
         self._history = conversation.history
         self._attempts = attempts
         self._cost = cost
@@ -56,43 +60,47 @@ class Agent:
         self._warned_of_truncation = False
 
     async def run(self, system: str, tools: Sequence[Tool], max_steps: int | None) -> Ending:
+        history, by_name = self._history, {tool.spec.name: tool for tool in tools}
         self.calls.close_interrupted(self.context)
-        self.conversation.use_prefix(records.PrefixRecord(system, tuple(tool.spec for tool in tools)))
-        by_name = {tool.spec.name: tool for tool in tools}
+        specs = tuple(tool.spec for tool in tools)
+        self.conversation.use_prefix(records.PrefixRecord(environment.with_date(system, history), specs))
+        await self._describe_environment()
+        supervisor = Supervisor(self.conversation)
         for _ in range(max_steps) if max_steps else count():
             reply = await self._next_reply()
             if calls := reply.calls:
                 self._set_output_limit(calls)
                 await run_calls(calls, by_name, self.context, self.calls.finish)
-            elif not await self._more_to_answer():
-                return reply.stop
-            elif reply.text and self._history.answer:  # No card or prompt will separate this reply from the next.
-                self.context.host.emit(TextDelta("\n\n"))
+            if supervisor.is_stuck(reply):
+                return "looping"
+            if not calls:
+                if not (await self._more_to_answer() or supervisor.reminds(reply)):
+                    return reply.stop
+                if reply.text and history.answer:  # No card or prompt will separate this reply from the next.
+                    self.context.host.emit(TextDelta("\n\n"))
         return "max_steps"
 
-    async def compact(self, binding: Binding, window: int, *, keep_images: bool = True) -> None:
-        async def summarise(prompt: Prompt) -> str:
-            host, tokens = self.context.host, min(self._history.tokens, window)
-            done = await self.gateway.complete(
+    async def compact(
+        self, binding: Binding, window: int, *, keep_images: bool = True, overflowed: bool = False
+    ) -> None:
+        """Replace the history with a summary that leaves most of `window` free."""
+        host, scratch = self.context.host, self.context.scratch
+
+        async def ask(prompt: Prompt, tokens: int) -> Completion:
+            return await self.gateway.complete(
                 binding, prompt, self.caller, host, self._attempts, quiet=True, tokens=tokens
             )
-            if not done.message.text.strip() or done.message.stop == "refusal":
-                raise Failure(f"{done.binding.name} gave no summary, so nothing was compacted; try again")
-            return done.message.text
 
-        try:
-            record = await compaction.compact(self._history, window, self.context.scratch, summarise)
-        except ModelFailed as failure:
-            if failure.kind != "overflow" or window // 2 < _SMALLEST_REAL_WINDOW:
-                raise
-            # The text is denser, or the window smaller, than we thought. Giving up would strand the session.
-            await self.compact(binding, window // 2, keep_images=keep_images)
-        else:
-            self.conversation.append(record if keep_images else replace(record, content=record.content[:1]))
+        async def summarise(history: History) -> records.CompactionRecord:
+            fits = not overflowed and compaction.fits_as_it_stands(history, self.gateway.route(binding))
+            return await compaction.compact(history, window, scratch, ask, as_it_stands=fits)
+
+        record = await omitting_rejected(self.conversation, host, summarise)
+        self.conversation.append(record if keep_images else replace(record, content=record.content[:1]))
 
     def wake(self) -> None:
         """Tell a loop that waits for background work that a message has arrived."""
-        self.news.set()
+        self._woken.set()
 
     def show_usage(self) -> None:
         usage = UsageChanged(self._history.tokens, self._history.window, self._cost())
@@ -105,6 +113,7 @@ class Agent:
         if compaction.is_full(self._history, in_use := self.gateway.route(binding)):
             self.context.host.emit(Notice(f"Summarising the conversation to fit {in_use.name}'s window.", "info"))
             await self.compact(binding, compaction.free_window(self._history, in_use))
+            await self._describe_environment()
         try:
             return await self._request(binding)
         except ModelFailed as failure:
@@ -116,21 +125,28 @@ class Agent:
         if failure.kind == "overflow":
             self.context.host.emit(Notice(f"The conversation overflowed {failure.binding.name}; summarising.", "info"))
             # The window is smaller than we thought, so go by what just failed to fit.
-            await self.compact(binding, min(failure.binding.window, max(self._history.tokens, _SMALL_WINDOW)))
+            window = min(failure.binding.window, max(self._history.tokens, _SMALL_WINDOW))
+            await self.compact(binding, window, overflowed=True)
         elif failure.kind == "stale_thinking":
             self.conversation.append(self._history.prefix)  # A new prefix drops the thinking signed under the old one.
         else:
             raise failure
 
     async def _request(self, binding: Binding) -> AssistantMessage:
-        history = self._history
-        if (planning := self.context.permissions.mode == "plan") != history.planning:
+        if (planning := self.context.permissions.mode == "plan") != self._history.planning:
             self.conversation.append(records.PlanModeRecord(planning))
-        consumed, sent = len(history.waiting), history.estimate
+        complete = partial(self._complete, binding)
+        record = await omitting_rejected(self.conversation, self.context.host, complete)
+        reply = self.conversation.append(record).message
+        self.show_usage()
+        return reply
+
+    async def _complete(self, binding: Binding, history: History) -> records.AssistantRecord:
+        prompt, consumed, sent = history.prompt(), len(history.waiting), history.estimate
         host = _ReplyHost(self.context.host, self.conversation.ids.next_reply(consumed))
         try:
             done = await self.gateway.complete(
-                binding, history.prompt(), self.caller, host, self._attempts, tokens=history.tokens
+                binding, prompt, self.caller, host, self._attempts, tokens=history.tokens
             )
         except anyio.get_cancelled_exc_class():
             if (shown := "".join(host.shown)).strip():
@@ -138,15 +154,18 @@ class Agent:
                 self.conversation.append(records.AssistantRecord(cut_short, consumed, binding.window))
                 self.conversation.append(records.NoteRecord("Your last answer was interrupted."))
             raise
-        reply = self.conversation.append(records.AssistantRecord(done.message, consumed, done.binding.window)).message
-        self._check_for_truncation(done.binding, sent, reply.usage.sent)
-        self.show_usage()
-        return reply
+        self._check_for_truncation(done.binding, sent, done.message.usage.sent)
+        return records.AssistantRecord(with_text_calls(done.message, prompt), consumed, done.binding.window)
+
+    async def _describe_environment(self) -> None:
+        cwd = self.context.workspace.cwd if self.conversation.is_main else None  # A swarm would run git many times.
+        if note := await environment.environment_note(self._history, cwd):
+            self.conversation.append(records.NoteRecord(note))
 
     async def _more_to_answer(self) -> bool:
         while self.calls.in_background and not self._history.waiting:
-            self.news = anyio.Event()
-            await self.news.wait()
+            self._woken = anyio.Event()
+            await self._woken.wait()
         return bool(self._history.waiting)
 
     def _set_output_limit(self, calls: Sequence[ToolCall]) -> None:

@@ -85,6 +85,13 @@ class WithdrawalRecord(Value, frozen=True, tag="Withdrawn"):
     """After a refusal, the last prompt and all that followed it are left out, or every request would be refused."""
 
 
+class FilteredRecord(Value, frozen=True, tag="Filtered"):
+    """A provider's content filter rejected these messages, so a placeholder is sent for each from here on."""
+
+    indexes: tuple[int, ...]  # Their places in the request.
+    summary: bool = False  # The summary of the last compaction goes too.
+
+
 class SlashCommandRecord(Value, frozen=True, tag="Commanded"):
     """A slash command and its answer, which no model sees."""
 
@@ -129,6 +136,7 @@ Record = (
     | ActionRecord
     | CompactionRecord
     | WithdrawalRecord
+    | FilteredRecord
     | SlashCommandRecord
     | SpawnRecord
     | SubagentRunRecord

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 
 _STOP_NOTICES: dict[StopReason, str] = {
     "max_steps": "Stopped at loop_control.max_steps_per_turn. Say “continue” to go on.",
+    "looping": "Stopped: the model kept repeating itself, even after a correction. Give it a hint, or switch models.",
     "max_tokens": "The answer was cut off at the model's output limit. Say “continue” for the rest.",
     "refusal": "The model refused. That request, and what came of it, will not be sent again.",
 }

@@ -33,6 +33,9 @@ _MIGRATIONS = (
         day TEXT NOT NULL, {_SPEND_COLUMNS},
         PRIMARY KEY (day, model, delegated, priced)) WITHOUT ROWID;
     """,
+    """
+    -- Format 2 has new types of record, which older releases cannot read.
+    """,
 )
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "move it aside to start afresh",

@@ -17,6 +17,7 @@ from acp_adapter.tools.base import ToolContext
 _ENDINGS: dict[Ending, SubagentEnded] = {
     "end_turn": SubagentEnded("completed"),
     "max_steps": SubagentEnded("max_steps", "it reached its step limit (subagent.max_steps)"),
+    "looping": SubagentEnded("failed", "it was stuck in a loop, and kept repeating itself after a correction"),
     "max_tokens": SubagentEnded("failed", "its answer was cut off at the model's output limit"),
     "refusal": SubagentEnded("failed", "the model refused the task"),
 }

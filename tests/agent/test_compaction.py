@@ -17,7 +17,7 @@ OVERFLOW = fail(400, "This model's maximum context length is 8192 tokens.", code
 
 
 def summarising(script):
-    return lambda request: script(request) if request.tools else say("SUMMARY")
+    return lambda request: say("SUMMARY") if request.wants_summary else script(request)
 
 
 def reader(world, files):
@@ -35,13 +35,13 @@ async def test_a_long_turn_never_fills_the_window_and_keeps_its_task(world, type
         assert await editor.prompt(session, "THE LATEST") == "end_turn"
 
     requests = world.provider.requests
-    summaries = [request for request in requests if not request.tools]
+    summaries = [request for request in requests if request.wants_summary]
     assert 2 <= len(summaries) <= 5
-    assert not any(b"PRIVATE" in request.raw for request in summaries)
+    assert not any(request.asked("PRIVATE") for request in summaries)
     assert max(len(request.raw) for request in requests) < 10_000 * 4
     assert all(requests[-1].asked(kept) for kept in ("SUMMARY", "THE TASK", "THE LATEST"))
     assert "SUMMARY" not in editor.said()
-    assert len(editor.notices()) == len(summaries)
+    assert len(editor.notices()) == sum(not request.asked("[summary of the earlier part]") for request in summaries)
 
 
 async def test_the_providers_own_count_triggers_it_too(world):
@@ -61,7 +61,7 @@ async def test_a_subagent_is_compacted_by_its_own_model(world):
         await editor.prompt(await editor.new_session(), "Go")
 
     assert header(main.results[0])["status"] == "completed"
-    assert {request.model for request in world.provider.requests if not request.tools} == {"cheap-model"}
+    assert {request.model for request in world.provider.requests if request.wants_summary} == {"cheap-model"}
     assert world.provider.requests[-2].asked("CHILD TASK")
 
 
@@ -107,7 +107,8 @@ async def test_text_that_an_overflow_cut_off_is_said_to_start_again(world):
 async def test_a_conversation_is_summarised_before_it_moves_to_a_fallback_that_it_does_not_fit(world):
     world.configure("[models.cheap.overrides]\nmax_context_size = 8000\n")
     world.config.write_text(world.config.read_text().replace("[models.main]", '[models.main]\nfallback = ["cheap"]'))
-    world.provider.play(say("word " * 10_000), fail(402), say("SUMMARY"), say("Done."))
+    replies = iter([say("word " * 10_000), fail(402), say("Done.")])
+    world.provider.script = summarising(lambda _: next(replies))
     async with world.editor() as editor:
         await editor.prompt(session := await editor.new_session(), "First")
         assert await editor.prompt(session, "Second") == "end_turn"
@@ -146,7 +147,7 @@ async def test_the_command_compacts_now_and_it_holds_after_a_restart(world):
 
 
 async def test_a_summary_that_fails_loses_nothing(world):
-    world.provider.script = lambda request: say("Kept") if request.tools else fail(400, "no summaries today")
+    world.provider.script = lambda request: fail(400, "no summaries today") if request.wants_summary else say("Kept")
     async with world.editor() as editor:
         await editor.prompt(session := await editor.new_session(), "First")
         await editor.prompt(session, "/compact")
@@ -158,7 +159,9 @@ async def test_a_summary_that_fails_loses_nothing(world):
 @pytest.mark.parametrize(("word", "bytes_a_token"), [("汉字", 4), ("9f3a", 1)], ids=["Chinese", "dense"])
 async def test_the_summary_is_asked_for_in_a_request_that_fits(world, word, bytes_a_token):
     def script(request):
-        return OVERFLOW if len(request.raw) > 20_000 * bytes_a_token else say("SUMMARY" if not request.tools else "OK")
+        return (
+            OVERFLOW if len(request.raw) > 20_000 * bytes_a_token else say("SUMMARY" if request.wants_summary else "OK")
+        )
 
     world.configure(window=20_000)
     async with world.editor() as editor:
@@ -168,7 +171,7 @@ async def test_the_summary_is_asked_for_in_a_request_that_fits(world, word, byte
         world.provider.script = script
         assert await editor.prompt(session, "Second") == "end_turn"
     assert world.provider.requests[-1].asked("SUMMARY")
-    assert word == "9f3a" or len(world.provider.requests) == 3
+    assert word == "9f3a" or max(len(request.raw) for request in world.provider.requests) <= 20_000 * 4
 
 
 async def test_plan_mode_outlives_a_summary(world):
@@ -209,4 +212,4 @@ async def test_a_prefix_that_crowds_the_window_brings_no_summaries_and_one_that_
         world.configure(window=prefix - 1000)
         with pytest.raises(RpcFailure, match="tools take about"):
             await editor.prompt(session, "Third")
-    assert [bool(request.tools) for request in world.provider.requests] == [True] * 7
+    assert [request.wants_summary for request in world.provider.requests] == [False] * 7

@@ -76,6 +76,11 @@ class Request:
         """In base64."""
         return self.all("image")
 
+    @property
+    def wants_summary(self):
+        """Whether this is a compaction: the conversation as it stands, or a piece of its transcript."""
+        return not self.tools or self.asked("Write the summary that will replace")
+
     def all(self, kind):
         return [value for found, value in self.turns if found == kind]
 

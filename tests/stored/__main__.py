@@ -9,7 +9,7 @@ import anyio
 
 from acp_adapter.messages import Usage
 from tests.harness.delegating import delegating, spawn, swarm
-from tests.harness.provider import call, hang, say
+from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit
 from tests.harness.world import ADAPTER, POOL, open_world
 
@@ -20,6 +20,7 @@ ATTACHED = (
     {"type": "resource", "resource": {"uri": "file:///embedded.txt", "text": "embedded text"}},
 )
 SEEN = say("Seen.", thinking="A thought.", usage=Usage(input=2000, cached_input=20, cache_write=30, output=10))
+FILTERED = fail(400, code="content_filter")
 TOOLS = (
     ("Read", {"path": "a.txt", "offset": 1}),
     ("Edit", {"path": "a.txt", "old_string": "old", "new_string": "new"}),
@@ -50,6 +51,11 @@ async def converse(world, editor):
     await editor.request("session/delete", sessionId=original)
     await editor.set_option(session, "thinking", "low")
     await editor.set_option(session, "subagent_model", "cheap")
+    world.provider.play(say("Noted."), say("A rejected summary."))
+    await editor.prompt(session, "First request")
+    await editor.prompt(session, "/compact")
+    world.provider.script = lambda request: FILTERED if request.asked("A rejected summary.") else say("Noted.")
+    await editor.prompt(session, "Filtered request")
     world.provider.play(SEEN, say("The summary."), say("No.", stop="refusal"))
     await editor.prompt(session, "First request", *ATTACHED)
     await editor.prompt(session, "/compact")

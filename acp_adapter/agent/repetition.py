@@ -1,0 +1,59 @@
+"""Detects a model that makes the same calls and gets the same results, over and over.
+
+A step is one reply's calls with their results. A step that has not been seen before is progress, and it resets the
+count. Between two such steps every repeat is counted, so a cycle of any length or order is found in the same way.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import json
+
+from acp_adapter.messages import Text, ToolCall, ToolResult
+
+LoopAction = Literal["go_on", "correct", "stop"]
+
+CORRECTION = (
+    "You are repeating the same calls and getting the same results. Do something different, or stop and say what "
+    "blocks you. To wait for something, use one command that waits until it is done. If you go on repeating, you will "
+    "be stopped."
+)
+_REPEATS = 3  # A step that occurs this often brings the correction, and twice as often the stop.
+_REPEATS_WHILE_WAITING = 15  # A quiet build or server gives the same result for a long time.
+_SLEEP = re.compile(r"\bsleep +[1-9]")
+# We make these up anew for each result: the name of a file of saved output, and the id of a job or a subagent.
+_RANDOM_NAMES = re.compile(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|(?<=agent_id: )\w+")
+
+
+class LoopDetector:
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._counts: Counter[int] = Counter()
+        self._corrected = False
+        self._waiting = False
+
+    def observe(self, calls: Sequence[ToolCall], results: Sequence[ToolResult]) -> LoopAction:
+        """Take the next step into account. `results` are in the order of `calls`."""
+        step = hash(frozenset(map(_fingerprint, calls, results)))
+        if step not in self._seen:
+            self._seen.add(step)
+            self._counts.clear()
+            self._corrected = self._waiting = False
+        self._counts[step] += 1
+        self._waiting |= any(_SLEEP.search(str(call.arguments.get("command"))) for call in calls)
+        limit = _REPEATS_WHILE_WAITING if self._waiting else _REPEATS
+        if self._counts[step] >= 2 * limit:
+            return "stop"
+        if self._counts[step] >= limit and not self._corrected:
+            self._corrected = True
+            return "correct"
+        return "go_on"
+
+
+def _fingerprint(call: ToolCall, result: ToolResult) -> int:
+    # Models reword the description of a call that is otherwise the same.
+    arguments = {name: value for name, value in call.arguments.items() if name != "description"}
+    content = (_RANDOM_NAMES.sub("", part.text) if isinstance(part, Text) else part for part in result.content)
+    return hash((call.name, json.encode(arguments, order="sorted"), *content))

@@ -1,13 +1,13 @@
-"""Files as the editor has them, unsaved text included. What is not UTF-8 text in the workspace stays on the disk."""
+"""Reads and writes the workspace's UTF-8 files through the editor, so that unsaved text is seen and kept."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from acp_adapter.acp.editor_buffers import BufferTracker
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import RpcError
-from acp_adapter.workspace import freshness
 from acp_adapter.workspace.disk import explained, is_utf8, make_writable_place, plain
 from acp_adapter.workspace.interfaces import FileContent, Workspace
 
@@ -16,34 +16,48 @@ _CONFLICT = (
     "The file changed on disk, and the editor holds other text that may be unsaved. "
     "Try again; if that fails, ask the user to reload or save it."
 )
+_UNKNOWN = (
+    "The editor's text differs from the file on disk, and either could be the newer. "
+    "Before it can be changed, ask the user to reload or save it."
+)
 
 
 class EditorFiles:
-    def __init__(self, local: Workspace, ask: Callable[[str, Json], Awaitable[Any]], reads: bool, writes: bool) -> None:
+    def __init__(
+        self,
+        local: Workspace,
+        ask: Callable[[str, Json], Awaitable[Any]],
+        tracker: BufferTracker,
+        reads: bool,
+        writes: bool,
+    ) -> None:
         self._local = local
         self._ask = ask
+        self._tracker = tracker
         self._reads = reads
         self._writes = writes
 
     async def read(self, path: Path) -> FileContent | None:
         disk = await self._local.files.read(path)
-        served = await self._served(path, disk) if self._reads and self._takes(path, disk) else None
+        served = await self._read_buffer(path, disk) if self._reads and self._handles(path, disk) else None
         if served is None:
-            freshness.sightings.pop(path, None)
+            self._tracker.comparisons.pop(path, None)
             return disk
-        disk = await self._local.files.read(path)  # it may have changed while the editor answered
-        match freshness.compare(path, disk.data if disk else None, served):
+        disk = await self._local.files.read(path)  # It may have changed while the editor answered.
+        match self._tracker.compare(path, disk.data if disk else None, served):
             case "editor":
                 return FileContent(served)
             case "both":
                 return FileContent(disk.data if disk else served, _CONFLICT)
+            case "unknown":
+                return FileContent(served, _UNKNOWN)
             case _:
                 return disk
 
     async def write(self, path: Path, data: bytes) -> bytes:
         disk = await self._local.files.read(path)
-        last = freshness.sightings.get(path)
-        if not (self._writes and self._takes(path, disk, FileContent(data))) or (last and last.newer == "disk"):
+        last = self._tracker.comparisons.get(path)
+        if not (self._writes and self._handles(path, disk, FileContent(data))) or (last and last.newer == "disk"):
             return await self._local.files.write(path, data)
         if last and (last.verbatim or last.newer == "editor"):
             await self._send(path, data)
@@ -52,25 +66,25 @@ class EditorFiles:
         saved = await self.read(path)
         return saved.data if saved else data
 
-    def _takes(self, path: Path, *versions: FileContent | None) -> bool:
+    def _handles(self, path: Path, *versions: FileContent | None) -> bool:
         texts = [bytes(path), *(version.data for version in versions if version)]
-        return bool(self._local.root_of(path)) and all(map(_survives_a_buffer, texts))
+        return bool(self._local.root_of(path)) and all(map(_is_safe_in_a_buffer, texts))
 
     def _name(self, path: Path) -> str:
         """The editor knows the project by the name that it gave, which may lead through a link."""
         root = self._local.roots[0]
         return str(self._local.cwd / path.relative_to(root) if path.is_relative_to(root) else path)
 
-    async def _served(self, path: Path, disk: FileContent | None) -> bytes | None:
+    async def _read_buffer(self, path: Path, disk: FileContent | None) -> bytes | None:
         try:
             response = await self._ask("fs/read_text_file", {"path": self._name(path)})
         except RpcError as error:
-            if disk is None or error.code == _NOT_FOUND:  # editors differ in how they say that a file is missing
+            if disk is None or error.code == _NOT_FOUND:  # Editors differ in how they report a missing file.
                 return None
             raise Failure(f"The editor could not read {path}: {error.message}") from None
         match response:
             case {"content": str(text)}:
-                return text.encode() if text or disk else None  # some open an empty buffer for a missing file
+                return text.encode() if text or disk else None  # Some open an empty buffer for a missing file.
         raise Failure(f"The editor gave no text for {path}.")
 
     async def _send(self, path: Path, data: bytes) -> None:
@@ -89,6 +103,6 @@ class EditorFiles:
             await self._local.files.write(path, data)
 
 
-def _survives_a_buffer(data: bytes) -> bool:
+def _is_safe_in_a_buffer(data: bytes) -> bool:
     """Some editors turn a lone CR into a line break."""
     return b"\0" not in data and data.count(b"\r") == data.count(b"\r\n") and is_utf8(data)

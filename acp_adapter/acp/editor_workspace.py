@@ -6,6 +6,7 @@ from typing import Any
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from acp_adapter.acp.editor_buffers import BufferTracker, TrackedCommands
 from acp_adapter.acp.editor_files import EditorFiles
 from acp_adapter.acp.editor_terminal import EditorCommands
 from acp_adapter.jsontext import Json
@@ -20,14 +21,15 @@ def through_editor(
     write: bool,
     terminal: bool,
     tasks: TaskGroup,
+    tracker: BufferTracker,
 ) -> Workspace:
-    """`tasks` lasts as long as the connection."""
+    """`tasks` and `tracker` last as long as the connection."""
 
     async def ask(method: str, params: Json) -> Any:
         return await request(method, {"sessionId": session_id, **params})
 
     return replace(
         local,
-        files=EditorFiles(local, ask, read, write) if read or write else local.files,
-        commands=EditorCommands(local, ask, tasks) if terminal else local.commands,
+        files=EditorFiles(local, ask, tracker, read, write) if read or write else local.files,
+        commands=TrackedCommands(EditorCommands(local, ask, tasks) if terminal else local.commands, tracker),
     )

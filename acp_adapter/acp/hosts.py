@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 
 from anyio.abc import TaskGroup
-from msgspec import Struct
+from msgspec import Struct, field
 
 from acp_adapter import events
 from acp_adapter.acp import translate
+from acp_adapter.acp.editor_buffers import BufferTracker
 from acp_adapter.acp.editor_workspace import through_editor
 from acp_adapter.events import (
     Card,
@@ -42,6 +43,7 @@ class Editor(Struct, frozen=True, kw_only=True):
     subagents: bool
     notices: bool
     forms: bool
+    buffers: BufferTracker = field(default_factory=BufferTracker)
 
 
 class _EditorHost:
@@ -84,8 +86,8 @@ class _EditorHost:
     async def pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         if not self.editor.forms:
             raise NoPicker
-        field = {"type": "string", "title": "Model", "oneOf": [{"const": c.value, "title": c.label} for c in choices]}
-        schema = {"type": "object", "properties": {"model": field}, "required": ["model"]}
+        model = {"type": "string", "title": "Model", "oneOf": [{"const": c.value, "title": c.label} for c in choices]}
+        schema = {"type": "object", "properties": {"model": model}, "required": ["model"]}
         params = {"sessionId": self.session_id, "mode": "form", "message": title, "requestedSchema": schema}
         try:
             response = await self.editor.connection.request("elicitation/create", params)
@@ -103,7 +105,7 @@ class _EditorHost:
         editor = self.editor
         request = editor.connection.request
         return through_editor(
-            local, request, self.session_id, editor.reads, editor.writes, editor.terminal, editor.tasks
+            local, request, self.session_id, editor.reads, editor.writes, editor.terminal, editor.tasks, editor.buffers
         )
 
     def child_id(self, agent_id: str) -> str:

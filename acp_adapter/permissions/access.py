@@ -1,4 +1,4 @@
-"""What permissions are asked about: the access that an action wants, and the agent that wants it."""
+"""The inputs of a permission check: the access that an action wants, and the agent that wants it."""
 
 from pathlib import Path
 from typing import Literal, Protocol
@@ -27,3 +27,4 @@ class Requester(Protocol):
     read_only: bool
     scratch: Path
     inherited_scratch: tuple[Path, ...]
+    seen: dict[str, str]

@@ -1,9 +1,11 @@
-"""A session's permissions, shared by its subagents: the mode, the rules, the questions and what they granted."""
+"""Asks the user for permission, and remembers what they allowed for the rest of the session."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,13 +15,16 @@ from msgspec.structs import replace
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption, PermissionRequest, Verbatim
 from acp_adapter.permissions.access import AccessRequest, Requester
-from acp_adapter.permissions.guarded_files import with_targets
+from acp_adapter.permissions.guarded_files import is_secret, with_targets
 from acp_adapter.permissions.policy import Grant, PermissionDecision, evaluate
+from acp_adapter.permissions.secret_output import SecretFileIndex, redact_files
+from acp_adapter.permissions.shell_line import plain_commands, with_named_files
+from acp_adapter.system import file_key
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import Mode, PermissionRule
 
-_MOST_GRANTS = 4  # more would not fit on a button
+_MAX_GRANTS = 4  # More would not fit on a button.
 _DECLINED = (
     "The user did not allow this, and nothing was done. Do not retry it or reach the same end another way: "
     "go on with what does not depend on it, or stop and say what you need."
@@ -27,10 +32,12 @@ _DECLINED = (
 
 
 class Refused(Failure):
-    """By the mode, a rule or the user."""
+    """The mode, a rule or the user did not allow a call."""
 
 
 class Permissions:
+    """One session's permissions, which its subagents share."""
+
     def __init__(
         self,
         mode: Callable[[], Mode],
@@ -38,10 +45,11 @@ class Permissions:
         questions: anyio.Lock,
         private: tuple[Path, ...],
     ) -> None:
-        self._mode, self._rules = mode, rules  # asked each time, since the user can change both during a turn
+        self._mode, self._rules = mode, rules  # The user can change both during a turn.
         self.private = with_targets(private)
         self.grants: set[Grant] = set()
         self._questions = questions
+        self._secret_files = SecretFileIndex()
 
     @property
     def mode(self) -> Mode:
@@ -59,14 +67,14 @@ class Permissions:
         context: Requester,
         on_ask: Callable[[], None] = lambda: None,
     ) -> None:
-        """Return once every need is allowed, asking if it must; else raise `Refused`."""
-        if not self._unsettled(access_requests, context):
+        """Returns once every request is allowed, asking the user if it must. Otherwise it raises `Refused`."""
+        if not self._pending_questions(access_requests, context):
             return
         async with self._questions:
             allowed: set[PermissionDecision] = set()
-            # Judged again after each wait: a grant, the mode, the rules or a link may have changed meanwhile.
+            # A grant, the mode, the rules or a link may change during a wait, so each wait is followed by a check.
             while asking := [
-                verdict for verdict in self._unsettled(access_requests, context) if verdict not in allowed
+                decision for decision in self._pending_questions(access_requests, context) if decision not in allowed
             ]:
                 on_ask()
                 await self._ask(asking, call_id, card, context)
@@ -74,41 +82,66 @@ class Permissions:
 
     def raise_if_denied(self, access_requests: Sequence[AccessRequest], context: Requester) -> None:
         """Raise `Refused` for what no answer could allow."""
-        self._unsettled(access_requests, context)
+        self._pending_questions(access_requests, context)
 
     def would_ask(self, request: AccessRequest, context: Requester) -> bool:
-        return evaluate(request, self, context).decision != "free"
+        return evaluate(request, self, context).kind != "free"
 
     def hides(self, path: str | Path, context: Requester) -> bool:
-        """Whether Grep must not print this file's content."""
-        verdict = evaluate(AccessRequest("Grep", "read", str(path)), self, context)
-        return verdict.guarded or verdict.decision == "refuse"
+        """Whether this file's content must not be shown unless the user is asked about it."""
+        decision = evaluate(AccessRequest("Grep", "read", str(path)), self, context)
+        return decision.guarded or decision.kind == "refuse"
 
-    def _unsettled(self, access_requests: Sequence[AccessRequest], context: Requester) -> list[PermissionDecision]:
-        verdicts = [evaluate(request, self, context) for request in access_requests]
-        for verdict in verdicts:
-            if verdict.decision == "refuse":
-                raise Refused(f"Refused. {verdict.reason}")
-        return [verdict for verdict in verdicts if verdict.decision == "ask"]
+    async def redact_output(self, output: str, line: str, context: Requester) -> str:
+        """Withholds from a command's output what it shows of files that the user has not let this agent read."""
+        if not output or (self.mode == "yolo" and all(rule.decision == "allow" for rule in self.rules)):
+            return output
+        workspace = context.workspace
 
-    async def _ask(self, verdicts: list[PermissionDecision], call_id: str, card: Card, context: Requester) -> None:
-        grants = _offer(verdicts)
-        if reasons := "\n".join(dict.fromkeys(verdict.reason for verdict in verdicts if verdict.reason)):
+        @cache
+        def named_files() -> set[str]:
+            commands = with_named_files(plain_commands(line) or (), workspace.cwd)
+            return {os.path.realpath(path) for _, paths in commands for path in paths}
+
+        def is_hidden(path: str) -> bool:
+            decision, real = evaluate(AccessRequest("Grep", "read", path), self, context), os.path.realpath(path)
+            if not decision.guarded:
+                return decision.kind == "refuse"
+            # The user was asked about a file that the agent has read, and about a secret that the command names.
+            asked_with_command = self.mode != "yolo" and is_secret(path) and real in named_files()
+            return not (asked_with_command or file_key(Path(real)) in context.seen)
+
+        roots = (*workspace.roots, *filter(None, [workspace.original]))
+        secret_files = await anyio.to_thread.run_sync(self._secret_files.find, roots, abandon_on_cancel=True)
+        return redact_files(output, workspace.cwd, secret_files, is_hidden)
+
+    def _pending_questions(
+        self, access_requests: Sequence[AccessRequest], context: Requester
+    ) -> list[PermissionDecision]:
+        decisions = [evaluate(request, self, context) for request in access_requests]
+        for decision in decisions:
+            if decision.kind == "refuse":
+                raise Refused(f"Refused. {decision.reason}")
+        return [decision for decision in decisions if decision.kind == "ask"]
+
+    async def _ask(self, decisions: list[PermissionDecision], call_id: str, card: Card, context: Requester) -> None:
+        grants = _grants_to_offer(decisions)
+        if reasons := "\n".join(dict.fromkeys(decision.reason for decision in decisions if decision.reason)):
             card = replace(card, content=(*card.content, Verbatim(reasons)))
-        answer = await context.host.ask(PermissionRequest(call_id, card, _answers(grants)))
+        answer = await context.host.ask(PermissionRequest(call_id, card, _options(grants)))
         if answer is None or answer.kind not in ("allow_once", "allow_always"):
             raise Refused(_DECLINED)
         if answer.kind == "allow_always":
             self.grants.update(grants)
 
 
-def _offer(verdicts: list[PermissionDecision]) -> list[Grant]:
-    grants = list(dict.fromkeys(grant for verdict in verdicts for grant in verdict.grants))
-    return grants if len(grants) <= _MOST_GRANTS else []
+def _grants_to_offer(decisions: list[PermissionDecision]) -> list[Grant]:
+    grants = list(dict.fromkeys(grant for decision in decisions for grant in decision.grants))
+    return grants if len(grants) <= _MAX_GRANTS else []
 
 
-def _answers(grants: list[Grant]) -> tuple[PermissionOption, ...]:
-    labels = Counter(grant.label for grant in grants)  # only command lines share one
+def _options(grants: list[Grant]) -> tuple[PermissionOption, ...]:
+    labels = Counter(grant.label for grant in grants)  # Only command lines share a label.
     covered = " and ".join(label if count == 1 else f"these {count} exact commands" for label, count in labels.items())
     always = (
         [PermissionOption("allow_always", f"Always allow {covered} (this session)", "allow_always")] if grants else []

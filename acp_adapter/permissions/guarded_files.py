@@ -1,4 +1,4 @@
-"""Files that are guarded wherever they lie, known by name. Case is ignored, as some file systems ignore it."""
+"""Recognises by name the files that need permission even inside the workspace. Names match in any case."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _SELF_RUNNING = re.compile(
 
 
 def fold(path: str) -> str:
-    """One spelling for all the names that a file system may take to be the same."""
+    """Gives one spelling to all the names that a file system may treat as the same."""
     return unicodedata.normalize("NFC", path.casefold())
 
 
@@ -52,7 +52,7 @@ def is_private(path: str, private: Iterable[Path]) -> bool:
 
 
 def is_database(path: str, private: Iterable[Path]) -> bool:
-    """If this process closed one of these files, the system would drop all its locks on it, SQLite's too."""
+    """Tools must not open these files, because closing one drops all of this process's locks on it, SQLite's too."""
     folder, name = os.path.split(path)
     return fold(name).startswith("sessions.") and any(fold(folder) == fold(str(place)) for place in private)
 

@@ -1,4 +1,4 @@
-"""Whether a need is free, asks or is refused. Nothing here waits, asks or changes anything."""
+"""Decides whether an access request is free, needs a question or is refused. Nothing here waits or changes anything."""
 
 from __future__ import annotations
 
@@ -28,20 +28,22 @@ _ROUTINE = re.compile(
     r"|cargo (build|check|clippy|fmt|test)|(go|dotnet|swift) (build|test|vet)|(npm|pnpm|yarn|bun) (test|run \w[\w:-]*))"
     r"(?= |$)"
 )
-# What commonly stands beside them in a line. These are covered only as written.
-_GLUE = re.compile(r"cd \S+|(head|tail)( -n)?( -?\d+)?|wc -l")
-_NOT_ROUTINE = re.compile(r"^git .*(--output|--no-index|\{.*,)", re.DOTALL)  # these write or show any file
+# These often share a line with a routine command. "Always" covers them only as written.
+_AUXILIARY = re.compile(r"cd \S+|(head|tail)( -n)?( -?\d+)?|wc -l")
+_NOT_ROUTINE = re.compile(r"^git .*(--output|--no-index|\{.*,)", re.DOTALL)  # These write or show any file.
 _EDITS = "ordinary edits in the workspace"
 
 
 class Grant(Struct, frozen=True):
-    """What one "always" covers."""
+    """What an answer of "always allow" covers."""
 
     label: str
     line: str = ""  # a command line, which may be too long for a label
 
 
 class Policy(Protocol):
+    """The state of a session that decisions depend on."""
+
     private: tuple[Path, ...]  # our home and the config file
     grants: set[Grant]
 
@@ -53,10 +55,10 @@ class Policy(Protocol):
 
 
 class PermissionDecision(Struct, frozen=True):
-    decision: Literal["free", "ask", "refuse"]
+    kind: Literal["free", "ask", "refuse"]
     reason: str = ""  # for the model if refused, else for the user
     grants: tuple[Grant, ...] = ()  # what "always" would add; it is not offered without any
-    guarded: bool = False  # asks because of what the target is, wherever it lies
+    guarded: bool = False  # It asks because of what the target is, wherever that lies.
 
 
 _FREE = PermissionDecision("free")
@@ -73,18 +75,22 @@ def evaluate(request: AccessRequest, policy: Policy, context: Requester) -> Perm
         )
     if on_disk and is_database(real, policy.private):
         return PermissionDecision("refuse", "This is acp-adapter's live database. Use a command, such as sqlite3.")
-    if request.access in ("edit", "command", "mcp") and (bar := _bar(request, real, policy, context)):
-        return PermissionDecision("refuse", bar)
+    if request.access in ("edit", "command", "mcp") and (reason := _why_forbidden(request, real, policy, context)):
+        return PermissionDecision("refuse", reason)
     if pattern := restricting(policy.rules, "ask", request, names, roots):
         return PermissionDecision("ask", f"Your rule {pattern} asks for this.", guarded="(" in pattern)
     if policy.mode == "yolo" or request.access == "use":
         return _FREE
     if on_disk:
-        return _judge_file(request, real, policy, context)
-    return _judge_command(request, policy, context) if request.access == "command" else _judge_remote(request, policy)
+        return _evaluate_file(request, real, policy, context)
+    return (
+        _evaluate_command(request, policy, context)
+        if request.access == "command"
+        else _evaluate_remote(request, policy)
+    )
 
 
-def _bar(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:
+def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:
     """Why this agent may not have this effect, whatever the user would answer; empty if it may."""
     if context.read_only:
         return "You are read-only: no edits, commands or MCP tools. Report what should be done."
@@ -100,41 +106,45 @@ def _ask_unless_granted(grant: Grant, policy: Policy, reason: str = "", *, guard
     return _FREE if grant in policy.grants else PermissionDecision("ask", reason, (grant,), guarded)
 
 
-def _judge_file(request: AccessRequest, real: str, policy: Policy, context: Requester) -> PermissionDecision:
+def _evaluate_file(request: AccessRequest, real: str, policy: Policy, context: Requester) -> PermissionDecision:
     reading, roots = request.access == "read", _roots(context)
     given = os.path.normpath(request.target)
-    danger = _danger({given, real}, reading, policy, context)
+    guard_reason = _why_guarded({given, real}, reading, policy, context)
     inside = any(is_under(real, root) for root in roots)
     # The user's skills are often links. With a `..` in it, the given name says nothing of where it leads.
     name = given if given == request.target else real
-    if reading and not danger and (inside or _is_offered(name, policy, context) or _is_skill(name, real, context)):
+    if (
+        reading
+        and not guard_reason
+        and (inside or _is_scratch_or_skill(name, policy, context) or _is_project_skill(name, real, context))
+    ):
         return _FREE
-    globs = [glob for glob in allowed_globs(policy.rules, request) if not danger or _names_guarded(glob, policy)]
+    globs = [glob for glob in allowed_globs(policy.rules, request) if not guard_reason or _names_guarded(glob, policy)]
     if any(glob == "*" or matches_path(glob, real, roots) for glob in globs):
         return _FREE
     this_file = Grant(f"{'reading' if reading else 'editing'} {real}")
-    if danger:
-        return _ask_unless_granted(this_file, policy, f"{real} {danger}.", guarded=True)
+    if guard_reason:
+        return _ask_unless_granted(this_file, policy, f"{real} {guard_reason}.", guarded=True)
     if not inside:
         outside = f"{real} is outside the workspace."
         if reading:
-            return _judge_reading(Path(real), policy, outside)
+            return _evaluate_outside_read(Path(real), policy, outside)
         return _ask_unless_granted(this_file, policy, outside)
     if policy.mode == "accept-edits" or _in_worktree(real, context):
         return _FREE
     return _ask_unless_granted(Grant(_EDITS), policy)
 
 
-def _danger(paths: set[str], reading: bool, policy: Policy, context: Requester) -> str:
+def _why_guarded(paths: set[str], reading: bool, policy: Policy, context: Requester) -> str:
     """Why a file is guarded, under the name it was given or its real one; empty if it is not."""
     for path in paths:
         if is_secret(path):
             return "may hold secrets"
         ours = is_private(_original(path, context), policy.private)
-        if ours and not (reading and _is_offered(path, policy, context)):
+        if ours and not (reading and _is_scratch_or_skill(path, policy, context)):
             return "belongs to acp-adapter, and may hold keys"
         if _in_worktree(path, context):
-            # The rest is judged when it is applied. This link decides which repository our git calls use.
+            # Other files are checked when the worktree is applied. `.git` decides which repository our git calls use.
             if not reading and "/.git/" in f"{_from_root(path, context).casefold()}/":
                 return "belongs to git"
         elif not reading and runs_by_itself(_from_root(path, context)):
@@ -160,19 +170,19 @@ def _original(path: str, context: Requester) -> str:
 
 
 def _roots(context: Requester) -> tuple[Path, ...]:
-    """The user's own folders come first also for an agent in a worktree: their rules start from there."""
+    """The user's own folders come first, even for an agent in a worktree, because rules are relative to them."""
     roots = context.workspace.roots
     users = [Path(_original(str(root), context)) for root in roots[1:]] if context.workspace.isolated else []
     return (*users, *roots)
 
 
-def _is_offered(path: str, policy: Policy, context: Requester) -> bool:
+def _is_scratch_or_skill(path: str, policy: Policy, context: Requester) -> bool:
     """Whether we point the model at this file ourselves: saved output, or one of the user's skills."""
     folders = [context.scratch, *context.inherited_scratch, *(place / "skills" for place in policy.private)]
     return any(is_under(path, folder) or is_under(path, os.path.realpath(folder)) for folder in folders)
 
 
-def _is_skill(name: str, real: str, context: Requester) -> bool:
+def _is_project_skill(name: str, real: str, context: Requester) -> bool:
     """The project's skills lie outside a workspace that is a subfolder, or a worktree."""
     folders = project_folders(Path(_original(str(context.workspace.cwd), context)))
     return is_under(real, folders[0]) and any(is_under(name, folder / SKILLS) for folder in folders)
@@ -183,7 +193,7 @@ def _names_guarded(glob: str, policy: Policy) -> bool:
     return is_secret(glob) or runs_by_itself(glob) or is_private(os.path.expanduser(glob), policy.private)
 
 
-def _judge_reading(path: Path, policy: Policy, reason: str) -> PermissionDecision:
+def _evaluate_outside_read(path: Path, policy: Policy, reason: str) -> PermissionDecision:
     if any(Grant(f"reading under {folder}") in policy.grants for folder in (path, *path.parents)):
         return _FREE
     folder = path if path.is_dir() else path.parent
@@ -191,7 +201,7 @@ def _judge_reading(path: Path, policy: Policy, reason: str) -> PermissionDecisio
     return _ask_unless_granted(Grant(f"reading {path}" if too_wide else f"reading under {folder}"), policy, reason)
 
 
-def _judge_command(request: AccessRequest, policy: Policy, context: Requester) -> PermissionDecision:
+def _evaluate_command(request: AccessRequest, policy: Policy, context: Requester) -> PermissionDecision:
     line, globs = request.target.strip(), allowed_globs(policy.rules, request)
     this_line = Grant("this exact command", line)
     if "*" in globs or this_line in policy.grants or (line in globs and "*" not in line):
@@ -215,8 +225,10 @@ def _judge_command(request: AccessRequest, policy: Policy, context: Requester) -
 def _guarded_among(files: set[str], policy: Policy, context: Requester) -> str:
     """Which of these would ask to be read, and why; empty if none."""
     for path in sorted(files):
-        if danger := _danger({os.path.normpath(path), real := os.path.realpath(path)}, True, policy, context):
-            return f"{real} {danger}."
+        if guard_reason := _why_guarded(
+            {os.path.normpath(path), real := os.path.realpath(path)}, True, policy, context
+        ):
+            return f"{real} {guard_reason}."
     return ""
 
 
@@ -224,10 +236,10 @@ def _routine(words: Words) -> Grant | None:
     command = shlex.join(words)
     if (match := _ROUTINE.match(command)) and not _NOT_ROUTINE.search(command):
         return Grant(f"`{match[0]}` with any arguments")
-    return Grant(f"`{command}`") if _GLUE.fullmatch(command) else None
+    return Grant(f"`{command}`") if _AUXILIARY.fullmatch(command) else None
 
 
-def _judge_remote(request: AccessRequest, policy: Policy) -> PermissionDecision:
+def _evaluate_remote(request: AccessRequest, policy: Policy) -> PermissionDecision:
     globs = allowed_globs(policy.rules, request)
     if request.access == "mcp":
         return _FREE if "*" in globs else _ask_unless_granted(Grant(f"{request.target} with any arguments"), policy)

@@ -7,7 +7,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp_adapter.errors import Failure
-from acp_adapter.workspace.freshness import command_running
 from acp_adapter.workspace.interfaces import Commands, Running
 
 _MAX_RUNNING = 32
@@ -15,8 +14,10 @@ _MAX_KEPT = 64
 
 
 class Job:
+    """One background command."""
+
     def __init__(self, line: str) -> None:
-        self.id = f"job-{os.urandom(3).hex()}"  # not counted: an id from before a restart must not name a new job
+        self.id = f"job-{os.urandom(3).hex()}"  # It is random so that an id from before a restart names no new job.
         self.line = line
         self.state = "running"
         self.failed = False
@@ -28,10 +29,9 @@ class Job:
 
     async def run(self, commands: Commands) -> None:
         try:
-            with command_running():
-                async with commands.start(self.line) as running:
-                    self._running = running
-                    self.state = await self._watch(running)
+            async with commands.start(self.line) as running:
+                self._running = running
+                self.state = await self._watch(running)
         except Failure as failure:
             self.state, self.failed = f"failed: {failure}", True
         finally:
@@ -40,18 +40,18 @@ class Job:
     def stop(self) -> None:
         self._scope.cancel()
 
-    async def news(self) -> str:
-        """The output since the last call; all that is kept, once there is too much to tell what is new."""
+    async def new_output(self) -> str:
+        """Gives the output since the last call. Once some has been dropped, it gives all that is kept."""
         output = await self._running.output() if self._running else self._output
-        news, self._reported = output.removeprefix(self._reported), output
-        return news
+        new, self._reported = output.removeprefix(self._reported), output
+        return new
 
     async def _watch(self, running: Running) -> str:
         state = "stopped"
         try:
             with self._scope:
                 code = await running.wait()
-                await running.linger(math.inf)  # models add `&` out of habit
+                await running.linger(math.inf)  # Models add `&` out of habit.
                 state, self.failed = f"exited with code {code}", code != 0
             self._output = await running.output()
         finally:
@@ -60,7 +60,7 @@ class Job:
 
 
 class Jobs:
-    """They end when `tasks` is cancelled."""
+    """The running and recent background commands. They end when `tasks` is cancelled."""
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks

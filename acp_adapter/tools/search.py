@@ -1,4 +1,4 @@
-"""Glob and Grep."""
+"""The Glob and Grep tools."""
 
 import os
 from functools import cache
@@ -64,13 +64,13 @@ async def _prepare_grep(call_id: str, arguments: GrepArguments, context: ToolCon
 async def _grep(target: Target, regex: str, globs: list[str], context: ToolContext) -> list[str]:
     path = _existing(target)
     rows: list[str] = []
-    if not path.is_dir():  # git would skip it without a word
+    if not path.is_dir():  # Git would silently skip a file that is not text.
         with explained("read", path), open_regular(path) as file:
             require_text(file.read(SNIFF_BYTES), target)
 
     @cache
     def heading(name: str) -> str | None:
-        if not path.is_dir():  # permission was given for this very file
+        if not path.is_dir():  # Permission was given for this very file.
             return target.label
         return None if context.permissions.hides(path / name, context) else _shown(target.given, name, context)
 
@@ -85,7 +85,7 @@ async def _grep(target: Target, regex: str, globs: list[str], context: ToolConte
 
 
 def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str]]:
-    """Where to search, and for which names. A glob's leading folders are part of where, which permission is about."""
+    """Gives the folder to search and the globs. A glob's leading folders join the folder, which needs permission."""
     start = locate(path, context.workspace)
     if glob.startswith("!"):
         raise ToolError("A glob cannot exclude files. Name those that you want, such as {src,lib}/**/*.py.")

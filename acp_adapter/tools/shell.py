@@ -1,4 +1,4 @@
-"""Bash and Job."""
+"""The Bash tool, and the Job tool for its background commands."""
 
 import re
 
@@ -12,14 +12,13 @@ from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
 from acp_adapter.tools.output import clip
-from acp_adapter.workspace.freshness import command_running
 from acp_adapter.workspace.interfaces import Running
 
 MAX_TIMEOUT_SECONDS = 3600
-_MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
+_MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 _REFRESH_SECONDS = 0.25
-_STARTUP_SECONDS = 0.3  # a background command that fails at once is reported at once
-_STRAGGLER_SECONDS = 1  # for a child that outlives the shell, such as the `tee` in `> >(tee log)`, to finish
+_STARTUP_SECONDS = 0.3  # A background command that fails within this time is reported at once.
+_STRAGGLER_SECONDS = 1  # A child may outlive the shell by this long, as the `tee` in `> >(tee log)` does.
 _CARD_CHARACTERS = 4000
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 
@@ -36,6 +35,8 @@ class JobArguments(Arguments):
 
 
 class Finished(Struct, frozen=True):
+    """How a command ended."""
+
     exit_code: int | None  # None if it timed out
     output: str
     timed_out: bool
@@ -44,13 +45,13 @@ class Finished(Struct, frozen=True):
 async def run_command(line: str, timeout: float, context: ToolContext, call_id: str | None = None) -> Finished:  # noqa: ASYNC109
     """Run a line with no permission check, live on the card of `call_id`. Raises `Failure` if it cannot start."""
     code = None
-    with command_running():
-        async with context.workspace.commands.start(line) as running:
-            with anyio.move_on_after(timeout):
-                code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
-            if code is not None:
-                await running.linger(_STRAGGLER_SECONDS)
-            return Finished(code, _readable(await running.output(), context), timed_out=code is None)
+    async with context.workspace.commands.start(line) as running:
+        with anyio.move_on_after(timeout):
+            code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
+        if code is not None:
+            await running.linger(_STRAGGLER_SECONDS)
+        output = await running.output()
+    return Finished(code, await _for_model(output, line, context), timed_out=code is None)
 
 
 async def _wait_on_card(running: Running, line: str, call_id: str, context: ToolContext) -> int:
@@ -83,7 +84,7 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             with anyio.move_on_after(_STARTUP_SECONDS):
                 await job.ended.wait()
             return await _report(job, job.failed, context)
-        except anyio.get_cancelled_exc_class():  # nobody would know its id
+        except anyio.get_cancelled_exc_class():  # Nobody would learn its id, so nobody could stop it.
             job.stop()
             raise
 
@@ -104,8 +105,9 @@ async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolConte
 
 
 async def _report(job: Job, failed: bool, context: ToolContext) -> Outcome:
-    state = job.state  # first, so that "exited" never comes with only part of the output
-    return _outcome(job.line, _readable(await job.news(), context), f"[{job.id}: {state}]", failed, context)
+    state = job.state  # It is read first, so that "exited" never comes with only part of the output.
+    output = await _for_model(await job.new_output(), job.line, context)
+    return _outcome(job.line, output, f"[{job.id}: {state}]", failed, context)
 
 
 def _ending(finished: Finished, timeout: float) -> str:
@@ -125,8 +127,12 @@ def _card(line: str, *content: Display) -> Card:
     return Card(line, "execute", content)
 
 
+async def _for_model(output: str, line: str, context: ToolContext) -> str:
+    return await context.permissions.redact_output(_readable(output, context), line, context)
+
+
 def _readable(output: str, context: ToolContext) -> str:
-    """Without colours or a terminal's line endings, which only cost tokens."""
+    """Removes keys, and also colours and a terminal's line endings, which only cost tokens."""
     return context.without_keys(_ESCAPES.sub("", output)).replace("\r\n", "\n").rstrip()
 
 

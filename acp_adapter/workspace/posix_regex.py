@@ -1,4 +1,4 @@
-"""Perl-style regexes in POSIX's extended syntax, for a git that was built without PCRE."""
+"""Translates Perl-style regexes to POSIX's extended syntax, for a git that was built without PCRE."""
 
 import re
 
@@ -27,14 +27,14 @@ def _translate(token: str) -> str:
     if token == "(?:":
         return "("
     if token.startswith("\\") and not token[1].isalnum():
-        return token[1] if token[1] in "<>`'" else token  # escaped, these four are anchors in some libraries
-    if token[0] in "$*+?}":  # without a "?": being lazy changes which text matches, but not which lines
+        return token[1] if token[1] in "<>`'" else token  # Some libraries take these for anchors if escaped.
+    if token[0] in "$*+?}":  # A lazy quantifier matches the same lines as a greedy one.
         return token[0]
     raise _unsupported(token)
 
 
 def _set(token: str) -> str:
-    """POSIX has no escapes in a set: a special member is made plain by where it stands."""
+    """POSIX has no escapes in a set, so a special character is made literal by its position."""
     negated = "^" * token.startswith("[^")
     members = [_member(member) for member in _MEMBER.findall(token[1 + len(negated) : -1])]
     plain = "".join(member for member in members if member not in _SPECIAL_IN_SETS)

@@ -1,4 +1,4 @@
-"""Finding files and lines with git, in a repository or not.
+"""Finds files and lines with git, in a repository or not.
 
 Git is given an empty git directory of ours. So it walks the disk rather than an index, treats a plain folder like a
 repository, and reads nothing of the repository's but its ignore files.
@@ -16,12 +16,14 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.workspace.disk import is_utf8
 from acp_adapter.workspace.git.command import Git, GitFailed, collect
 from acp_adapter.workspace.posix_regex import TOKEN, posix_options
 from acp_adapter.workspace.project import repository_of
 
 _RECORD_BYTES = 8192  # a path and the start of a line
 _MAX_GLOBS = 256
+_NEGATED_CLASSES = {r"\S": r"[^\s]", r"\W": r"[^\w]", r"\D": r"[^\d]"}
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
@@ -32,6 +34,8 @@ class Match(Struct, frozen=True):
 
 
 class Tree(Struct, frozen=True):
+    """A folder to search, with the git options that say which files to ignore."""
+
     git: Git
     options: tuple[str, ...]
 
@@ -54,7 +58,7 @@ class Tree(Struct, frozen=True):
 
 
 def expand(glob: str) -> list[str]:
-    """Git's globs have no `{a,b}`."""
+    """Expands `{a,b}`, which git's globs lack."""
     globs = [glob]
     while found := next(filter(None, map(_BRACES.search, globs)), None):
         globs.remove(found.string)
@@ -77,7 +81,7 @@ async def find_files(folder: Path, root: Path | None, globs: Sequence[str], limi
         # ls-files does not enter a nested repository, but "**/" makes it name each.
         await tree.stream(["ls-files", "-z", "--others"], [*globs, "**/"], b"\0", take)
     for name in repositories:
-        if len(files) < limit and (inner := _below(globs, Path(name).parts)):
+        if len(files) < limit and (inner := _globs_inside(globs, Path(name).parts)):
             files += [name + path for path in await find_files(folder / name, root, inner, limit - len(files))]
     return sorted(files)
 
@@ -87,29 +91,51 @@ async def find_lines(
 ) -> None:
     """Search a file or a folder until `take` returns False. Paths are relative to the folder, or the file's folder."""
     name_start = b""
+    found: set[tuple[bytes, bytes]] = set()
+    wants_more = True
 
     def parse(record: bytes) -> bool:
-        nonlocal name_start
-        if b"\0" not in record:  # a name with a line break in it
+        nonlocal name_start, wants_more
+        if b"\0" not in record:  # The file's name holds a line break.
             name_start += record + b"\n"
             return True
         name, number, text = (name_start + record).split(b"\0", 2)
         name_start = b""
-        return take(Match(os.fsdecode(name), int(number), text[:_RECORD_BYTES].decode(errors="replace")))
+        # The second search is only for lines that the first could not decode.
+        if (name, number) not in found and not (second_search and is_utf8(text)):
+            wants_more = take(Match(os.fsdecode(name), int(number), text[:_RECORD_BYTES].decode(errors="replace")))
+            found.add((name, number))
+        return wants_more
 
-    regex = _past_bom_and_cr(regex)
+    locales = _locales_for(regex)
+    # In some releases of PCRE, `\S`, `\W` and `\D` match no letter beyond ASCII, though `[^\s]` does.
+    regex = TOKEN.sub(lambda token: _NEGATED_CLASSES.get(token[0], token[0]), _allow_bom_and_cr(regex))
     command = ["grep", "--no-index", "-zIn", "--no-color", "--no-column", "--no-full-name"]
     names = globs if path.is_dir() else [re.sub(r"[*?[\\]", r"\\\g<0>", path.name)]
     async with _tree(path, root) as tree:
-        try:
-            await tree.stream([*command, "-P", "-e", regex], names, b"\n", parse)
-        except GitFailed as failure:
-            if "USE_LIBPCRE" not in str(failure):
-                raise
-            await tree.stream([*command, *posix_options(regex)], names, b"\n", parse)
+        for locale in locales:
+            second_search = locale != locales[0]
+            search = Tree(tree.git.with_env(LC_ALL=locale), tree.options).stream
+            try:
+                await search([*command, "-P", "-e", regex], names, b"\n", parse)
+            except GitFailed as failure:
+                if "USE_LIBPCRE" not in str(failure):
+                    raise
+                await search([*command, *posix_options(regex)], names, b"\n", parse)
+            if not wants_more:
+                return
 
 
-def _past_bom_and_cr(regex: str) -> str:
+def _locales_for(regex: str) -> list[str]:
+    """In a UTF-8 locale no wildcard matches a byte of another encoding. In the C locale, one matches single bytes."""
+    rest = re.sub(r"\\[^A-Za-z0-9]", "", regex)  # Escaped punctuation stands for itself.
+    if not regex.isascii() or not re.search(r"\.|\[\^|\\[SWD]", rest):
+        return ["C.UTF-8"]
+    # A regex whose only wildcards are `.*` finds the same UTF-8 lines in both locales.
+    return ["C.UTF-8", "C"] if re.search(r"\.(?!\*)|[\[\\]", rest) else ["C"]
+
+
+def _allow_bom_and_cr(regex: str) -> str:
     """To git, a BOM and the CR of a CRLF are part of the line."""
     regex = TOKEN.sub(lambda token: r"\r?$" if token[0] == "$" else token[0], regex)
     return re.sub(r"^(\(\?i\))?\^", "\\g<0>(?:\ufeff)?", regex)
@@ -135,7 +161,7 @@ def _make_empty_repository(directory: Path, top: Path) -> None:
     (directory / "refs").mkdir()
     (directory / "HEAD").write_text("ref: refs/heads/main\n")
     (directory / "info").mkdir()
-    (directory / "info/attributes").write_text("* !diff\n")  # or text that is marked `-diff` would pass for binary
+    (directory / "info/attributes").write_text("* !diff\n")  # Otherwise text marked `-diff` would count as binary.
     if os.path.isfile(top / ".git/info/exclude"):
         (directory / "info/exclude").symlink_to(top / ".git/info/exclude")
 
@@ -146,16 +172,16 @@ async def _is_ignored(git: Git) -> bool:
     return (await git.run("check-ignore", "-q", "--no-index", str(git.cwd), check=False)).code == 0
 
 
-def _below(globs: Sequence[str], folders: Sequence[str]) -> list[str]:
+def _globs_inside(globs: Sequence[str], folders: Sequence[str]) -> list[str]:
     """What is left of each glob to match inside a subfolder."""
     for folder in folders:
-        globs = sorted({left for glob in globs for left in _entering(glob, folder)})
+        globs = sorted({left for glob in globs for left in _after_folder(glob, folder)})
     return list(globs)
 
 
-def _entering(glob: str, folder: str) -> Iterator[str]:
+def _after_folder(glob: str, folder: str) -> Iterator[str]:
     first, _, rest = glob.partition("/")
-    while first == "**":  # it takes this folder, or nothing
+    while first == "**":  # It matches this folder, or nothing.
         yield glob
         glob = rest
         first, _, rest = glob.partition("/")

@@ -8,7 +8,7 @@ from time import process_time
 import pytest
 
 from acp_adapter.tools.edit import replaced
-from tests.harness.workbench import bash, edit, read, workbench, write
+from tests.harness.workbench import FILES, bash, edit, read, workbench, write
 
 
 @pytest.fixture
@@ -85,3 +85,24 @@ def test_replacing_everywhere_in_one_long_line_costs_no_more_than_in_many_short_
 
     word = b"x" + b"." * 61
     assert cost(word * 60_000 + b"\r\n") < 5 * cost((word + b"\r\n") * 60_000)
+
+
+async def test_a_wildcard_matches_a_letter_of_any_encoding(world, bench):
+    world.write("latin", "café price\n".encode("latin-1"))
+    world.write("utf8", "café price\n")
+    patterns = ["caf.*price", "^caf. price", r"caf\S+ p", "caf.. price"]
+    await bench.do(*(("Grep", {"pattern": pattern}) for pattern in patterns))
+    for result in bench.results[:3]:
+        assert sorted(result.splitlines()) == ["latin:1:caf\ufffd price", "utf8:1:café price"]
+    assert "No matches" in bench.results[3]
+
+
+async def test_a_stale_buffer_does_not_undo_a_change_made_outside_the_session(world):
+    path = world.write("a", "one\npulled\n")
+    async with workbench(world, FILES) as bench:
+        for stale in ("one\n", "one\nthe line before the pull\n"):
+            bench.buffers.texts[path] = stale
+            assert "reload or save" in await bench.do(edit("a", "one", "1"))
+        del bench.buffers.texts[path]
+        await bench.do(edit("a", "one", "1"))
+    assert path.read_text() == "1\npulled\n"

@@ -1,0 +1,94 @@
+"""Decides which is newer when the editor's buffer for a file differs from the disk.
+
+ACP does not say whether a buffer is unsaved or has only not been reloaded. So we remember both versions at each
+comparison, and go by which one has changed since. With no such record, the buffer counts as newer only if it holds all
+of the disk's text, since then saving it loses none.
+"""
+
+import re
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Set
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from acp_adapter.workspace.disk import digest, plain
+from acp_adapter.workspace.interfaces import Commands, Running
+
+Newer = Literal["same", "editor", "disk", "both", "unknown"]
+
+_CLOCK_SLACK_SECONDS = 0.02  # File times come from a coarser clock.
+_WORD_OR_SIGN = re.compile(rb"\w+|\S")
+
+
+class Comparison(Struct, frozen=True):
+    """The digests of a file's two versions when they were last compared, and the result."""
+
+    disk: str | None
+    editor: str
+    newer: Newer
+    verbatim: bool  # The editor served a BOM or CRLF, as on disk.
+
+
+class _Period(Struct):
+    start: float
+    end: float = float("inf")
+
+
+class BufferTracker:
+    """What is known of one editor's buffers. All the sessions of a connection share it."""
+
+    def __init__(self) -> None:
+        self.comparisons: dict[Path, Comparison] = {}
+        self.command_periods: deque[_Period] = deque(maxlen=1000)
+
+    def compare(self, path: Path, on_disk: bytes | None, in_editor: bytes) -> Newer:
+        disk, editor = None if on_disk is None else digest(on_disk), digest(in_editor)
+        last = self.comparisons.get(path)
+        newer: Newer
+        if disk == editor:
+            newer = "same"
+        elif last is None or (disk != last.disk and editor != last.editor):
+            newer = self._without_a_record(path, plain(on_disk or b""), plain(in_editor))
+        elif disk != last.disk:
+            newer = "disk" if last.newer in ("same", "disk") else "both"
+        elif editor != last.editor and last.newer != "unknown":
+            newer = "editor" if last.newer in ("same", "editor") else "both"
+        else:
+            newer = last.newer
+        self.comparisons[path] = Comparison(disk, editor, newer, on_disk == in_editor != plain(in_editor))
+        return newer
+
+    def _without_a_record(self, path: Path, on_disk: bytes, in_editor: bytes) -> Newer:
+        with suppress(OSError):
+            changed = path.stat().st_ctime
+            if any(period.start <= changed <= period.end for period in self.command_periods):
+                return "both"
+        # Each `in` consumes the iterator, so this tests for a subsequence in linear time.
+        words = iter(_WORD_OR_SIGN.findall(in_editor))
+        only_adds = len(in_editor) > len(on_disk) and all(word in words for word in _WORD_OR_SIGN.findall(on_disk))
+        return "editor" if only_adds else "unknown"
+
+
+class TrackedCommands:
+    """Records when commands run, because a file that changes meanwhile may be newer than its buffer."""
+
+    def __init__(self, inner: Commands, tracker: BufferTracker) -> None:
+        self._inner = inner
+        self._tracker = tracker
+
+    def hidden(self) -> Set[str]:
+        return self._inner.hidden()
+
+    @asynccontextmanager
+    async def start(self, line: str) -> AsyncIterator[Running]:
+        period = _Period(time.time() - _CLOCK_SLACK_SECONDS)
+        self._tracker.command_periods.append(period)
+        try:
+            async with self._inner.start(line) as running:
+                yield running
+        finally:
+            period.end = time.time()

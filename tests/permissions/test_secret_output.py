@@ -1,0 +1,52 @@
+"""Secrets do not reach the model through a command's output or a cut line, and redaction changes no tool's effect."""
+
+from acp_adapter.jsontext import dumps, loads
+from acp_adapter.keys import WITHHELD, redact, redact_json
+from tests.harness.trial import rules
+from tests.harness.workbench import bash, edit, read, workbench, write
+from tests.harness.world import KEY
+
+ENV = "DB_PASSWORD=hunter2\nMODE=development\nDB_URL=postgres://me:s3cr3t-pass@db/app\n"
+
+
+async def test_an_allowed_command_shows_no_file_that_the_user_did_not_allow(world):
+    world.config.write_text(world.config.read_text() + rules(allow=["Bash(grep *)"], deny=["Read(vault/**)"]))
+    world.write("api/.env", ENV)
+    world.write("vault/notes", "the PASSWORD is swordfish\n")
+    world.write("app.py", "PASSWORD = read()  # in development\n")
+    async with workbench(world, mode="default") as bench:
+        await bench.do(bash("grep -rn PASSWORD ."), bash("grep -rh DB_ ."), bash("grep -rhoE 's3[^@]+' ."))
+        assert not bench.questions
+        assert "app.py:1:PASSWORD = read()  # in development" in bench.results[0]
+        assert all(WITHHELD in result for result in bench.results)
+        assert not any(secret in "".join(bench.results) for secret in ("hunter2", "s3cr3t", "swordfish"))
+
+        assert await bench.do(bash("cat api/.env"), answer="allow_once") == ENV.strip()
+        world.write("new.env", "TOKEN=abc\n")
+        await bench.do(read("api/.env"), bash("grep -rh = ."), answer="allow_once")
+        assert "hunter2" in bench.results[1]
+        assert "abc" not in bench.results[1]
+
+
+async def test_no_part_of_a_key_is_left_where_a_line_is_cut(world):
+    world.write("keys", KEY * 10_000)
+    world.write("key", KEY)
+    async with workbench(world) as bench:
+        await bench.do(read("keys"), bash(f"cut -c1-{len(KEY) - 1} key"), bash("cut -c2- key"))
+    assert bench.results[0].partition("\n")[0].replace(WITHHELD, "") == "1\t"
+    assert bench.results[1:] == [WITHHELD] * 2
+
+
+async def test_the_placeholder_never_reaches_a_file(world):
+    path = world.write("a", "text")
+    async with workbench(world) as bench:
+        await bench.do(write("new", WITHHELD), edit("a", "text", WITHHELD), bash(f"echo '{WITHHELD}' > a"))
+    assert all("stands for a secret" in result for result in bench.results)
+    assert (list(world.cwd.iterdir()), path.read_text()) == ([path], "text")
+
+
+def test_redaction_leaves_the_structure_of_json_alone():
+    document = {"tokens": 12345678, "/12345678/a": ["key 12345678", "0123456789"]}
+    expected = {"tokens": 12345678, "/12345678/a": [f"key {WITHHELD}", "0123456789"]}
+    assert loads(redact_json(dumps(document), {"12345678"})) == expected
+    assert redact('a"b a\\"b a"bc', ['a"b', 'a"bc'], "*") == "* * *"

@@ -1,17 +1,20 @@
-"""The editor as a `Host`: for a session, and in two forms for its subagents."""
+"""The `Host`s that send a session's events and questions to the editor, and those of its subagents."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from anyio.abc import TaskGroup
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from acp_adapter import events
 from acp_adapter.acp import translate
-from acp_adapter.acp.editor_buffers import BufferTracker
-from acp_adapter.acp.editor_workspace import through_editor
+from acp_adapter.acp.editor_buffers import BufferTracker, TrackedCommands
+from acp_adapter.acp.editor_files import EditorFiles
+from acp_adapter.acp.editor_terminal import EditorCommands
 from acp_adapter.events import (
     Card,
     Choice,
@@ -24,6 +27,7 @@ from acp_adapter.events import (
     ToolUpdated,
 )
 from acp_adapter.host import Host, NoPicker
+from acp_adapter.jsontext import Json
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.workspace.interfaces import Workspace
@@ -33,7 +37,7 @@ CHILD_SEPARATOR = ":"
 
 
 class Editor(Struct, frozen=True, kw_only=True):
-    """The connection, and what the client advertised."""
+    """The connection to the editor, and the capabilities that it advertised."""
 
     connection: Connection
     tasks: TaskGroup
@@ -47,6 +51,8 @@ class Editor(Struct, frozen=True, kw_only=True):
 
 
 class _EditorHost:
+    """Sends updates and requests under one ACP session id."""
+
     def __init__(self, editor: Editor, session_id: str) -> None:
         self.editor = editor
         self.session_id = session_id
@@ -70,12 +76,11 @@ class _EditorHost:
 
     async def ask(self, question: PermissionRequest) -> PermissionOption | None:
         params = {
-            "sessionId": self.session_id,
             "toolCall": self._tool_call(question.call_id, question.card),
             "options": [{"optionId": a.id, "name": a.label, "kind": a.kind} for a in question.answers],
         }
         try:
-            response = await self.editor.connection.request("session/request_permission", params)
+            response = await self._request("session/request_permission", params)
         except RpcError:
             return None
         match response:
@@ -88,9 +93,9 @@ class _EditorHost:
             raise NoPicker
         model = {"type": "string", "title": "Model", "oneOf": [{"const": c.value, "title": c.label} for c in choices]}
         schema = {"type": "object", "properties": {"model": model}, "required": ["model"]}
-        params = {"sessionId": self.session_id, "mode": "form", "message": title, "requestedSchema": schema}
+        params = {"mode": "form", "message": title, "requestedSchema": schema}
         try:
-            response = await self.editor.connection.request("elicitation/create", params)
+            response = await self._request("elicitation/create", params)
         except RpcError as error:
             raise NoPicker from error
         match response:
@@ -102,14 +107,18 @@ class _EditorHost:
         return (_ChildSession if self.editor.subagents else _ChildInParent)(self, child)
 
     def workspace(self, local: Workspace) -> Workspace:
-        editor = self.editor
-        request = editor.connection.request
-        return through_editor(
-            local, request, self.session_id, editor.reads, editor.writes, editor.terminal, editor.tasks, editor.buffers
-        )
+        editor, files, commands = self.editor, local.files, local.commands
+        if editor.reads or editor.writes:
+            files = EditorFiles(local, self._request, editor.buffers, editor.reads, editor.writes)
+        if editor.terminal:
+            commands = EditorCommands(local, self._request, editor.tasks)
+        return replace(local, files=files, commands=TrackedCommands(commands, editor.buffers))
 
     def child_id(self, agent_id: str) -> str:
         return f"{self.session_id}{CHILD_SEPARATOR}{agent_id}"
+
+    async def _request(self, method: str, params: Json) -> Any:
+        return await self.editor.connection.request(method, {"sessionId": self.session_id, **params})
 
     def _tool_call(self, call_id: str, card: Card) -> acp.ToolCall:
         content: list[acp.ToolCallContent] = []
@@ -123,38 +132,40 @@ class _EditorHost:
 
 
 class SessionHost(_EditorHost):
-    """Holds notices back until the editor can show them."""
+    """The main agent's host. It holds notices back until the editor can show them."""
 
     def __init__(self, editor: Editor, session_id: str) -> None:
         super().__init__(editor, session_id)
         self._held: list[Notice] = []
-        self._known = False  # editors drop updates for a session that they have not set up yet
+        self._ready = False  # editors drop updates for a session that they have not set up yet
         self._prompts = 0
 
     def emit(self, event: Event) -> None:
-        if not isinstance(event, Notice) or (self.editor.notices and self._known):
+        if not isinstance(event, Notice) or (self.editor.notices and self._ready):
             super().emit(event)
         elif self._prompts:
             super().emit(events.TextDelta(f"\n\n> {events.as_markdown(event.text)}\n\n"))
         else:
             self._held.append(event)
 
-    def became_known(self) -> None:
-        self._known = True
+    def mark_ready(self) -> None:
+        self._ready = True
         held, self._held = self._held, []
         for notice in held:
             self.emit(notice)
 
     def __enter__(self) -> None:
-        """For the length of a prompt: the only time that an editor without notices expects text."""
+        """Entered while a prompt is open, which is the only time that an editor without notices expects text."""
         self._prompts += 1
-        self.became_known()
+        self.mark_ready()
 
     def __exit__(self, *_: object) -> None:
         self._prompts -= 1
 
 
 class _ChildSession(_EditorHost):
+    """Shows a subagent as a session of its own, in editors that support that."""
+
     def __init__(self, parent: _EditorHost, child: Subagent) -> None:
         super().__init__(parent.editor, parent.child_id(child.agent_id))
         self._parent = parent
@@ -193,7 +204,7 @@ class _ChildSession(_EditorHost):
 
 
 class _ChildInParent(_EditorHost):
-    """For editors without child sessions: the subagent's edits, and the calls that it asks about, under its name."""
+    """Shows a subagent's edits and questions in its parent's session, in editors without child sessions."""
 
     def __init__(self, parent: _EditorHost, child: Subagent) -> None:
         super().__init__(parent.editor, parent.session_id)

@@ -1,4 +1,4 @@
-"""The ACP agent methods."""
+"""The handlers of the ACP methods that an editor calls."""
 
 from __future__ import annotations
 
@@ -177,11 +177,11 @@ class Methods:
     @contextmanager
     def _opening(self, request: requests.NewSession) -> Iterator[Setup]:
         self._auth.require()
-        with anyio.CancelScope(shield=True):  # cut short, it would leave a session that the editor never heard of
+        with anyio.CancelScope(shield=True):  # a cancel would leave a session that the editor does not know
             yield inputs.setup_of(request)
 
     def _opened(self, session: Session, *, with_id: bool = False) -> Json:
-        self._tasks.start_soon(_greet, session)
+        self._tasks.start_soon(_after_opening, session)
         state = translate.session_state(session.options())
         return {"sessionId": session.id, **state} if with_id else state
 
@@ -196,12 +196,12 @@ class Methods:
         return session
 
 
-async def _greet(session: Session) -> None:
-    """A moment after the response, since some editors drop updates that follow it at once."""
+async def _after_opening(session: Session) -> None:
+    """Send the first updates a moment after the response, since some editors drop those that follow it at once."""
     await anyio.sleep(_SETTLE_SECONDS)
     if not session.closed:
         session.announce_commands()
-        _host_of(session).became_known()
+        _host_of(session).mark_ready()
         requests.AboutSession.model_rebuild()  # so that the first cancel does not wait for its validator
         await session.warm_up()
 

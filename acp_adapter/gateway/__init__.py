@@ -1,1 +1,1 @@
-"""One model call, seen through: retries, fail-over, the limiter and the ledger."""
+"""Sees one model call through: its wait for the limiter and the budget, its retries and its fail-overs."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import anyio
 
-from acp_adapter.gateway.call import Completion, ModelCall, ModelFailed
-from acp_adapter.gateway.routes import Routes
+from acp_adapter.gateway.call import Completion, ModelCall
+from acp_adapter.gateway.limiter import Limiter
+from acp_adapter.gateway.retries import Health, ModelFailed, Route
 
 if TYPE_CHECKING:
     from acp_adapter.gateway.caller import Caller
@@ -20,14 +23,17 @@ __all__ = ["Completion", "Gateway", "ModelFailed"]
 
 
 class Gateway:
+    """Keeps each provider's limiter and each model's health, and starts the calls that use them."""
+
     def __init__(self, transport: Transport | None = None) -> None:
-        self._routes = Routes()
+        self._limiters: defaultdict[Hashable, Limiter] = defaultdict(Limiter)
+        self._healths: defaultdict[Hashable, Health] = defaultdict(Health)
         self._transport = transport
 
     def route(self, binding: Binding) -> Binding:
         """Where new work for this model goes now."""
         now = anyio.current_time()
-        ready = (route.binding for route in self._routes.chain(binding) if not route.health.cooling(now))
+        ready = (route.binding for route in self._chain(binding) if not route.health.cooling(now))
         return next(ready, binding)
 
     async def complete(
@@ -45,14 +51,25 @@ class Gateway:
 
         `tokens` is the size of the prompt. A fallback that it does not fit fails as an overflow, with no request.
         """
-        if caller.is_main:
-            self._routes.forgive()  # the user may have mended something, or the main agent may resume a subagent
-        call = ModelCall(self._routes.chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens)
+        if caller.is_main:  # The user may have mended something, or the main agent may resume a subagent.
+            for health in self._healths.values():
+                health.reset_failures()
+        call = ModelCall(self._chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens)
         return await call.run(self._connect(), prompt)
 
     async def aclose(self) -> None:
         if self._transport:
             await self._transport.aclose()
+
+    def _chain(self, binding: Binding) -> list[Route]:
+        """The model, then its fallbacks."""
+        return [self._route_to(each) for each in (binding, *binding.fallback)]
+
+    def _route_to(self, binding: Binding) -> Route:
+        endpoint = binding.endpoint
+        # A changed URL, key or header is another account, about which nothing is known.
+        provider = endpoint.provider, endpoint.base_url, endpoint.api_key, *endpoint.headers.items()
+        return Route(binding, self._limiters[provider], self._healths[provider, binding.model])
 
     def _connect(self) -> Transport:
         if self._transport is None:

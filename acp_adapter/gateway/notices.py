@@ -4,6 +4,7 @@ from typing import Literal
 
 from acp_adapter.events import Notice
 from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.limiter import SHORT_WAIT
 from acp_adapter.host import Host
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
@@ -12,15 +13,21 @@ _TROUBLE = {"quota": "is out of quota", "rate_limit": "is rate-limited", "outage
 
 
 class CallNotices:
+    """Words the retries, waits and fail-overs of one call."""
+
     def __init__(self, host: Host, caller: Caller) -> None:
         self._host = host
         self._caller = caller
+        self._announced_retry = False
         self._left: list[str] = []  # why each earlier model was left
 
     def retrying(self, binding: Binding, error: ProviderError, delay: float, attempt: int, attempts: int) -> None:
+        self._announced_retry = True
         if self._caller.is_main:
             when = f"Retrying in {delay:.1f} s (attempt {attempt} of {attempts})."
             self._host.emit(Notice(f"{_trouble(binding, error)}: {_sentence(error)} {when}"))
+        elif delay > SHORT_WAIT:
+            self._host.emit(Notice(f"{_trouble(binding, error)}; subagents may wait another minute or two for it."))
         else:
             self._host.emit(Notice(f"{_trouble(binding, error)}; retrying."))
 
@@ -29,7 +36,8 @@ class CallNotices:
         self._host.emit(Notice(f"{whose} was cut off, and starts again from its beginning.", retracts=True))
 
     def queueing(self, binding: Binding) -> None:
-        self._once(f"{binding.name} is rate-limited; requests are waiting their turn.", "info")
+        if not self._announced_retry:
+            self._once(f"{binding.name} is rate-limited; requests are waiting their turn.", "info")
 
     def moving(self, binding: Binding, error: ProviderError, to: Binding) -> None:
         self._left.append(_trouble(binding, error))

@@ -12,17 +12,19 @@ from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.transport import Transport
 
 _PROMPT = Prompt("This is a connection test.", (), (UserMessage((Text("Reply with OK."),)),))
-_PATIENCE_SECONDS = 120  # a local server may first have to load the model
+_TIMEOUT_SECONDS = 120  # a local server may first have to load the model
 
 
 class Probe(Struct, frozen=True):
+    """How one model's test went."""
+
     name: str
     ok: bool
     seconds: float
     detail: str = ""  # why it failed
 
 
-class _Unheard:
+class _SilentListener:
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         pass
 
@@ -52,10 +54,10 @@ async def probe(bindings: Sequence[Binding]) -> list[Probe]:
 async def _probe(transport: Transport, binding: Binding) -> Probe:
     start, cause = anyio.current_time(), ""
     try:
-        with anyio.fail_after(_PATIENCE_SECONDS):
-            await transport.attempt(binding, _PROMPT, _Unheard())
+        with anyio.fail_after(_TIMEOUT_SECONDS):
+            await transport.attempt(binding, _PROMPT, _SilentListener())
     except ProviderError as error:
         cause = str(error) or error.kind
     except TimeoutError:
-        cause = f"no answer in {_PATIENCE_SECONDS} s"
+        cause = f"no answer in {_TIMEOUT_SECONDS} s"
     return Probe(binding.name, not cause, anyio.current_time() - start, cause)

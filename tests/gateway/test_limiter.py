@@ -1,5 +1,6 @@
 """The limiter: its state machine alone, then the whole gateway on a virtual clock."""
 
+from itertools import pairwise
 from math import inf
 
 import anyio
@@ -7,9 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_adapter.gateway.throttle import MEMORY, OPENING, SHORT_WAIT, Throttle
+from acp_adapter.gateway.limiter import MEMORY, OPENING, SHORT_WAIT, Throttle
 from acp_adapter.providers.errors import ProviderError
-from tests.harness.limits import at_once, changing, fixed_window, ideal_seconds, sliding_window, token_bucket
+from tests.harness.limits import (
+    at_once,
+    changing,
+    fixed_window,
+    ideal_seconds,
+    naming_one_second,
+    sliding_window,
+    token_bucket,
+)
 from tests.harness.simulation import Server, World, model, simulated
 
 STEPS = st.tuples(
@@ -39,7 +48,8 @@ def test_any_history_keeps_the_ceiling_and_the_hints_and_never_jams(steps, ceili
             elif step == "rejected":
                 throttle.rejected(now, wait, crowded=which < 70)
                 rejections += 1
-                hinted_until = max(hinted_until, now + wait if wait <= SHORT_WAIT else 0)
+                if not flying and wait <= SHORT_WAIT:
+                    hinted_until = max(hinted_until, now + wait)
         delay = throttle.delay(now, ceiling)
         assert throttle.active == len(flying) <= (ceiling or inf)
         assert 0 <= throttle.delay(now, ceiling, eager=True) <= delay
@@ -80,6 +90,18 @@ async def test_a_swarm_finds_an_unknown_limit(limit, hints, parallel):
     assert anyio.current_time() <= 1.5 * ideal_seconds(LIMITS[limit](), 64, server.latency, parallel)
     assert server.rejected <= 48
     assert world.notices == ["cheap is rate-limited; requests are waiting their turn."]
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.parametrize(("latency", "jitter"), [(0.25, 0), (1, 0.3)])
+@simulated
+async def test_a_wait_of_one_second_binds_its_request_and_slows_no_other(limit, latency, jitter):
+    sent = {}
+    server = Server(naming_one_second(LIMITS[limit]()), latency=latency, jitter=jitter, hints=True)
+    server.fault = lambda prompt: sent.setdefault(prompt.system, []).append(anyio.current_time())
+    assert await World(cheap=server).swarm(model("cheap"), 64) == ["cheap"] * 64
+    assert anyio.current_time() <= 1.5 * ideal_seconds(LIMITS[limit](), 64, latency, 32)
+    assert min(later - earlier for times in sent.values() for earlier, later in pairwise(times)) >= 1
 
 
 @pytest.mark.parametrize("limit", ["4 at once", "rising", "20 a minute", "8 a second", "one every half second"])

@@ -18,16 +18,29 @@ def failing(kind, retry_after=None, times=10**6):
     return Server(fault=lambda _: next(left, None) is not None and ProviderError(kind, "no", retry_after=retry_after))
 
 
-@pytest.mark.parametrize(("kind", "first"), [("outage", 0.5), ("rate_limit", 1)])
+@pytest.mark.parametrize(("kind", "expected"), [("outage", [0.5, 1, 2, 4]), ("rate_limit", [1, 4, 16, 45])])
 @simulated
-async def test_back_off_doubles_and_ends_in_a_named_failure(kind, first):
+async def test_back_off_grows_and_ends_in_a_named_failure(kind, expected):
     world = World(first=failing(kind))
     failure = await world.call(model("first", provider="acme"), world.main)
     assert str(failure) == "first failed (provider acme, model first, after 5 attempts): no."
     assert failure.kind == kind
     waits = [later - earlier for earlier, later in pairwise(world.servers["first"].arrivals)]
-    assert waits == pytest.approx([first, first * 2, first * 4, first * 8], rel=0.27)
+    assert waits == pytest.approx(expected, rel=0.27)
     assert [notice[-17:] for notice in world.notices] == [f"(attempt {n} of 5)." for n in (2, 3, 4, 5)]
+
+
+@pytest.mark.parametrize(("kind", "status"), [("outage", 529), ("rate_limit", 429)])
+@pytest.mark.parametrize("who", ["main", 1, 32])
+@pytest.mark.parametrize("fallback", [False, True])
+@simulated
+async def test_a_busy_minute_is_outlasted_unless_there_is_a_fallback(kind, status, who, fallback):
+    busy = Server(fault=lambda _: anyio.current_time() < 61 and ProviderError(kind, "no", status=status))
+    world, binding = World(first=busy, spare=Server()), WITH_SPARE if fallback else model("first")
+    results = [await world.call(binding, world.main)] if who == "main" else await world.swarm(binding, who)
+    assert set(results) == {"spare" if fallback else "first"}
+    assert anyio.current_time() < (10 if fallback else 90)
+    assert fallback or any("etrying in" in notice or "another minute" in notice for notice in world.notices)
 
 
 @pytest.mark.parametrize("kind", ["outage", "rate_limit"])
@@ -69,7 +82,7 @@ async def test_a_stale_connection_is_retried_quietly_but_not_for_ever():
         ("quota", None, 1),
         ("rate_limit", 11, 1),
         ("rate_limit", 6, 2),
-        ("rate_limit", None, 4),
+        ("rate_limit", None, 3),
         ("outage", None, 2),
         ("outage", 11, 1),
     ],
@@ -137,7 +150,7 @@ async def test_a_provider_that_is_down_fails_a_swarm_quickly_and_is_tried_again_
     results = await world.swarm(model("first"), 200, parallel=8)
     assert {failure.kind for failure in results} == {kind}
     assert len(world.servers["first"].arrivals) <= most
-    assert anyio.current_time() < 30
+    assert anyio.current_time() < (90 if kind == "rate_limit" else 30)
     assert sum("can be resumed" in notice for notice in world.notices) == 1
     world.servers["first"].fault = None
     world.servers["main"] = Server()

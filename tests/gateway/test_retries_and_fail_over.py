@@ -7,7 +7,7 @@ from collections import Counter
 import anyio
 import pytest
 
-from acp_adapter.gateway.throttle import PROBE_GAP
+from acp_adapter.gateway.limiter import FIRST_PAUSE
 from acp_adapter.messages import Usage
 from tests.harness.delegating import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure, answering, never
@@ -195,7 +195,7 @@ async def test_sessions_share_a_limit_that_nobody_declared(world):
             await editor.result(turn)
     results = [request.results[0] for request in asked_of(world, "main") if request.results]
     assert [header(result)["completed"] for result in results] == ["8", "8"]
-    probes = (rejections[-1] - rejections[0]) / PROBE_GAP  # these go by the clock, so a slow machine sees more
+    probes = (rejections[-1] - rejections[0]) / FIRST_PAUSE  # these go by the clock, so a slow machine sees more
     assert len(rejections) <= 20 + probes
 
 

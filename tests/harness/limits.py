@@ -53,6 +53,11 @@ def changing(before, moment, after):
     return lambda now, active: (before if now < moment else after)(now, active)
 
 
+def naming_one_second(limit):
+    """Whatever the real wait is, it says `Retry-After: 1`."""
+    return lambda now, active: None if limit(now, active) is None else 1.0
+
+
 def ideal_seconds(limit, requests, latency, parallel):
     """How soon a client that knew the limit would finish, to within a hundredth of the latency."""
     ends, tick = deque(), 0

@@ -57,7 +57,3 @@ def _redact_strings(value: Any, keys: list[str]) -> Any:
     if isinstance(value, list):
         return [_redact_strings(part, keys) for part in value]
     return redact(value, keys) if isinstance(value, str) else value
-
-
-def withhold(text: bytes, secrets: Iterable[str]) -> bytes:
-    return redact_keys(text.decode(), secrets).encode()

@@ -11,7 +11,7 @@ from acp_adapter.agent.message_ids import MessageIds
 from acp_adapter.agent.records import PrefixRecord, Record
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import dumps
-from acp_adapter.keys import withhold
+from acp_adapter.keys import redact_json
 from acp_adapter.store.sessions import StoredSession
 
 MAIN = ""
@@ -41,14 +41,14 @@ class Conversation:
     def append(self, record: R) -> R:
         """Store the record and return it as stored: without keys, so neither the database nor a model gets one."""
         body = dumps(record)
-        if (clean := withhold(body, self._secrets())) != body:
+        if (clean := redact_json(body, self._secrets())) != body:
             record = cast(R, _decode(clean))
         self._last = self._stored.append(self._agent_id, clean)
         self._apply(record)
         return record
 
     def use_prefix(self, prefix: PrefixRecord) -> None:
-        if withhold(dumps(prefix), self._secrets()) != dumps(self.history.prefix):
+        if redact_json(dumps(prefix), self._secrets()) != dumps(self.history.prefix):
             self.append(prefix)
 
     def of(self, agent_id: str) -> "Conversation":

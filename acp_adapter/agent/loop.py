@@ -137,9 +137,10 @@ class Agent:
             self.conversation.append(records.PlanModeRecord(planning))
         complete = partial(self._complete, binding)
         record = await omitting_rejected(self.conversation, self.context.host, complete)
-        reply = self.conversation.append(record).message
+        stored = self.conversation.append(record).message
         self.show_usage()
-        return reply
+        # The stored copy has keys redacted, but tools must get the arguments as the model wrote them.
+        return record.message if stored.calls else stored
 
     async def _complete(self, binding: Binding, history: History) -> records.AssistantRecord:
         prompt, consumed, sent = history.prompt(), len(history.waiting), history.estimate

@@ -8,8 +8,8 @@ from acp_adapter.project.skills import Skill
 
 _HOW_TO_WORK = """\
 - Read the code before you change it, and follow its conventions. Make the smallest change that does the whole job.
-- Prefer Read, Grep, Glob and Edit to shell commands. Put independent calls in one response: they run in parallel, \
-so join commands that depend on each other with &&.
+- Prefer Read, Grep, Glob and Edit to shell commands. Put several calls in one response: they take effect in \
+order, even after one fails. Reads and subagents run in parallel.
 - Check your work with the project's own tests or build. Never claim a result that you have not seen.
 - Leave alone what is not yours: don't revert others' changes, commit, push or delete data unless asked.
 - If a call is refused, don't reach the same end another way.

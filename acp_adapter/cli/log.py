@@ -6,7 +6,7 @@ from functools import cached_property
 
 from acp_adapter.config.home import ensure_home
 from acp_adapter.errors import Failure
-from acp_adapter.keys import withhold
+from acp_adapter.keys import redact_keys
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.text import terminal_text
 
@@ -29,7 +29,7 @@ class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(Failure):
             self._secrets |= self._source.current().secrets
-        text = withhold(self.format(record).encode(errors="replace"), self._secrets).decode()
+        text = redact_keys(self.format(record).encode(errors="replace").decode(), self._secrets)
         with suppress(OSError):
             self._file.emit(logging.makeLogRecord({"msg": terminal_text(text)}))
 

@@ -15,6 +15,7 @@ from acp_adapter import __version__
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure, first_cause
 from acp_adapter.jsontext import Json, dumps
+from acp_adapter.keys import redact
 from acp_adapter.mcp.tool import McpResult
 from acp_adapter.mcp.transports import transport
 from acp_adapter.messages import Image, ToolSpec
@@ -97,10 +98,9 @@ class McpConnection:
             return f"cannot connect to {error.request.url.netloc.decode()}"
         if isinstance(error, httpx2.HTTPStatusError):
             return f"it answered HTTP {error.response.status_code}"
-        text = str(error) or type(error).__name__
         config = self._config
-        for value in (*config.env.values(), *" ".join(config.headers.values()).split(), config.url or ""):
-            text = text.replace(value, "[withheld]") if len(value) >= 8 else text
+        values = (*config.env.values(), *" ".join(config.headers.values()).split(), config.url or "")
+        text = redact(str(error) or type(error).__name__, (value for value in values if len(value) >= 8))
         return " ".join(text.split())[:600].rstrip(".")
 
 

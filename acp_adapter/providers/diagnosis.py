@@ -12,6 +12,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from acp_adapter.jsontext import dumps, loads
+from acp_adapter.keys import redact
 from acp_adapter.providers.binding import Endpoint
 from acp_adapter.providers.errors import Kind, ProviderError
 
@@ -83,11 +84,9 @@ def from_event(error: Any, request: bytes) -> ProviderError:
 
 def fit_to_show(error: ProviderError, endpoint: Endpoint) -> ProviderError:
     """Make the message one short line with no secret in it, since servers often repeat the key that they refuse."""
-    text = str(error)
     values = (endpoint.api_key, *endpoint.headers.values(), *re.findall(r"//[^/:]*:([^/]*)@", endpoint.base_url))
-    for secret in sorted({word for value in values for word in (value, *value.split()[1:])}, key=len, reverse=True):
-        if len(secret.strip()) >= 4:
-            text = text.replace(secret.strip(), "***")
+    words = {word.strip() for value in values for word in (value, *value.split()[1:])}
+    text = redact(str(error), (word for word in words if len(word) >= 4), "***")
     line = "".join(filter(str.isprintable, " ".join(text.split())[:400]))
     return error.reworded(line)
 

@@ -18,7 +18,7 @@ from acp_adapter.events import as_title
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
-from acp_adapter.keys import withhold
+from acp_adapter.keys import redact_json, redact_keys
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.recovery import take_back_interrupted_changes
 from acp_adapter.sessions.session import Session
@@ -118,7 +118,7 @@ class Sessions:
     def set_title(self, session_id: str, title: str) -> str:
         session, title = self._open.get(session_id), as_title(title, _LONGEST_TITLE)
         with suppress(Failure):
-            title = withhold(title.encode(), self.source.current().secrets).decode()
+            title = redact_keys(title, self.source.current().secrets)
         (session or store.find(self._database, session_id)).set_title(title)
         return title
 
@@ -167,7 +167,7 @@ class Sessions:
 def _state_for(setup: Setup, state: State, settings: Settings) -> bytes:
     system_prompt = setup.system_prompt or state.system_prompt
     state = replace(state, extra_directories=setup.extra_directories, system_prompt=system_prompt)
-    return withhold(dumps(state), settings.secrets)
+    return redact_json(dumps(state), settings.secrets)
 
 
 def _summary(stored: store.StoredSession) -> Summary:

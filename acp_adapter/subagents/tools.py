@@ -102,7 +102,7 @@ def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContex
         ]
         return Delegation(context, call_id, call.title, specs, swarm=True).action(background=False)
 
-    return Tool(specs[0], prepare_agent, "runs"), Tool(specs[1], prepare_swarm, "runs")
+    return Tool(specs[0], prepare_agent, "delegates"), Tool(specs[1], prepare_swarm, "delegates")
 
 
 def _parameters(arguments: type[_Common], chosen: Json, *, explain_common: bool) -> Json:

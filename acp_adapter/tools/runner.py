@@ -56,7 +56,6 @@ class _CallRun:
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: Finished) -> None:
         self.call = call
         self.concurrent = call.name not in tools or tools[call.name].effect in ("reads", "delegates")
-        self.concurrent |= call.name in ("Agent", "AgentSwarm")
         self.done = anyio.Event()
         self._tools = tools
         self._context = context
@@ -104,7 +103,7 @@ class _CallRun:
             raise ToolError(f'You have no tool named "{call.name[:100]}"{hint} Use one of the tools you were given.')
         tool = self._tools[call.name]
         # A command or an MCP tool could write the placeholder over the real key.
-        if tool.effect == "runs" and not self.concurrent and WITHHELD.encode() in dumps(call.arguments):
+        if tool.effect == "runs" and WITHHELD.encode() in dumps(call.arguments):
             raise ToolError(f"{WITHHELD} stands for a secret that you cannot see, so it cannot be used in a call.")
         return await tool.prepare(call.id, call.arguments, self._context)
 

@@ -50,3 +50,12 @@ def test_redaction_leaves_the_structure_of_json_alone():
     expected = {"tokens": 12345678, "/12345678/a": [f"key {WITHHELD}", "0123456789"]}
     assert loads(redact_json(dumps(document), {"12345678"})) == expected
     assert redact('a"b a\\"b a"bc', ['a"b', 'a"bc'], "*") == "* * *"
+
+
+async def test_a_tool_gets_its_arguments_as_the_model_wrote_them(world):
+    world.config.write_text(world.config.read_text().replace(KEY, "12345678"))
+    async with workbench(world) as bench:
+        await bench.do(write("a", "0123456789 12345678"), bash("echo 12345678 > b"), read("a", limit=12345678))
+    assert (world.cwd / "a").read_text() == "0123456789 12345678"
+    assert (world.cwd / "b").read_text() == "12345678\n"
+    assert bench.results[2] == f"1\t0123456789 {WITHHELD}"

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from tests.harness.delegating import delegating, header, spawn, swarm
-from tests.harness.editor import CHILD_SESSIONS, RpcFailure, never
+from tests.harness.editor import CHILD_SESSIONS, RpcFailure
 from tests.harness.provider import call, hang, say
 from tests.harness.stress.screen import states, unfinished, updates_in
 from tests.harness.trial import Trial, trial
@@ -70,10 +70,9 @@ async def test_saved_output_lasts_as_long_as_any_fork_that_names_it(world):
 
 async def test_a_session_killed_mid_tool_loads_and_continues(world):
     world.write("a.txt", "finished work")
-    calls = [("Read", {"path": "a.txt"}), ("Bash", {"command": "true"}), spawn("Hang")]
+    calls = [("Read", {"path": "a.txt"}), spawn("Hang"), ("Bash", {"command": "true"})]
     delegating(world, calls, lambda _: hang())
     async with world.editor() as editor:
-        editor.handlers["session/request_permission"] = never
         await editor.begin_prompt(session := await editor.new_session(), "Go")
         await world.provider.wait_for(lambda request: request.asked("Hang"))
         await editor.wait_for(lambda: any(card["status"] == "completed" for card in editor.cards()))
@@ -83,7 +82,7 @@ async def test_a_session_killed_mid_tool_loads_and_continues(world):
         await editor.open("load", session)
         assert [card["status"] for card in editor.cards()] == ["completed", "failed", "failed"]
         assert await editor.prompt(session, "Carry on") == "end_turn"
-        read, bash, agent = world.provider.requests[-1].results
+        read, agent, bash = world.provider.requests[-1].results
         main = delegating(world, spawn("Again", resume=agent.split()[-2]))
         await editor.prompt(session, "Resume it")
 

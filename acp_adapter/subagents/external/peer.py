@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import as_title
 from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
-from acp_adapter.keys import withhold
+from acp_adapter.keys import redact_keys
 from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
@@ -91,7 +91,7 @@ class Peer:
         return f'The agent "{self._agent.name}" {self._without_keys(what)[:2000]}'
 
     def _without_keys(self, text: str) -> str:
-        return withhold(text.encode(), set(self._agent.env.values())).decode()
+        return redact_keys(text, self._agent.env.values())
 
 
 class _PacedStream(ByteReceiveStream):

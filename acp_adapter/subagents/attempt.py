@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Literal
 
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Ending
@@ -9,9 +10,9 @@ from acp_adapter.agent.prompt import SUBAGENT_ROLE
 from acp_adapter.events import SubagentEnded
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
+from acp_adapter.subagents.checks.command import Verdict
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.specs import SubagentSpec
-from acp_adapter.subagents.verify import Verdict
 from acp_adapter.tools.base import ToolContext
 
 _ENDINGS: dict[Ending, SubagentEnded] = {
@@ -30,7 +31,7 @@ class Attempt:
         self.selection = selection
         self.caller = caller
         self.account = caller.account
-        self.verdict: Verdict | None = None
+        self.verdict: Verdict | Literal["not reached", "not confirmed"] = "not reached"
 
     async def run(
         self,

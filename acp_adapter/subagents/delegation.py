@@ -8,9 +8,10 @@ import anyio
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, SubagentEnded, ToolUpdated
 from acp_adapter.subagents import cards, results
+from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.member import Member
-from acp_adapter.subagents.run import SubagentRun
+from acp_adapter.subagents.run import SpawnCall, SubagentRun
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Outcome, ToolError
 from acp_adapter.tools.output import clip
@@ -29,6 +30,7 @@ class Delegation:
         self._unstarted: deque[SubagentRun] = deque()
         self._updated = anyio.Event()
         self._stopped = False
+        self._queue_position = context.merge_queue.position  # now, since the user may be slow to allow the call
 
     def action(self, *, background: bool) -> Action:
         access_requests = tuple(dict.fromkeys(request for spec in self._specs for request in spec.access_requests))
@@ -36,7 +38,7 @@ class Delegation:
         return Action(card, self._start_in_background if background else self._run, access_requests)
 
     async def _run(self) -> Outcome:
-        self._announce()
+        self._announce(background=False)
         try:
             await self._work()
         except anyio.get_cancelled_exc_class():
@@ -46,7 +48,7 @@ class Delegation:
         return self._outcome()
 
     async def _start_in_background(self) -> Outcome:
-        self._announce()
+        self._announce(background=True)
         self._context.parent.calls.in_background.add(self._call_id)
         self._context.tasks.start_soon(self._work_in_background)
         [member] = self._members
@@ -61,14 +63,22 @@ class Delegation:
             self._context.parent.calls.finish_background(self._call_id, self._outcome())
             self._context.parent.wake()
 
-    def _announce(self) -> None:
-        context, stop = self._context, self._stop if self._swarm else None
+    def _announce(self, *, background: bool) -> None:
+        context = self._context
         if busy := [spec.agent_id for spec in self._specs if spec.agent_id in context.running]:
             raise ToolError(f"Subagent {busy[0]} is still running. Wait for its report before you resume it.")
         context.slots.total_tokens = self._specs[0].settings.file.subagent.max_parallel
+        call = SpawnCall(
+            id=self._call_id,
+            background=background,
+            preflight=Preflight([spec.prompt for spec in self._specs], context.local.cwd),
+            queue_position=self._queue_position,
+            on_change=self._changed,
+            stop_swarm=self._stop if self._swarm else None,
+        )
         try:
             for spec in self._specs:
-                self._unstarted.append(run := SubagentRun.announce(context, spec, self._call_id, self._changed, stop))
+                self._unstarted.append(run := SubagentRun.announce(context, spec, call))
                 self._members.append(run.member)
         except Failure as failure:  # The disk may be full. Those already announced must not look as if they run.
             for run in self._unstarted:

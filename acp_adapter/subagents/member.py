@@ -23,6 +23,7 @@ class Member(Struct):
     changed_files: list[str] = []
     kept_worktree: str = ""  # says where the work is, if it was not applied
     left_out: str = ""  # says what part of the work was not applied with the rest
+    not_put_back: list[str] = []  # files that somebody changed while its work was being tried in them
 
     @property
     def status(self) -> str:

@@ -29,6 +29,7 @@ def describe_member(member: Member, cwd: Path) -> str:
         "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
         "attempts": "; ".join(map(_attempt, member.attempts)) if member.spec.verify else "",
         "not_applied": member.left_out,
+        "not_put_back": ", ".join(member.not_put_back),
         "worktree": member.kept_worktree,
         "note": member.spec.note,
     }
@@ -70,7 +71,7 @@ def _fail_overs(attempt: Attempt) -> str:
 
 def _attempt(attempt: Attempt) -> str:
     models = " -> ".join(attempt.account.models) or attempt.selection.record().target
-    return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.verdict or 'not reached'}"
+    return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.verdict}"
 
 
 def _tokens(members: Sequence[Member]) -> str:

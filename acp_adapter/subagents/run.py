@@ -1,15 +1,14 @@
 """One subagent's work for one call: it waits for a slot, works, is checked, escalates, and has its change applied."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import anyio
+from msgspec import Struct
 
 from acp_adapter.agent import records
 from acp_adapter.agent.calls import CallLog
@@ -21,59 +20,71 @@ from acp_adapter.gateway.caller import Caller
 from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ModelSelection
 from acp_adapter.providers.binding import Binding
-from acp_adapter.subagents import verify
 from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.checks import prompts
+from acp_adapter.subagents.checks.command import CheckResult
+from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.checks.work import InPlaceWork, IsolatedWork
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.limits import permit
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.specs import SubagentSpec
-from acp_adapter.tools.base import ToolContext
-
-if TYPE_CHECKING:
-    from acp_adapter.subagents.worktree import Worktree
 
 _NEW_WORKTREE = "This worktree is new: it holds your earlier changes only if they were applied. Redo any others."
+_STOP_JOBS_SECONDS = 5
 _log = logging.getLogger(__name__)
+
+
+class SpawnCall(Struct, frozen=True, kw_only=True):
+    """What the subagents of one `Agent` or `AgentSwarm` call share."""
+
+    id: str
+    background: bool
+    preflight: Preflight
+    queue_position: int
+    on_change: Callable[[], None]
+    stop_swarm: Callable[[], None] | None
 
 
 class SubagentRun:
     """Does the work, and keeps `member` up to date. `announce` makes one."""
 
-    def __init__(self, context: DelegationContext, member: Member, conversation: Conversation, call_id: str) -> None:
+    def __init__(self, context: DelegationContext, member: Member, conversation: Conversation, call: SpawnCall) -> None:
         self.member = member
         self._spec, self._monitor = member.spec, member.monitor
-        self._context, self._conversation, self._call_id = context, conversation, call_id
+        self._context, self._conversation, self._call = context, conversation, call
         self._permit = partial(permit, context, member.spec)
-        self._changed_before = len(conversation.history.changed)
         self._cost_before = conversation.history.cost
         self._calls = CallLog(conversation, member.monitor)
-        self._tool_context = dataclasses.replace(
+        self._slot = AsyncExitStack()
+        self._user_context = dataclasses.replace(
             context.parent.tool_context,
             host=member.monitor,
             workspace=member.monitor.workspace(context.local),
+            jobs=context.parent.tool_context.jobs.for_subagent(),
             seen=conversation.history.seen,
         )
+        self._work: InPlaceWork | IsolatedWork = InPlaceWork(
+            self._calls, self._user_context, context.local, conversation.history.changed
+        )
+        # The results of foreground calls go back together, so their subagents lose no time by waiting for each other.
+        apart = call.background or (self._spec.profile.read_only and not self._spec.verify)
+        self._entry = context.merge_queue.join(call.id if apart else "", self._spec.verify, call.queue_position)
 
     @classmethod
-    def announce(
-        cls,
-        context: DelegationContext,
-        spec: SubagentSpec,
-        call_id: str,
-        on_change: Callable[[], None],
-        stop_swarm: Callable[[], None] | None,
-    ) -> Self:
+    def announce(cls, context: DelegationContext, spec: SubagentSpec, call: SpawnCall) -> Self:
         """Store the subagent, so that it can be resumed even if it never leaves the queue, and then show it."""
         parent = context.parent
-        parent.conversation.append(records.SpawnRecord(call_id, spec.agent_id))
+        parent.conversation.append(records.SpawnRecord(call.id, spec.agent_id))
         conversation = parent.conversation.of(spec.agent_id)
-        subagent = conversation.append(_run_record(call_id, spec, spec.selections[0], None)).child
+        subagent = conversation.append(_run_record(call.id, spec, spec.selections[0], None)).child
         task = _store_prompt(conversation, spec.prompt)
-        member = Member(spec, parent.account.subagent(), SubagentMonitor(context, subagent, on_change, stop_swarm))
+        monitor = SubagentMonitor(context, subagent, call.on_change, call.stop_swarm)
+        member = Member(spec, parent.account.subagent(), monitor)
         member.monitor.emit(task)
         context.running[spec.agent_id] = member.scope
-        run = cls(context, member, conversation, call_id)
+        run = cls(context, member, conversation, call)
         member.account.on_charge = run._charged
         return run
 
@@ -81,7 +92,8 @@ class SubagentRun:
         ended = SubagentEnded("cancelled", "it was stopped before it finished")
         try:
             with self.member.scope:
-                async with self._context.slots, anyio.create_task_group() as timing:
+                async with self._slot, anyio.create_task_group() as timing:
+                    await self._slot.enter_async_context(self._context.slots)
                     if limit := self._spec.settings.file.subagent.timeout_ms / 1000:
                         timing.start_soon(self._time_out, limit, timing.cancel_scope)
                     ended = await self._outcome()
@@ -95,8 +107,8 @@ class SubagentRun:
         member, history = self.member, self._conversation.history
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
-        if not self._spec.isolated:
-            member.changed_files = list(dict.fromkeys(history.changed[self._changed_before :]))
+        member.changed_files = self._work.changed_files
+        self._context.merge_queue.leave(self._entry)
         self._context.running.pop(self._spec.agent_id)
         usage = UsageChanged(history.tokens, history.window, self._lifetime_cost())
         last: list[UsageChanged | SubagentEnded] = [usage, ended] if history.window else [ended]
@@ -118,7 +130,7 @@ class SubagentRun:
     async def _outcome(self) -> SubagentEnded:
         """A failure is a value here, so that it spoils no other subagent."""
         try:
-            return await self._work()
+            return await self._start()
         except OverBudget as stop:
             return SubagentEnded("over_budget", str(stop))
         except (Failure, OSError) as failure:
@@ -127,52 +139,109 @@ class SubagentRun:
             _log.exception("Subagent %s failed", self._spec.agent_id)
             return SubagentEnded("failed", f"internal error ({type(error).__name__}); the log has the details")
 
-    async def _work(self) -> SubagentEnded:
-        member, spec = self.member, self._spec
+    async def _start(self) -> SubagentEnded:
+        spec = self._spec
         self._monitor.set_activity("Starting")
         # The config and the mode may have changed while it was queued.
         self._permit(spec.selections[0].target)
-        self._tool_context.permissions.raise_if_denied(spec.access_requests, self._tool_context)
-        if not spec.isolated:
+        self._user_context.permissions.raise_if_denied(spec.access_requests, self._user_context)
+        if spec.verify:
+            self._call.preflight.raise_if_failed(spec.verify)
+        async with self._in_worktree() if spec.isolated else nullcontext():
+            if spec.verify:
+                with self._monitor.clock_paused():
+                    await self._work.preflight(spec.verify, self._call.preflight)
             return await self._work_until_verified()
+
+    @asynccontextmanager
+    async def _in_worktree(self) -> AsyncIterator[None]:
         from acp_adapter.subagents.worktree import Worktree
 
-        place = self._context.worktrees / spec.agent_id
-        worktree = await Worktree.open(self._context.local, place, self._conversation.history.changed)
+        context, spec, history = self._context, self._spec, self._conversation.history
+        worktree = await Worktree.open(context.local, context.worktrees / spec.agent_id, history.changed)
+        setup = spec.settings.file.subagent.worktree_setup
+        work = self._work = IsolatedWork(worktree, self._calls, self._user_context, context.local, setup)
         try:
-            await self._enter(worktree)
-            if (ended := await self._work_until_verified()).status == "completed":
-                applied = await worktree.apply(self._calls, self._user_context())
-                await applied.keep()
-                member.changed_files, member.left_out = applied.paths, worktree.left_out
-            return ended
+            self._move(spec.selections[0], str(worktree.workspace.cwd))
+            self._conversation.append(records.NoteRecord(await work.prepare(), lasting=True))
+            if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context)):
+                self._conversation.append(records.NoteRecord(advice))
+            elif not worktree.resumed and history.messages:
+                # Its earlier worktree was applied or removed, or this session is a fork.
+                self._conversation.append(records.NoteRecord(_NEW_WORKTREE))
+            yield
         finally:
             try:
                 await worktree.close()
             finally:
-                member.kept_worktree = worktree.kept_note()
+                self.member.kept_worktree, self.member.left_out = worktree.kept_note(), worktree.left_out
+                self.member.not_put_back = work.not_put_back
 
     async def _work_until_verified(self) -> SubagentEnded:
         """Each model gets two tries at the check."""
-        member, spec, failure = self.member, self._spec, ""
-        for selection in spec.selections:
+        failure = ""
+        for selection in self._spec.selections:
             for retry in (False, True):
                 if retry:
-                    self._prompt(verify.retry_prompt(failure))
+                    self._prompt(prompts.retry_prompt(failure))
                 elif failure:
                     self._escalate(selection, failure)
-                member.attempts.append(attempt := Attempt(selection, Caller(member.account.subagent(), self._permit)))
-                ended = await attempt.run(
-                    self._context, spec, self._conversation, self._tool_context, self._lifetime_cost
-                )
-                member.answer = self._conversation.history.answer
-                if ended.status != "completed" or not spec.verify:
+                attempt = Attempt(selection, Caller(self.member.account.subagent(), self._permit))
+                if (ended := await self._run_attempt(attempt)).status != "completed":
                     return ended
                 with self._monitor.clock_paused():  # A check has a longer limit of its own.
-                    attempt.verdict, failure = await verify.check(spec.verify, self._calls, self._tool_context)
-                if attempt.verdict != "failed":
-                    return ended if attempt.verdict == "passed" else SubagentEnded("failed", failure)
+                    if not (failure := await self._check(attempt)):
+                        return ended
         return SubagentEnded("failed", failure)
+
+    async def _run_attempt(self, attempt: Attempt) -> SubagentEnded:
+        context = self._work.context
+        self.member.attempts.append(attempt)
+        try:
+            ended = await attempt.run(self._context, self._spec, self._conversation, context, self._lifetime_cost)
+        finally:
+            # A command that ran on would outlive its worktree, and could change files after they were checked.
+            with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
+                await context.jobs.stop_all()
+        self.member.answer = self._conversation.history.answer
+        return ended
+
+    async def _check(self, attempt: Attempt) -> str:
+        """Check the work alone and then with that of others, which also applies it.
+
+        Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
+        """
+        work, line = self._work, self._spec.verify
+        if line and (result := await work.check_alone(line)) and result.verdict != "passed":
+            return self._judge(attempt, result, prompts.failed_alone(result))
+        attempt.verdict = "not confirmed"
+        result = await self._submit()
+        if result.verdict == "passed":
+            attempt.verdict = "passed"
+            return ""
+        if isinstance(work, InPlaceWork):  # Nothing shows whose edits are at fault, so nobody is paid to try again.
+            attempt.verdict = result.verdict
+            raise Failure(prompts.failed_together(result))
+        work.fell_behind()
+        failure = self._judge(attempt, result, prompts.failed_when_applied(result, self._context.local.cwd))
+        await self._slot.enter_async_context(self._context.slots)
+        return failure
+
+    def _judge(self, attempt: Attempt, result: CheckResult, failure: str) -> str:
+        """Record a check that did not pass, and give `failure` back if the subagent can do something about it."""
+        unwritten = self._call.preflight.lacks_requested_script(self._spec.verify or "", result)
+        attempt.verdict = "failed" if unwritten else result.verdict
+        if attempt.verdict == "could not start":
+            raise Failure(f"{failure}\n{prompts.SETUP_ADVICE}")
+        return failure
+
+    async def _submit(self) -> CheckResult:
+        queue = self._context.merge_queue
+        if queue.has_checks:
+            await self._work.approve()  # Otherwise its question would hold up the whole batch.
+            await self._slot.aclose()  # Those that it waits for may need the slot.
+            self._monitor.set_activity("Waiting to be checked with the others")
+        return await queue.submit(self._entry, self._work)
 
     def _escalate(self, selection: ModelSelection, failure: str) -> None:
         try:
@@ -180,29 +249,7 @@ class SubagentRun:
         except Failure as refusal:
             raise Failure(f"{refusal}, so the task was not escalated. {failure}") from None
         self._move(selection, self._monitor.subagent.cwd)
-        self._prompt(verify.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
-
-    async def _enter(self, worktree: Worktree) -> None:
-        self._tool_context = dataclasses.replace(self._tool_context, workspace=worktree.workspace)
-        self._move(self._spec.selections[0], str(worktree.workspace.cwd))
-        setup = self._spec.settings.file.subagent.worktree_setup
-
-        async def run_setup() -> None:
-            verdict, account = await verify.check(setup or "", self._calls, self._tool_context, name="Setup")
-            if verdict != "passed":
-                raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {account}")
-
-        briefing = await worktree.prepare(setup, run_setup)
-        self._conversation.append(records.NoteRecord(briefing, lasting=True))
-        if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context())):
-            self._conversation.append(records.NoteRecord(advice))
-        elif not worktree.resumed and self._conversation.history.messages:
-            # Its earlier worktree was applied or removed, or this session is a fork.
-            self._conversation.append(records.NoteRecord(_NEW_WORKTREE))
-
-    def _user_context(self) -> ToolContext:
-        """The context for the user's own files, as their editor has them."""
-        return dataclasses.replace(self._tool_context, workspace=self._monitor.workspace(self._context.local))
+        self._prompt(prompts.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
 
     def _lifetime_cost(self) -> float | None:
         before, now = self._cost_before, self.member.account.cost
@@ -220,7 +267,7 @@ class SubagentRun:
 
     def _move(self, selection: ModelSelection, cwd: str | None, used: Binding | None = None) -> None:
         """Store and show that the subagent now has another model or folder."""
-        record = _run_record(self._call_id, self._spec, selection, cwd, used)
+        record = _run_record(self._call.id, self._spec, selection, cwd, used)
         self._monitor.emit(self._conversation.append(record).child)
 
 

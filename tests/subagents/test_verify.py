@@ -82,7 +82,7 @@ async def test_work_does_not_move_to_a_model_that_has_left_allowed_models(world,
 
 async def test_a_check_that_cannot_start_is_neither_retried_nor_escalated(world):
     world.configure(LADDER)
-    main = delegating(world, spawn("Solve", verify="no-such-program"))
+    main = delegating(world, spawn("Solve", verify="true && no-such-program"))
     await run_turn(world)
     assert header(main.results[0])["status"] == "failed"
     assert header(main.results[0])["attempts"].endswith("check could not start")
@@ -106,7 +106,7 @@ async def test_a_swarms_check_is_asked_about_once_and_shown_in_the_question(worl
     editor = await run_turn(world, "default")
     [question] = editor.questions
     assert "echo ran >> checks.txt" in str(question["toolCall"]["content"])
-    assert (world.cwd / "checks.txt").read_text() == "ran\n" * 3
+    assert (world.cwd / "checks.txt").read_text() == "ran\n" * 5  # before any starts, for each, and after all
     assert {header(member)["status"] for member in members(main.results[0])} == {"completed"}
 
 

@@ -1,0 +1,70 @@
+"""Runs a check once and gives its verdict."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from acp_adapter.agent.calls import CallLog
+from acp_adapter.events import Card, Verbatim
+from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.subagents.checks.pipelines import strict_pipelines
+from acp_adapter.tools.base import Action, Outcome, ToolContext
+from acp_adapter.tools.output import clip
+from acp_adapter.tools.shell import Finished, run_command
+
+Verdict = Literal["passed", "failed", "could not start"]
+
+_SECONDS = 3600
+_OUTPUT_LIMIT = 6000
+_CANNOT_START = (126, 127)  # the shell's "not executable" and "not found"
+# `python -m` and `uv run` report a missing tool with an exit code that a failing test also has.
+_MISSING_TOOL = re.compile(
+    r"\S+: No module named (pytest|mypy|ruff|tox|nox|coverage)$|error: Failed to spawn: ", re.MULTILINE
+)
+_WORD = re.compile(r"[\w~$/.{}@+-]+")
+
+
+class CheckResult(Struct, frozen=True):
+    verdict: Verdict
+    report: str  # the command, the verdict and the end of the output, for a model to read
+
+
+async def run_check(line: str, calls: CallLog, context: ToolContext, name: str = "Verify") -> CheckResult:
+    """Run `line` as a tool call of the subagent, with a card of its own."""
+    title, results = f"{name}: {line}", []
+
+    async def run() -> Outcome:
+        results.append(result := result_of(line, await run_allowed(line, _SECONDS, context), context))
+        card = Card(title, "execute", (Verbatim(result.report.partition(f"`{line}` ")[2]),))
+        return Outcome(content=result.report, card=card, failed=result.verdict != "passed")
+
+    outcome = await calls.run_action(name, Action(Card(title, "execute"), run), context)
+    return results[0] if results else CheckResult("could not start", f"`{line}` could not start: {outcome.content}")
+
+
+async def run_allowed(line: str, seconds: float, context: ToolContext) -> Finished:
+    """The user allowed the line at the spawn. Raises `Failure` if a rule or the mode has come to forbid it since."""
+    context.permissions.raise_if_denied([AccessRequest("Bash", "command", line)], context)
+    return await run_command(strict_pipelines(line), seconds, context)
+
+
+def result_of(line: str, finished: Finished, context: ToolContext) -> CheckResult:
+    verdict: Verdict = "passed" if finished.exit_code == 0 else "failed"
+    if finished.exit_code in _CANNOT_START or (finished.exit_code and _MISSING_TOOL.match(finished.output)):
+        verdict = "could not start"
+    ending = "timed out after an hour" if finished.timed_out else f"exit code {finished.exit_code}"
+    output = clip(finished.output, _OUTPUT_LIMIT, context.scratch, keep="tail")
+    return CheckResult(verdict, f"`{line}` {verdict}: {ending}\n{output}")
+
+
+def words_of(text: str) -> list[str]:
+    """The pieces of a command or of its output that may be paths."""
+    return list(dict.fromkeys(_WORD.findall(text)))
+
+
+def missing_paths(line: str, *, here: Path, there: Path) -> list[str]:
+    """The paths in the line that exist under `there` but not under `here`."""
+    return [word for word in words_of(line) if os.path.exists(there / word) and not os.path.lexists(here / word)]

@@ -1,0 +1,76 @@
+"""Finds out whether a check can start, before any model is paid for work that could never pass it."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from acp_adapter.errors import Failure
+from acp_adapter.permissions.shell_line import plain_commands
+from acp_adapter.subagents.checks.command import CheckResult, missing_paths, result_of, run_allowed, words_of
+from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
+from acp_adapter.tools.base import ToolContext
+from acp_adapter.tools.shell import run_command
+
+_SECONDS = 3  # A check that still runs by then has started, and is stopped.
+_NOT_FOUND = re.compile(r"^.*(?:No such file|not found|Permission denied|Cannot find).*$", re.MULTILINE)
+
+
+class Preflight:
+    """The subagents of one call share this, so that each check is tried once."""
+
+    def __init__(self, tasks: Sequence[str], user_cwd: Path) -> None:
+        self.is_swarm = len(tasks) > 1
+        self._tasks = tasks
+        self._user_cwd = user_cwd
+        self._problems: dict[str, str] = {}  # by check; empty for one that starts
+        self._lock = anyio.Lock()
+
+    def raise_if_failed(self, line: str) -> None:
+        if self._problems.get(line):
+            raise Failure("It was not started, since the check could not start (see subagent.worktree_setup).")
+
+    async def try_once(self, line: str, context: ToolContext, *, may_run: bool) -> None:
+        """Raises `Failure` if the check cannot start. Unless it `may_run`, its program is only looked up."""
+        async with self._lock:
+            self.raise_if_failed(line)
+            if line not in self._problems:
+                result = await (_run_briefly if may_run else _look_up)(line, context)
+                self._problems[line] = self._problem(line, result, context.workspace.cwd) if result else ""
+        if problem := self._problems[line]:
+            raise Failure(f"No model was called, since the check could not start. {problem}\n{SETUP_ADVICE}")
+
+    def lacks_requested_script(self, line: str, result: CheckResult) -> bool:
+        """Whether the check missed a script that a task names, which the subagent may be meant to write."""
+        scripts = (os.path.basename(word) for word in _not_found(line, result))
+        return any(script in task for script in scripts if "." in script for task in self._tasks)
+
+    def _problem(self, line: str, result: CheckResult, cwd: Path) -> str:
+        if result.verdict == "passed":
+            return ""
+        left_out = set(missing_paths(line, here=cwd, there=self._user_cwd)) & _not_found(line, result)
+        hopeless = result.verdict == "could not start" and not self.lacks_requested_script(line, result)
+        return result.report if left_out or hopeless else ""
+
+
+def _not_found(line: str, result: CheckResult) -> set[str]:
+    """The words of the line that an error about a missing file names."""
+    output = result.report.removeprefix(f"`{line}`")
+    return set(words_of(line)) & set(words_of("\n".join(_NOT_FOUND.findall(output))))
+
+
+async def _run_briefly(line: str, context: ToolContext) -> CheckResult | None:
+    finished = await run_allowed(line, _SECONDS, context)
+    return None if finished.timed_out else result_of(line, finished, context)
+
+
+async def _look_up(line: str, context: ToolContext) -> CheckResult | None:
+    """Only the first program is looked up, since what it does may decide where the others are found."""
+    if not (commands := plain_commands(line)):
+        return None
+    program = shlex.quote(os.path.expanduser(commands[0][0]))
+    look_up = f"command -v -- {program} || {{ echo {program}: not found; exit 127; }}"
+    return result_of(line, await run_command(look_up, _SECONDS, context), context)

@@ -1,0 +1,64 @@
+"""What a check needs when it runs among the user's own files: a disk that is up to date, and a tidy end."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from acp_adapter.errors import Failure
+from acp_adapter.workspace.disk import MAX_FILE_BYTES, plain
+from acp_adapter.workspace.interfaces import Files
+
+_EDITOR_SECONDS = 10
+
+
+async def save_buffers(paths: Iterable[str], editor: Files, disk: Files) -> list[str]:
+    """Some editors leave our writes unsaved, and a check reads the disk, so it would test the old text.
+
+    Gives the paths that had to be saved.
+    """
+    unsaved = []
+    for path in map(Path, paths if editor is not disk else ()):
+        with anyio.move_on_after(_EDITOR_SECONDS) as waiting:
+            if path.is_symlink() or (path.exists() and path.stat().st_size > MAX_FILE_BYTES):
+                continue
+            shown, saved = await editor.read(path), await disk.read(path)
+            if shown and shown.conflict:
+                raise Failure(f"{path}: {shown.conflict}")
+            if shown and not (saved and plain(saved.data) == plain(shown.data)):
+                await disk.write(path, shown.data)
+                unsaved.append(str(path))
+        if waiting.cancelled_caught:
+            raise Failure(f"The editor did not say what {path} holds.")
+    return unsaved
+
+
+@contextmanager
+def removing_leftovers(leftovers: Mapping[Path, bytes]) -> Iterator[None]:
+    """Undo what a check does to the files that it also wrote in a worktree, where it left `leftovers`.
+
+    Any other change could be the user's own, and stays.
+    """
+    before = {path: _content(path) for path in leftovers}
+    new_folders = {folder for path in leftovers for folder in path.parents if not os.path.lexists(folder)}
+    new_files = {path for path in leftovers if not os.path.lexists(path)}
+    try:
+        yield
+    finally:
+        for path, old in before.items():
+            with suppress(OSError):
+                if path in new_files:
+                    path.unlink()
+                elif old is not None and old != _content(path) == leftovers[path]:
+                    path.write_bytes(old)
+        for folder in sorted(new_folders, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _content(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() and not path.is_symlink() else None
+    return None

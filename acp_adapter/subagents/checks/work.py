@@ -1,0 +1,162 @@
+"""A subagent's work and how it is checked: in the user's files, or in a worktree first."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from acp_adapter.agent.calls import CallLog
+from acp_adapter.errors import Failure
+from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
+from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
+from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
+from acp_adapter.tools.base import ToolContext
+from acp_adapter.workspace.interfaces import Workspace
+
+if TYPE_CHECKING:
+    from acp_adapter.subagents.worktree import Applied, Worktree
+
+
+class InPlaceWork:
+    """The work of a subagent without isolation, which is in the user's files from the start."""
+
+    isolated = False
+
+    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, written: Sequence[str]) -> None:
+        self.context = context
+        self._calls, self._local = calls, local
+        self._written, self._written_before = written, len(written)
+
+    @property
+    def changed_files(self) -> list[str]:
+        return list(dict.fromkeys(self._written[self._written_before :]))
+
+    async def preflight(self, line: str, preflight: Preflight) -> None:
+        """A run that is cut short among the user's files is a risk worth taking only to save a swarm's cost."""
+        await preflight.try_once(line, self.context, may_run=preflight.is_swarm)
+
+    async def check_alone(self, line: str) -> CheckResult | None:
+        await self.save()
+        return await self.check_user_tree(line)
+
+    async def check_user_tree(self, line: str) -> CheckResult:
+        return await run_check(line, self._calls, self.context)
+
+    async def save(self) -> None:
+        await save_buffers(self.changed_files, self.context.workspace.files, self._local.files)
+
+    async def approve(self) -> None:
+        """Each edit was allowed as it was made, so this and the three below have nothing to do."""
+
+    async def apply(self) -> None: ...
+
+    async def keep(self) -> None: ...
+
+    async def take_back(self) -> None: ...
+
+
+class IsolatedWork:
+    """The work of a subagent in a worktree.
+
+    A check in the worktree keeps most bad work away from the user's files. Only a check in those files can pass it.
+    """
+
+    isolated = True
+
+    def __init__(
+        self, worktree: Worktree, calls: CallLog, user: ToolContext, local: Workspace, setup: str | None
+    ) -> None:
+        self.worktree = worktree
+        self.context = dataclasses.replace(user, workspace=worktree.workspace)
+        self.changed_files: list[str] = []
+        self.not_put_back: list[str] = []
+        self._calls, self._user, self._local, self._setup = calls, user, local, setup
+        self._applied: Applied | None = None
+        self._saved: list[str] = []
+        self._leftovers: dict[Path, bytes] = {}
+        self._copy_can_judge = True
+
+    async def prepare(self) -> str:
+        """Make the worktree ready, and give what the subagent has to know about it."""
+        briefing = await self.worktree.prepare(self._setup, self._run_setup)
+        self.context.workspace = redirected(self.worktree.workspace)  # The setup may have made a `.venv` to use.
+        return briefing
+
+    async def preflight(self, line: str, preflight: Preflight) -> None:
+        if not self.worktree.resumed:  # Otherwise its own earlier work may be why the check cannot start.
+            async with self.worktree.frozen():
+                await preflight.try_once(
+                    line, self.context, may_run=not command_leaves_copy(line, self.context.workspace)
+                )
+
+    async def check_alone(self, line: str) -> CheckResult | None:
+        """The verdict in the worktree, or None where that would say nothing about the change."""
+        copy = self.context.workspace
+        if not self._copy_can_judge or command_leaves_copy(line, copy):
+            return None
+        async with self.worktree.frozen() as made:
+            result = await run_check(line, self._calls, self.context)
+        self._leftovers = {(copy.original or copy.cwd) / name: content for name, content in made.items()}
+        return None if result.verdict == "failed" and names_original(result.report, copy) else result
+
+    async def check_user_tree(self, line: str) -> CheckResult:
+        with removing_leftovers(self._leftovers):
+            result = await run_check(line, self._calls, self._user, "Confirm")
+        lacks = missing_paths(line, here=self._local.cwd, there=self.context.workspace.cwd)
+        if result.verdict != "passed" and self._setup and (lacks or result.verdict == "could not start"):
+            return await self._check_new_copy(line)
+        return result
+
+    def fell_behind(self) -> None:
+        """It failed among the user's files, and a fix for those may not pass in its older copy of them."""
+        self._copy_can_judge = False
+
+    async def approve(self) -> None:
+        await self.worktree.approve(self._calls, self._user)
+
+    async def apply(self) -> None:
+        self._applied = await self.worktree.apply(self._calls, self._user)
+
+    async def save(self) -> None:
+        if self._applied:
+            self._saved = await save_buffers(self._applied.paths, self._user.workspace.files, self._local.files)
+
+    async def keep(self) -> None:
+        if applied := self._applied:
+            self._applied, self.changed_files = None, applied.paths
+            await applied.keep()
+
+    async def take_back(self) -> None:
+        if applied := self._applied:
+            self._applied = None
+            self.not_put_back += await applied.take_back()
+            saved, self._saved = self._saved, []
+            with anyio.CancelScope(shield=True), suppress(Failure):  # An editor that did not save then will not now.
+                await save_buffers(filter(os.path.exists, saved), self._user.workspace.files, self._local.files)
+
+    async def _run_setup(self) -> None:
+        result = await run_check(self._setup or "", self._calls, self.context, "Setup")
+        if result.verdict != "passed":
+            raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {result.report}")
+
+    async def _check_new_copy(self, line: str) -> CheckResult:
+        """For a check that needs what only the setup supplies: check a copy of the user's files as they are now."""
+        from acp_adapter.subagents.worktree import Worktree
+
+        place = self.context.workspace.roots[0].with_name(f"merged-{os.urandom(4).hex()}")
+        merged = IsolatedWork(
+            await Worktree.open(self._local, place, []), self._calls, self._user, self._local, self._setup
+        )
+        try:
+            await merged.prepare()
+            async with merged.worktree.frozen():
+                return await run_check(line, self._calls, merged.context, "Confirm")
+        finally:
+            await merged.worktree.close()

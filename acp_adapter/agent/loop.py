@@ -22,6 +22,7 @@ from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Completion, Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
+from acp_adapter.permissions.rules import turns_off
 from acp_adapter.providers.binding import Binding
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.runner import run_calls
@@ -62,7 +63,7 @@ class Agent:
     async def run(self, system: str, tools: Sequence[Tool], max_steps: int | None) -> Ending:
         history, by_name = self._history, {tool.spec.name: tool for tool in tools}
         self.calls.close_interrupted(self.context)
-        specs = tuple(tool.spec for tool in tools)
+        specs = tuple(tool.spec for tool in tools if not turns_off(self.context.permissions.rules, tool.spec.name))
         self.conversation.use_prefix(records.PrefixRecord(environment.with_date(system, history), specs))
         await self._describe_environment()
         supervisor = Supervisor(self.conversation)

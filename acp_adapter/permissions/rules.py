@@ -1,4 +1,7 @@
-"""What the user's `[[permission.rules]]` match. A rule that restricts reaches far; one that allows, only as written."""
+"""Matches access requests against the user's `[[permission.rules]]`.
+
+To err on the safe side, `deny` and `ask` rules match broadly, and `allow` rules match only as written.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
     from acp_adapter.config.schema import PermissionRule
 
-# A rule about a file or a command holds whichever tool reaches for it.
+# A rule about a file or a command applies to every tool that wants the same access.
 _ACCESS: dict[str, Access] = {"Read": "read", "Write": "edit", "Edit": "edit", "Bash": "command"}
 _TAKE_GLOBS = (*_ACCESS, "Grep", "Glob", "FetchURL")
 # Among quotes, braces may be a command's own text. And with its stray comma, `{ls,cat,}*` would allow every command.
@@ -35,11 +38,11 @@ _DOUBTFUL_BRACES = re.compile(r"""['"$\\]|[{,] *,|, *\}""")
 def restricting(
     rules: Sequence[PermissionRule], decision: str, request: AccessRequest, names: Set[str], roots: tuple[Path, ...]
 ) -> str | None:
-    """The pattern of the first rule with this decision that catches the need. `names` are all that its file goes by."""
-    for pattern, tool, glob in _spelled_out(rules, decision):
+    """Gives the pattern of the first matching rule with this decision. `names` are all the paths of the file."""
+    for pattern, tool, glob in _expanded_rules(rules, decision):
         # An edit shows the file's text, so what may not be read may not be edited.
-        applies = _names(tool, request) or (tool == "Read" and request.access == "edit" and glob != "*")
-        if applies and _catches(glob, request, names, roots):
+        applies = _applies_to(tool, request) or (tool == "Read" and request.access == "edit" and glob != "*")
+        if applies and _matches_broadly(glob, request, names, roots):
             return pattern
     return None
 
@@ -48,14 +51,14 @@ def turns_off(rules: Sequence[PermissionRule], name: str) -> bool:
     """Whether a deny rule refuses every call of this tool, so that the model need not be told of it."""
     access = "read" if name in ("Grep", "Glob") else _ACCESS.get(name, "use")
     with suppress(Failure):  # A rule that cannot be read is reported when the tool is called.
-        denied = _spelled_out(rules, "deny")
-        return any(glob == "*" and _names(tool, AccessRequest(name, access, "")) for _, tool, glob in denied)
+        denied = _expanded_rules(rules, "deny")
+        return any(glob == "*" and _applies_to(tool, AccessRequest(name, access, "")) for _, tool, glob in denied)
     return False
 
 
 def allowed_globs(rules: Sequence[PermissionRule], request: AccessRequest) -> list[str]:
-    """The globs of the allow rules for this kind of need; "*" for a rule without one."""
-    return [glob for _, tool, glob in _spelled_out(rules, "allow") if _names(tool, request)]
+    """The globs of the allow rules for this kind of request, with "*" for a rule without one."""
+    return [glob for _, tool, glob in _expanded_rules(rules, "allow") if _applies_to(tool, request)]
 
 
 def idle_rules(rules: Sequence[PermissionRule], tools: Collection[str]) -> Iterator[str]:
@@ -63,13 +66,13 @@ def idle_rules(rules: Sequence[PermissionRule], tools: Collection[str]) -> Itera
     for rule in rules:
         try:
             for tool, glob in _alternatives(rule.pattern, rule.decision):
-                if why := _why_idle(tool, glob, tools):
+                if why := _why_unmatchable(tool, glob, tools):
                     yield f"The permission rule {tool if glob == '*' else f'{tool}({glob})'} has no effect: {why}"
         except Failure as error:
             yield str(error)
 
 
-def _why_idle(tool: str, glob: str, tools: Collection[str]) -> str:
+def _why_unmatchable(tool: str, glob: str, tools: Collection[str]) -> str:
     if not tool.startswith("mcp__") and not any(fnmatchcase(name, tool) for name in tools):
         return "there is no such tool" + (did_you_mean(tool, tools) or f"; the tools are {', '.join(tools)}.")
     if glob != "*" and not any(fnmatchcase(name, tool) for name in _TAKE_GLOBS):
@@ -116,7 +119,7 @@ def _spec(glob: str) -> GitIgnoreSpec:
         raise Failure(f"The glob {glob} in permission.rules is not valid. Ask the user to mend it.") from None
 
 
-def _spelled_out(rules: Sequence[PermissionRule], decision: str) -> Iterator[tuple[str, str, str]]:
+def _expanded_rules(rules: Sequence[PermissionRule], decision: str) -> Iterator[tuple[str, str, str]]:
     patterns = (rule.pattern for rule in rules if rule.decision == decision)
     return ((pattern, tool, glob) for pattern in patterns for tool, glob in _alternatives(pattern, decision))
 
@@ -135,27 +138,27 @@ def _alternatives(pattern: str, decision: str) -> list[tuple[str, str]]:
 
 
 def _expanded(text: str) -> list[str]:
-    """People write `{a, b}` too."""
+    """Expands braces. People also write them with spaces, as `{a, b}`."""
     return expand(re.sub(r"\{.*?\}", lambda braces: re.sub(", +", ",", braces[0]), text))
 
 
-def _names(tool: str, request: AccessRequest) -> bool:
+def _applies_to(tool: str, request: AccessRequest) -> bool:
     whole_server = tool.startswith("mcp__") and request.tool.startswith(f"{tool}__")
     delegation = (tool, request.tool) == ("Agent", "AgentSwarm")
     return whole_server or delegation or _ACCESS.get(tool) == request.access or fnmatchcase(request.tool, tool)
 
 
-def _catches(glob: str, request: AccessRequest, names: Set[str], roots: tuple[Path, ...]) -> bool:
+def _matches_broadly(glob: str, request: AccessRequest, names: Set[str], roots: tuple[Path, ...]) -> bool:
     if glob == "*":
         return True
     if request.access in ("read", "edit"):
         return any(matches_path(glob, path, roots, widely=True) for path in names)
     if request.access == "command":
-        return _catches_command(glob.casefold(), request.target)
+        return _matches_any_command(glob.casefold(), request.target)
     return request.access == "fetch" and matches_url(glob, request.target)
 
 
-def _catches_command(glob: str, line: str) -> bool:
+def _matches_any_command(glob: str, line: str) -> bool:
     commands, launches = possible_commands(line)
     globs = (glob, f"*[ /]{glob}") if launches else (glob,)
     return any(_matches_words(each, text.casefold()) for each in globs for text in (line.strip(), *commands))

@@ -1,4 +1,4 @@
-"""The commands in a shell line: exactly, for allowing it, and generously, for refusing it."""
+"""Finds the commands in a shell line. To allow a line we need exactly those; to refuse it, any that it may run."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 
 Words = tuple[str, ...]
 
-_LONGEST = 10_000  # the parser's recovery from errors is slower than linear
-_MOST_EXPANDED = 1000
+_MAX_LINE_BYTES = 10_000  # The parser's recovery from errors is slower than linear.
+_MAX_EXPANDED = 1000
 _JOINERS = {"program", "list", "pipeline", "redirected_statement"}
 _OPERATORS = {"&&", "||", "|", ";", "comment"}
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12]?>>? ?/dev/null|< ?/dev/null")
 # The grammar and bash disagree about some escapes and blanks, so a command must also be plain by this measure.
 _PIECE = r"""[^\s\\'"$`;&|<>()]|\\[^\n]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`])*\""""
 _PLAIN = re.compile(rf"(?![\w\[\]+]+=)(?!#)(?:{_PIECE})++(?:[ \t]++(?:\\\n[ \t]*)*+(?!#)(?:{_PIECE})++)*+")
-_SUBSCRIPT = re.compile(r"[^\[]*\[.*[$`]", re.DOTALL)  # builtins such as printf and test expand these, even if quoted
+_SUBSCRIPT = re.compile(r"[^\[]*\[.*[$`]", re.DOTALL)  # printf and test expand these, even if quoted.
 _KEYWORDS = {"!", "{", "}", "[[", "coproc", "time", "if", "then", "else", "elif", "while", "until", "do"}
 _LAUNCHER = re.compile(
     r"(ba|z|da|k|fi)?sh|eval|exec|command|builtin|trap|source|sudo|doas|su|env|xargs|parallel|time|timeout|watch"
@@ -40,11 +40,11 @@ def plain_commands(line: str) -> list[Words] | None:
     So: no variables, substitutions, control flow, background jobs, or redirections to or from a file.
     """
     source = line.encode()
-    if len(source) > _LONGEST or "\0" in line:
+    if len(source) > _MAX_LINE_BYTES or "\0" in line:
         return None
     root = syntax_tree(source)
     parts = list(_parts(root))
-    if root.has_error or not all(map(_is_plain, parts)) or not _accounts_for(source, parts):
+    if root.has_error or not all(map(_is_plain, parts)) or not _covers_line(source, parts):
         return None
     return [_words(_text(part)) for part in parts if part.type == "command"] or None
 
@@ -64,7 +64,7 @@ def with_named_files(commands: Iterable[Words], cwd: Path) -> Iterator[tuple[Wor
     """Each command, with the paths that its arguments may stand for: `~/a`, `a*`, `--file=a`, `HEAD:a`, `{a,b}`."""
     for words in commands:
         pieces = {os.path.expanduser(piece) for word in words[1:] for piece in (word, *re.split("[=:@{,}]", word))}
-        found = (name for piece in pieces for name in islice(iglob(piece, root_dir=cwd), _MOST_EXPANDED))
+        found = (name for piece in pieces for name in islice(iglob(piece, root_dir=cwd), _MAX_EXPANDED))
         # What is not on the disk may be in git's history. But a piece with a space in it is more likely prose.
         yield words, {str(cwd / name) for name in (*found, *pieces) if " " not in name or os.path.lexists(cwd / name)}
         if words[0] == "cd":
@@ -73,7 +73,7 @@ def with_named_files(commands: Iterable[Words], cwd: Path) -> Iterator[tuple[Wor
 
 def syntax_tree(source: bytes) -> Node:
     """The parsed line, or only the start of a very long one."""
-    return _parser().parse(source[:_LONGEST]).root_node
+    return _parser().parse(source[:_MAX_LINE_BYTES]).root_node
 
 
 @cache
@@ -116,15 +116,15 @@ def _is_plain(part: Node) -> bool:
     return part.type in _OPERATORS
 
 
-def _accounts_for(source: bytes, parts: list[Node]) -> bool:
-    """Whether only blanks lie between the parts, and bash would part them in the same places."""
+def _covers_line(source: bytes, parts: list[Node]) -> bool:
+    """Whether only blanks lie between the parts, and bash would split them in the same places."""
     edges = [0, *(edge for part in parts for edge in (part.start_byte, part.end_byte)), len(source)]
     if any(source[start:end].strip(b" \t\n") for start, end in zip(edges[::2], edges[1::2], strict=True)):
         return False
-    return all(_is_parted(a, source[a.end_byte : b.start_byte], b) for a, b in pairwise(parts))
+    return all(_is_separated(a, source[a.end_byte : b.start_byte], b) for a, b in pairwise(parts))
 
 
-def _is_parted(before: Node, gap: bytes, after: Node) -> bool:
+def _is_separated(before: Node, gap: bytes, after: Node) -> bool:
     if after.type == "command":
         return b"\n" in gap or before.type in _OPERATORS
     return bool(gap) or after.type not in ("comment", "file_redirect")

@@ -1,4 +1,4 @@
-"""FetchURL. What it runs on is imported at its first call."""
+"""The FetchURL tool. The code that fetches is slow to import, so it is in `web_page` and loads at the first call."""
 
 from acp_adapter.events import Card
 from acp_adapter.permissions.access import AccessRequest
@@ -14,11 +14,11 @@ class FetchArguments(Arguments):
 async def _prepare(call_id: str, arguments: FetchArguments, context: ToolContext) -> Action:
     from acp_adapter.tools.web_page import fetch_text, web_url
 
-    def vet(hop: str) -> None:
-        context.permissions.raise_if_denied([AccessRequest("FetchURL", "fetch", hop)], context)
+    def check_redirect(to: str) -> None:
+        context.permissions.raise_if_denied([AccessRequest("FetchURL", "fetch", to)], context)
 
     async def run() -> Outcome:
-        text = context.without_keys(await fetch_text(url, vet))
+        text = context.without_keys(await fetch_text(url, check_redirect))
         return Outcome(content=clip(text, context.output_limit, context.scratch))
 
     url = web_url(arguments.url)

@@ -1,4 +1,4 @@
-"""HTML as Markdown. This is slow to import and to run, so both happen in a worker thread."""
+"""Converts HTML to Markdown. This is slow to import and to run, so both happen in a worker thread."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _CLUTTER = {"script", "style", "noscript", "template", "svg", "nav", "img"}
 
 class _Converter(MarkdownConverter):
     def process_tag(self, node: Tag, parent_tags: Any = None) -> str:
-        check_cancelled()  # some pages take minutes, and the caller has a time limit
+        check_cancelled()  # Some pages take minutes, and the caller has a time limit.
         return "" if node.name in _CLUTTER else str(super().process_tag(node, parent_tags))  # type: ignore[misc]
 
 
@@ -19,5 +19,5 @@ def markdown(html: bytes, encoding: str | None) -> str:
     page = BeautifulSoup(html, "html.parser", from_encoding=encoding)
     try:
         return _Converter(heading_style="atx", escape_asterisks=False, escape_underscores=False).convert_soup(page)
-    except RecursionError:  # old pages leave hundreds of tags unclosed
+    except RecursionError:  # Old pages leave hundreds of tags unclosed.
         return page.get_text("\n", strip=True)

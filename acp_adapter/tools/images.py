@@ -1,4 +1,4 @@
-"""Images from files, MCP servers and the editor."""
+"""Recognises images from files, MCP servers and the editor, and makes them fit to send to a model."""
 
 import re
 from base64 import b64encode
@@ -14,12 +14,12 @@ _SIGNATURE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>G
 
 
 def media_type_of(data: bytes) -> str | None:
-    """None unless it starts like one of the formats that providers take."""
+    """Gives None unless the data starts like one of the formats that providers accept."""
     return f"image/{kind.lastgroup}" if (kind := _SIGNATURE.match(data)) else None
 
 
 async def sendable_image(data: bytes) -> Image | None:
-    """Made smaller if it must be. None for what a provider would refuse, in this request and every later one."""
+    """Shrinks the image if it must. Gives None for one that would make a provider refuse every later request."""
     if not (media_type := media_type_of(data)) or len(data) > MAX_IMAGE_BYTES:
         return None
     from acp_adapter.providers.shrink import has_too_many_pixels, smaller_copy

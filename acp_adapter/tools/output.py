@@ -1,4 +1,4 @@
-"""Fitting long text to a model's window."""
+"""Cuts a tool's output to fit the model's window, and saves the whole in a file."""
 
 import os
 import re
@@ -10,10 +10,10 @@ _MAX_SAVED_BYTES = 64 << 20  # in one session
 
 
 def clip(text: str, limit: int, scratch: Path, keep: Literal["head", "tail"] = "head") -> str:
-    """At most about `limit` characters, with a note that says where the whole was saved."""
+    """Gives at most about `limit` characters, with a note that says where the whole was saved."""
     if len(text) <= limit:
         return text
-    whole = _fold(text[:_MAX_SAVED_CHARACTERS] if keep == "head" else text[-_MAX_SAVED_CHARACTERS:], limit // 2)
+    whole = _wrap(text[:_MAX_SAVED_CHARACTERS] if keep == "head" else text[-_MAX_SAVED_CHARACTERS:], limit // 2)
     try:
         rest = f"Read or Grep {_save(whole, scratch)} for the rest"
     except OSError as error:
@@ -25,7 +25,7 @@ def clip(text: str, limit: int, scratch: Path, keep: Literal["head", "tail"] = "
     return f"{text[:room]}\n[Cut in line {line}, after {room:,} of {len(text):,} characters. {rest}.]"
 
 
-def _fold(text: str, width: int) -> str:
+def _wrap(text: str, width: int) -> str:
     """Break lines that are too long for Read to show whole."""
     return re.sub(
         rf"(?m)^.{{{width + 1},}}",
@@ -38,11 +38,11 @@ def _save(text: str, scratch: Path) -> Path:
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = scratch / f"output-{os.urandom(4).hex()}.txt"
     path.write_bytes(text.encode(errors="replace"))
-    _forget_oldest(scratch)
+    _delete_oldest(scratch)
     return path
 
 
-def _forget_oldest(scratch: Path) -> None:
+def _delete_oldest(scratch: Path) -> None:
     total = 0
     saved = [(path.stat(), path) for path in scratch.glob("output-*.txt")]
     for status, path in sorted(saved, key=lambda entry: -entry[0].st_mtime_ns):

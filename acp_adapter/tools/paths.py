@@ -1,4 +1,4 @@
-"""The paths that a model names."""
+"""Resolves the path in a tool call to a file on disk."""
 
 import os
 import re
@@ -11,12 +11,14 @@ from acp_adapter.tools.base import ToolError
 from acp_adapter.workspace.interfaces import Workspace
 
 _MAX_PATH = 4096
-# Not every editor escapes # and ? in a name, so only what points into the file is cut off.
-_PLACE_IN_FILE = re.compile(r"(\?(symbol|column)=[^/#]*)?(#L\d[\dL:-]*)?$")
+# Not every editor escapes # and ? in a name, so only a line or symbol suffix is cut off.
+_POSITION_SUFFIX = re.compile(r"(\?(symbol|column)=[^/#]*)?(#L\d[\dL:-]*)?$")
 
 
 class Target(Struct, frozen=True):
-    given: str  # absolute, with its links: a name can matter to permissions as much as where it leads
+    """The file or folder that a call is about."""
+
+    given: str  # It is absolute but keeps its links, because permissions check a link's name too.
     real: Path
     label: str  # short, for titles and results
 
@@ -30,8 +32,8 @@ class Target(Struct, frozen=True):
 def locate(path: str, workspace: Workspace) -> Target:
     if not path or "\0" in path or len(path) > _MAX_PATH:
         raise ToolError(f"path must be a file's name: not empty, with no NUL, and at most {_MAX_PATH} characters.")
-    if uri := re.match(r"file:(//(localhost)?|(?!//))(?=/)", path):  # as the user's attachments are named
-        return locate(unquote(_PLACE_IN_FILE.sub("", path[uri.end() :])), workspace)
+    if uri := re.match(r"file:(//(localhost)?|(?!//))(?=/)", path):  # Attached files are named by URI.
+        return locate(unquote(_POSITION_SUFFIX.sub("", path[uri.end() :])), workspace)
     expanded = os.path.expanduser(path) if path.partition("/")[0] == "~" else path
     given = str(workspace.cwd / expanded)
     return Target(given, Path(os.path.realpath(given)), label(given, workspace))

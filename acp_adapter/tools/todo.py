@@ -1,4 +1,4 @@
-"""TodoList: the plan that the user sees."""
+"""The TodoList tool, which shows the agent's plan to the user."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""One page from the web as text, within bounds of size, time and host."""
+"""Fetches one web page as text, with limits on its size, the time and redirects."""
 
 import re
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from acp_adapter.providers.connections import Connections
 from acp_adapter.tools.base import ToolError
 
 _SECONDS = 30
-_MOST_BYTES = 2_000_000
-_MOST_REDIRECTS = 5
+_MAX_BYTES = 2_000_000
+_MAX_REDIRECTS = 5
 _HOST = re.compile(rb"[\w.:-]+")
 _TEXT = re.compile(r"^text/|json|xml|javascript|yaml|toml|x-sh|octet-stream|^$")
 _HEADERS = {
@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 def web_url(text: str) -> httpx.URL:
-    """Parsed once, so that what the user allows is what is fetched."""
+    """A URL is parsed only here, so that what the user allows is what is fetched."""
     try:
         url = httpx.URL(text.strip())
         valid = url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and 0 < (url.port or 1) < 65536
@@ -37,23 +37,23 @@ def web_url(text: str) -> httpx.URL:
     return url.copy_with(fragment=None)
 
 
-async def fetch_text(url: httpx.URL, vet: Callable[[str], None]) -> str:
-    """`vet` sees each redirect, and may raise."""
+async def fetch_text(url: httpx.URL, check_redirect: Callable[[str], None]) -> str:
+    """`check_redirect` is given each redirect's URL, and may raise to refuse it."""
     try:
         with anyio.fail_after(_SECONDS):
-            for _ in range(_MOST_REDIRECTS + 1):
+            for _ in range(_MAX_REDIRECTS + 1):
                 response, body = await _get(url)
                 if not response.has_redirect_location:
                     return await _text(response, body)
                 url = _follow(url, web_url(str(url.join(response.headers["location"]))))
-                vet(str(url))
+                check_redirect(str(url))
     except TimeoutError:
         raise ToolError(f"{url.host} did not deliver the page in {_SECONDS} s. Try another source.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ToolError(
             f"Cannot fetch from {url.host}: {str(error) or 'the connection broke'}. Check the URL."
         ) from None
-    raise ToolError(f"The page redirects more than {_MOST_REDIRECTS} times. Try another source.")
+    raise ToolError(f"The page redirects more than {_MAX_REDIRECTS} times. Try another source.")
 
 
 async def _get(url: httpx.URL) -> tuple[httpx.Response, bytes]:
@@ -75,8 +75,8 @@ async def _body(response: httpx.Response) -> bytes:
         raise _not_text(response)
     body = bytearray()
     async for chunk in response.aiter_bytes():
-        body += chunk[: _MOST_BYTES + 1 - len(body)]
-        if len(body) > _MOST_BYTES:
+        body += chunk[: _MAX_BYTES + 1 - len(body)]
+        if len(body) > _MAX_BYTES:
             break
     return bytes(body)
 
@@ -96,7 +96,7 @@ async def _text(response: httpx.Response, body: bytes) -> str:
         ).text
     if "\0" in text:
         raise _not_text(response)
-    note = f"[Only the first {_MOST_BYTES:,} bytes were fetched.]\n" if len(body) > _MOST_BYTES else ""
+    note = f"[Only the first {_MAX_BYTES:,} bytes were fetched.]\n" if len(body) > _MAX_BYTES else ""
     return note + (text.strip() or "[The page has no text. It may need JavaScript.]")
 
 

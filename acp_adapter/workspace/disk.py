@@ -19,7 +19,8 @@ from acp_adapter.workspace.interfaces import FileContent
 
 MAX_FILE_BYTES = 8 << 20  # A larger file is never held in memory whole.
 
-_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+# The event loop owns the locks, because all the sessions that it runs must share them.
+_WRITE_LOCKS = anyio.lowlevel.RunVar[WeakValueDictionary[str, anyio.Lock]]("write_locks")
 
 
 class TooLarge(Failure):
@@ -42,8 +43,9 @@ class DiskFiles:
 
 
 def write_lock(path: Path) -> anyio.Lock:
-    """Held from reading a file to writing it back."""
-    return _locks.setdefault(file_key(path), anyio.Lock())
+    """The lock to hold from reading a file until it is written back."""
+    _WRITE_LOCKS.set(locks := _WRITE_LOCKS.get(WeakValueDictionary()))
+    return locks.setdefault(file_key(path), anyio.Lock())
 
 
 def plain(data: bytes) -> bytes:

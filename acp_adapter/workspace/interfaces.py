@@ -1,4 +1,4 @@
-"""Where an agent works."""
+"""The interfaces through which an agent uses files and runs commands."""
 
 from collections.abc import Set
 from contextlib import AbstractAsyncContextManager
@@ -14,7 +14,7 @@ class FileContent(Struct, frozen=True):
 
 
 class Files(Protocol):
-    """Paths are absolute, with symlinks resolved. Both methods raise `Failure`."""
+    """Reads and writes whole files. Paths are absolute, with symlinks resolved. Both methods raise `Failure`."""
 
     async def read(self, path: Path) -> FileContent | None:
         """The whole file, or None if it does not exist."""
@@ -24,6 +24,8 @@ class Files(Protocol):
 
 
 class Running(Protocol):
+    """A command that has been started."""
+
     @property
     def terminal(self) -> str | None:
         """The editor's terminal that shows this command, if there is one."""
@@ -39,6 +41,8 @@ class Running(Protocol):
 
 
 class Commands(Protocol):
+    """Runs shell commands, on this machine or in the editor's terminal."""
+
     def hidden(self) -> Set[str]:
         """The environment variables that no child process may see."""
 
@@ -47,12 +51,14 @@ class Commands(Protocol):
 
 
 class Workspace(Struct, frozen=True, kw_only=True):
+    """The folders that an agent works in, with the means to use files and run commands there."""
+
     cwd: Path
     roots: tuple[Path, ...]  # `cwd` and any extra directories, with symlinks resolved
     files: Files
     commands: Commands
-    isolated: bool = False  # a worktree: edits here reach the user's files only when they are applied
-    original: Path | None = None  # the tree that `roots[0]` is a worktree of; the user's roots, as copied, follow it
+    isolated: bool = False  # In a worktree, edits reach the user's files only when they are applied.
+    original: Path | None = None  # In a worktree, `roots[0]` is a copy of this folder.
 
     def root_of(self, path: Path) -> Path | None:
         """The root that holds a resolved path."""

@@ -1,4 +1,4 @@
-"""The workspace that needs no editor."""
+"""Builds a workspace that uses the local disk and shell, and so needs no editor."""
 
 import os
 from collections.abc import Callable, Iterable, Set
@@ -10,6 +10,6 @@ from acp_adapter.workspace.shell import LocalCommands
 
 
 def local_workspace(cwd: Path, extra_directories: Iterable[Path], hidden: Callable[[], Set[str]]) -> Workspace:
-    """`hidden` gives the variables to keep from commands, as they are when each starts."""
+    """`hidden` is called as each command starts, and gives the environment variables to keep from it."""
     roots = tuple(Path(os.path.realpath(root)) for root in (cwd, *extra_directories))
     return Workspace(cwd=cwd, roots=roots, files=DiskFiles(), commands=LocalCommands(cwd, hidden))

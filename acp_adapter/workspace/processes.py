@@ -1,4 +1,4 @@
-"""Starting a child process, and ending it with all that it started."""
+"""Starts a child process, and ends it together with every process that it started."""
 
 import os
 import signal
@@ -15,15 +15,16 @@ from acp_adapter.errors import Failure
 
 # Descendants inherit this variable, which finds those that left the process group or that an editor started for us.
 MARK = "ACP_ADAPTER_CHILD"
-_GRACE_SECONDS = 0.2  # between SIGTERM and SIGKILL: enough to remove a lock file
-_UNWATCHED_SECONDS = 0.2  # most commands are over by then, and need no second process
+_GRACE_SECONDS = 0.2  # The time between SIGTERM and SIGKILL is enough to remove a lock file.
+_UNWATCHED_SECONDS = 0.2  # Most commands are over by then, and so need no watchdog.
 _WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 1; kill -s KILL -- "-$0"'
 
-_doomed: set[str | int] = set()
+# The event loop owns the marks that wait for the next search.
+_PENDING_KILLS = anyio.lowlevel.RunVar[set[str | int]]("pending_kills")
 
 
 class CannotStart(Failure):
-    pass
+    """The program could not be launched."""
 
 
 def environment(hidden: Set[str]) -> dict[str, str]:
@@ -45,7 +46,7 @@ async def spawn(
     stderr: int = PIPE,
     sweep: Literal["always", "if_stopped", "never"] = "always",
 ) -> AsyncIterator[Process]:
-    """A child in a session of its own, so with no terminal to prompt on. Leaving the context ends and reaps it.
+    """Starts a child in its own session, where it has no terminal to prompt on. Leaving the context ends it.
 
     Its process group always ends with it. `sweep` says when to search for descendants that left the group.
     """
@@ -95,24 +96,24 @@ def group_lives(leader: int) -> bool:
 
 
 def _signal_group(leader: int, number: int) -> bool:
-    """Whether the group had any member."""
-    with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+    """Returns whether the group had any member."""
+    with suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a group of zombies.
         os.killpg(leader, number)
         return True
     return False
 
 
-async def kill_marked(*signs: str | int) -> None:
+async def kill_marked(*marks_or_sessions: str | int) -> None:
     """Kill every process with one of these marks or session ids. Commands that end together share one search.
 
     The session finds those whose environment was cleared, or cannot be read.
     """
-    _doomed.update(signs)
+    _PENDING_KILLS.set({*_PENDING_KILLS.get(set()), *marks_or_sessions})
     await anyio.lowlevel.cancel_shielded_checkpoint()
-    marks = _doomed.copy()
-    _doomed.clear()
+    marks = _PENDING_KILLS.get()
+    _PENDING_KILLS.set(set())
     killed: set[int] = set()
-    while marks and (found := _kill_carriers(marks) - killed):  # again, since a process may fork while we look
+    while marks and (found := _kill_matching(marks) - killed):  # A process may fork during a search.
         killed |= found
 
 
@@ -128,7 +129,7 @@ async def _end(process: Process, mark: str | None) -> None:
         await process.aclose()
 
 
-def _kill_carriers(marks: Set[str | int]) -> set[int]:
+def _kill_matching(marks: Set[str | int]) -> set[int]:
     import psutil
 
     killed = set()

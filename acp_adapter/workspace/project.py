@@ -1,4 +1,4 @@
-"""The repository around a folder."""
+"""Finds the git repository that holds a folder."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ def repository_of(folder: Path) -> Path | None:
 
 
 def project_folders(cwd: Path) -> list[Path]:
-    """From the repository's root down to `cwd`; outside a repository, `cwd` alone."""
+    """Gives the folders from the repository's root down to `cwd`. Outside a repository, it gives only `cwd`."""
     real = Path(os.path.realpath(cwd))
     top = repository_of(real) or real
     return [folder for folder in (*reversed(real.parents), real) if folder.is_relative_to(top)]

@@ -1,4 +1,4 @@
-"""Shell commands on this machine."""
+"""Runs shell commands on this machine and collects their output."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from acp_adapter.workspace.processes import end_if_we_are_killed, environment, g
 
 T = TypeVar("T")
 
-KEPT_BYTES = 2 << 20  # of a command's output, at each end
+KEPT_BYTES = 2 << 20  # This much is kept of each end of a command's output.
 # Nobody is there to answer a pager, an editor or a password prompt.
 UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 _FIRST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.005, 0.5
@@ -25,7 +25,7 @@ _LEFT_BEHIND = b"\n[Processes that the command left running were stopped. Start 
 
 @cache
 def shell() -> str:
-    """Models write bash, whatever the user's own shell is."""
+    """The path of bash. Models write for it, whatever the user's own shell is."""
     return shutil.which("bash") or "/bin/sh"
 
 
@@ -40,7 +40,7 @@ class LocalCommands:
     @asynccontextmanager
     async def start(self, line: str) -> AsyncIterator[Running]:
         env = environment(self.hidden()) | UNATTENDED | {"PWD": str(self._cwd)}
-        # A pipe of our own: with the event loop's, the shell's exit goes unseen while any child holds it open.
+        # With the event loop's own pipe, the shell's exit would go unseen while any child held the pipe open.
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         with ExitStack() as reading, ExitStack() as writing:
@@ -61,16 +61,16 @@ class _LocalCommand:
     def __init__(self, process: Process, pipe: int) -> None:
         self._process = process
         self._pipe = pipe
-        self._output = _Ends()
+        self._output = _HeadAndTail()
 
     async def wait(self) -> int:
-        code = await self._gathering(self._process.wait)
+        code = await self._collect_during(self._process.wait)
         return code if code >= 0 else 128 - code
 
     async def linger(self, seconds: float) -> None:
         if group_lives(self._process.pid):
             with anyio.move_on_after(seconds):
-                await self._gathering(self._group_ends)
+                await self._collect_during(self._wait_for_group)
         self._read()
         if group_lives(self._process.pid):
             self._output.add(_LEFT_BEHIND)
@@ -78,22 +78,22 @@ class _LocalCommand:
     async def output(self) -> str:
         return self._output.text()
 
-    async def _group_ends(self) -> None:
-        """Its members are not our children, so no event tells."""
+    async def _wait_for_group(self) -> None:
+        """It polls, because the group's members are not our children and so we cannot wait for them."""
         pause = _FIRST_POLL_SECONDS
         while group_lives(self._process.pid):
             await anyio.sleep(pause)
             pause = min(2 * pause, _SLOWEST_POLL_SECONDS)
 
-    async def _gathering(self, wait: Callable[[], Awaitable[T]]) -> T:
+    async def _collect_during(self, wait: Callable[[], Awaitable[T]]) -> T:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._gather)
+            tasks.start_soon(self._collect)
             result = await wait()
             tasks.cancel_scope.cancel()
         self._read()
         return result
 
-    async def _gather(self) -> None:
+    async def _collect(self) -> None:
         while self._read():
             await anyio.wait_readable(self._pipe)
 
@@ -107,8 +107,8 @@ class _LocalCommand:
         return bool(chunk)
 
 
-class _Ends:
-    """The start and the end of a stream of any length."""
+class _HeadAndTail:
+    """Keeps the start and the end of a stream of any length."""
 
     def __init__(self) -> None:
         self._head = bytearray()

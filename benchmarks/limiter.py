@@ -1,13 +1,30 @@
-"""A swarm of 64 against a provider that takes 250 ms a request, and answers 429 with no hint beyond its limit."""
+"""A swarm of 64 against providers that answer 429 beyond their limit.
 
+The real process meets a provider that takes 250 ms a request and names no wait. Then the gateway alone, on a virtual
+clock, meets limits and latencies drawn at random, with and without `Retry-After: 1`.
+"""
+
+import logging
+import random
+import statistics
 import time
+from functools import partial
 
 import anyio
 
 from acp_adapter.messages import AssistantMessage
 from tests.harness import simulation
 from tests.harness.delegating import delegating, header, swarm
-from tests.harness.limits import at_once, changing, ideal_seconds, sliding_window, token_bucket, unlimited
+from tests.harness.limits import (
+    at_once,
+    changing,
+    fixed_window,
+    ideal_seconds,
+    naming_one_second,
+    sliding_window,
+    token_bucket,
+    unlimited,
+)
 from tests.harness.provider import fail, say
 from tests.harness.world import POOL, open_world
 
@@ -67,6 +84,45 @@ async def _run(limit, parallel):
     return server
 
 
+def _draw_limits(dice):
+    size, burst, per_second, per_minute = (
+        dice.randint(1, 20),
+        dice.randint(2, 12),
+        dice.randint(2, 24),
+        dice.randint(9, 55),
+    )
+    return {
+        "concurrency": partial(at_once, size),
+        "concurrency that changes": partial(changing, at_once(size), dice.uniform(1, 6), at_once(dice.randint(1, 20))),
+        "token bucket": partial(token_bucket, burst, per_second),
+        "even rate, no burst": partial(token_bucket, 1, per_second),
+        "window of a second": partial(dice.choice([sliding_window, fixed_window]), per_second, 1),
+        "window of a minute": partial(dice.choice([sliding_window, fixed_window]), per_minute, 60),
+    }
+
+
+@simulation.simulated
+async def _simulate(limit, latency, jitter, hints):
+    server = simulation.Server(naming_one_second(limit), latency=latency, jitter=jitter, hints=hints)
+    assert await simulation.World(cheap=server).swarm(simulation.model("cheap"), MEMBERS) == ["cheap"] * MEMBERS
+    return anyio.current_time()
+
+
+def _simulated_figures(seed=1, draws=40):
+    dice, multiples = random.Random(seed), {}
+    for _ in range(draws):
+        latency, jitter = dice.choice([0.15, 0.4, 0.7, 2, 3, 8, 20]), dice.uniform(0, 0.4)
+        for kind, limit in _draw_limits(dice).items():
+            ideal = ideal_seconds(limit(), MEMBERS, latency, PARALLEL)
+            for hint, hints in (("no wait named", False), ("Retry-After: 1", True)):
+                multiples.setdefault(f"{kind}, {hint}", []).append(_simulate(limit(), latency, jitter, hints) / ideal)
+    return {
+        f"virtual clock, {case}: {name} multiple of the ideal": summary(found)
+        for case, found in multiples.items()
+        for name, summary in (("median", statistics.median), ("worst", max))
+    }
+
+
 async def measure() -> dict[str, float]:
     """Time runs from the first member's request to the last answer. The ideal is that of a client told the limit."""
     figures = {"the gateway's own time for a request, µs": await _overhead_microseconds()}
@@ -76,4 +132,5 @@ async def measure() -> dict[str, float]:
         ideal = ideal_seconds(limit(), MEMBERS, LATENCY, parallel)
         figures[f"{name}: time, multiple of the ideal {ideal:g} s"] = (server.last - server.first) / ideal
         figures[f"{name}: rejected requests"] = server.rejected
-    return figures
+    logging.disable(logging.WARNING)  # The gateway logs every rejection.
+    return figures | await anyio.to_thread.run_sync(_simulated_figures)

@@ -11,6 +11,8 @@ HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
 
 
 class Total(Struct, frozen=True):
+    """The sum of some spending."""
+
     requests: int
     usage: Usage
     known_cost: float
@@ -78,7 +80,7 @@ def usage_rows(spending: Sequence[Spend]) -> list[tuple[str, ...]]:
 
 
 def saving_note(spending: Sequence[Spend]) -> str:
-    """One sentence; empty if there is nothing to compare."""
+    """What the subagents saved, in words. Empty if there is nothing to compare."""
     if (found := saving(spending)) is None:
         return ""
     who = "subagents with known prices" if found.partial else "subagents"
@@ -90,7 +92,7 @@ def saving_note(spending: Sequence[Spend]) -> str:
 
 
 def usage_report(spending: Sequence[Spend]) -> str:
-    """Markdown."""
+    """The table that `/usage` shows, as Markdown."""
     if not spending:
         return "No model has been called in this session."
     rows = [(as_markdown(model), *rest) for model, *rest in usage_rows(spending)]

@@ -219,8 +219,9 @@ class Throttle:
         concurrency = self._concurrency
         if concurrency.learned:  # A probe close behind another start would test the rate, not the limit.
             start = max(start, self._last_start + min(concurrency.probe_gap, self._latency / concurrency.limit / 2))
-        too_late = 0 < self._queue_seconds() < self._last_wait / 2
-        return max(start, concurrency.next_probe + (self._last_wait if too_late else 0.0))
+        if 0 < self._queue_seconds() < self._last_wait / 2:  # Too late to gain from a probe, unless the queue is stuck.
+            start = max(start, self._last_start + self._last_wait)
+        return max(start, concurrency.next_probe)
 
     def _queue_seconds(self) -> float:
         """How long those now waiting will take to start, if nothing is loosened."""

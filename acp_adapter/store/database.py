@@ -45,10 +45,12 @@ _ADVICE = {
 
 
 class StoreError(Failure):
-    pass
+    """The database cannot be used. The message says why, and what to do."""
 
 
 class Database:
+    """One connection. Opening it creates the file, or migrates it to the current format."""
+
     def __init__(self, home: Path) -> None:
         self.path = home / "sessions.db"
         try:

@@ -1,4 +1,4 @@
-"""Stored sessions. Their state and records are opaque bytes here."""
+"""Creates, finds and changes stored sessions. Their state and records are opaque bytes here."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from acp_adapter.store.database import Database
 _COLUMNS = "number, id, cwd, title, updated, state"
 _PAGE = 100
 
-Position = tuple[int, int]
+Position = tuple[int, int]  # where a page of sessions ended: the last one's `updated` and `number`
 
 
 class UnknownSession(Failure):
@@ -27,10 +27,12 @@ class UnknownSession(Failure):
 
 
 class SessionBusy(Failure):
-    pass
+    """Another process is running a turn in this session."""
 
 
 class StoredSession(Struct):
+    """One session's row, and the way to its records and spending."""
+
     database: Database
     number: int
     id: str
@@ -86,7 +88,7 @@ class StoredSession(Struct):
     def delete(self) -> None:
         with self.exclusive():
             self.database.run("DELETE FROM sessions WHERE number = ?", (self.number,))
-        self.database.run("PRAGMA wal_checkpoint(TRUNCATE)")  # or its text would linger in the log file
+        self.database.run("PRAGMA wal_checkpoint(TRUNCATE)")  # Otherwise its text would stay in the write-ahead log.
 
 
 def create(database: Database, cwd: str, state: bytes, title: str | None = None) -> StoredSession:

@@ -1,4 +1,4 @@
-"""`allowed_models` as it is now, which may be tighter than when a subagent was spawned."""
+"""Checks a running subagent's model against `allowed_models`, which may have changed since it was spawned."""
 
 from contextlib import suppress
 
@@ -10,8 +10,8 @@ from acp_adapter.subagents.specs import SubagentSpec
 
 
 def permit(context: DelegationContext, spec: SubagentSpec, target: Binding | ExternalAgent) -> None:
-    """Raises if the list now leaves `target` out. Reading it also takes up the rules and caps that were saved."""
+    """Raise if the list now leaves `target` out. This rereads the config, so newly saved rules and caps apply too."""
     with suppress(Failure):
         context.settings()
-    # A list that leaves out a model of the pool makes the config invalid, and holds all the same.
+    # A list that leaves out a model of the pool makes the config invalid, but the user still means it.
     check_allowed(context.source.as_meant or spec.settings, target, spec.caller)

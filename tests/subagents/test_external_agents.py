@@ -247,6 +247,23 @@ async def test_its_reported_cost_counts_against_the_budget(world):
     await all_gone(lambda: survivors(world))
 
 
+async def test_it_is_paused_while_the_budget_question_is_open_and_then_goes_on(world):
+    def agree(params):
+        cancelled_by_then.extend(noted(world, "cancelled"))
+        return answering("allow_once")(params)
+
+    cancelled_by_then = []
+    enlist(world, more="[budget]\nturn_usd = 1")
+    main = delegating(world, spawn("Please overspend"))
+    async with world.editor(command=PATIENT) as editor:
+        editor.handlers[ASK] = agree
+        await editor.prompt(await editor.new_session("yolo"), "Go")
+    assert [question["toolCall"]["title"] for question in editor.questions] == ["This turn has spent $5.00. Go on?"]
+    assert cancelled_by_then == ["theirs"]
+    assert noted(world, "prompt")[1].endswith("Go on with the task.")
+    assert header(main.results[0]).items() >= {"status": "completed", "cost": "$5.00"}.items()
+
+
 async def test_its_task_escalates_to_our_models_in_every_format(world):
     first, *_ = ladder = [f"{type}:{type}" for type in TYPES.values()]
     rungs = (f'"{name}" = {{ escalate_to = "{above}" }}' for name, above in pairwise([*ladder, "cheap"]))

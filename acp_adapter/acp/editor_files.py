@@ -44,7 +44,7 @@ class EditorFiles:
             self._tracker.comparisons.pop(path, None)
             return disk
         disk = await self._local.files.read(path)  # It may have changed while the editor answered.
-        match self._tracker.compare(path, disk.data if disk else None, served):
+        match await self._tracker.compare(path, disk.data if disk else None, served):
             case "editor":
                 return FileContent(served)
             case "both":

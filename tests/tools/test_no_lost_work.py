@@ -8,6 +8,7 @@ from time import process_time
 import pytest
 
 from acp_adapter.tools.edit import replaced
+from tests.harness.repository import commit
 from tests.harness.workbench import FILES, bash, edit, read, workbench, write
 
 
@@ -98,8 +99,11 @@ async def test_a_wildcard_matches_a_letter_of_any_encoding(world, bench):
 
 
 async def test_a_stale_buffer_does_not_undo_a_change_made_outside_the_session(world):
-    path = world.write("a", "one\npulled\n")
+    commit(world, {"shortened": "one\ntwo\n"})
+    path, shortened = world.write("a", "one\npulled\n"), world.write("shortened", "one\n")
     async with workbench(world, FILES) as bench:
+        bench.buffers.texts[shortened] = "one\ntwo\n"
+        assert "reload or save" in await bench.do(edit("shortened", "one", "1"))
         for stale in ("one\n", "one\nthe line before the pull\n"):
             bench.buffers.texts[path] = stale
             assert "reload or save" in await bench.do(edit("a", "one", "1"))

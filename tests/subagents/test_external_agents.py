@@ -258,7 +258,8 @@ async def test_it_is_paused_while_the_budget_question_is_open_and_then_goes_on(w
     async with world.editor(command=PATIENT) as editor:
         editor.handlers[ASK] = agree
         await editor.prompt(await editor.new_session("yolo"), "Go")
-    assert [question["toolCall"]["title"] for question in editor.questions] == ["This turn has spent $5.00. Go on?"]
+    [question] = editor.questions
+    assert question["toolCall"]["title"].startswith("This turn has spent $5.0"), "the main agent's cents come on top"
     assert cancelled_by_then == ["theirs"]
     assert noted(world, "prompt")[1].endswith("Go on with the task.")
     assert header(main.results[0]).items() >= {"status": "completed", "cost": "$5.00"}.items()

@@ -50,4 +50,5 @@ class Auth:
             return {"state": "unauthenticated"}
         except ConfigInvalid:
             return {"state": "unknown"}
-        return {"state": "authenticated" if settings.bind(settings.default_model).endpoint.api_key else "not_required"}
+        endpoint = settings.registry.model(settings.default_model).provider.endpoint()
+        return {"state": "authenticated" if endpoint.api_key or endpoint.key_command else "not_required"}

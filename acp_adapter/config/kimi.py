@@ -8,7 +8,7 @@ from acp_adapter.config.problems import Location
 from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
 
-_KEYS = ("api_key", "api_key_env")
+_KEYS = ("api_key", "api_key_env", "api_key_command")
 _RULE_LISTS = ("rules", "deny", "allow", "ask")
 _MODES = {"manual": "default", "auto": "accept-edits"}  # "auto" has no exact match, so it gets the safer neighbour
 _TOOLS = {"Shell": "Bash", **dict.fromkeys(("TaskList", "TaskOutput", "TaskStop"), "Job")}
@@ -19,7 +19,7 @@ _RENAMED = {
     ("loop_control", "max_retries_per_step"): ("loop_control", "max_attempts_per_step"),
     ("swarm", "timeout_ms"): ("subagent", "timeout_ms"),
 }
-_TUNING = {"max_input_size", "reasoning_key", "adaptive_thinking", "off_effort"}
+_TUNING = {"reasoning_key", "adaptive_thinking", "off_effort"}
 # Keys that mean nothing here, by section. They would otherwise be taken for typing mistakes.
 UNUSED_KEYS = {
     "permission": {"scope", "reason"},
@@ -70,7 +70,7 @@ def with_env_applied(name: str, provider: ProviderConfig) -> ProviderConfig:
     if not provider.env:
         return provider
     key, url = (provider.env.get(each, "") for each in ENV_NAMES.get(provider.type or name, ENV_NAMES["openai"]))
-    key = provider.api_key or ("" if provider.api_key_env else key)
+    key = provider.api_key or ("" if provider.api_key_env or provider.api_key_command else key)
     return provider.model_copy(update={"api_key": key, "base_url": provider.base_url or url})
 
 
@@ -105,8 +105,12 @@ def _set_default(data: Json, section: str, key: str, value: object) -> None:
 
 
 def _provider(table: object, registries: object) -> object:
-    """A provider that was imported from a registry has its key there."""
-    if not isinstance(table, dict) or not (registry := table_in(registries, str(table.get("registry")))):
+    """kimi-cli has its own names for two types. A provider that was imported from a registry has its key there."""
+    if not isinstance(table, dict):
+        return table
+    if table.get("type") in ("openai_legacy", "gemini", "google_genai"):
+        table = table | {"type": "openai" if table["type"] == "openai_legacy" else "google-genai"}
+    if not (registry := table_in(registries, str(table.get("registry")))):
         return table
     keys = {} if any(map(table.get, _KEYS)) else {key: registry[key] for key in _KEYS if key in registry}
     return {key: value for key, value in table.items() if key != "registry"} | keys

@@ -54,6 +54,3 @@ def dotted(location: Location) -> str:
 
 def listing(names: Collection[str]) -> str:
     return ", ".join(islice(names, _MOST_NAMES)) + (", ..." if len(names) > _MOST_NAMES else "")
-
-
-printable = escape_controls

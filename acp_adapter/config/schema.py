@@ -79,6 +79,7 @@ class ProviderConfig(Table):
     base_url: Url = ""
     api_key: Key = Field("", repr=False)
     api_key_env: Variable = Field("", repr=False, description="The environment variable that holds the key.")
+    api_key_command: str = Field("", repr=False, description="A shell command that prints the key.")
     custom_headers: Headers = Field({}, repr=False)
     max_concurrency: Count | None = Field(None, description="The most requests at once.")
     stall_timeout_ms: Limit = Field(300_000, description="A silence this long fails the attempt; 0 for none.")
@@ -98,6 +99,7 @@ class PriceConfig(Table):
 class Tuning(Table):
     display_name: str | None = None
     max_context_size: Count | None = None
+    max_input_size: Count | None = Field(None, description="The most tokens in a request, if less than the window.")
     max_output_size: Count | None = None
     capabilities: list[Lowered] | None = Field(None, description="thinking, always_thinking, image_in.")
     support_efforts: list[Annotated[Name, AfterValidator(str.lower)]] | None = Field(None, description="Its levels.")

@@ -1,12 +1,11 @@
 """Saving the config: locked, validated first, and all or nothing."""
 
 import os
-import stat
-import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from pathlib import Path
 
+from acp_adapter.atomic import write_atomically
 from acp_adapter.config.editing import edit, merged, same
 from acp_adapter.config.reading import parse, read_bytes
 from acp_adapter.errors import Failure
@@ -27,8 +26,9 @@ def rewrite(path: Path, make_patch: Callable[[Json], Json], validate: Callable[[
             new = merged(old, make_patch(old))
             validate(new)
             if not same(new, old) or private:
-                mode = _PRIVATE if private or not target.exists() else stat.S_IMODE(target.stat().st_mode)
-                _replace(target, content, _edited(content, old, new, path), mode)
+                mode = _PRIVATE if private or not target.exists() else None
+                edited = _edited(content, old, new, path)
+                write_atomically(target, edited, mode=mode, before_rename=lambda: _raise_if_edited(target, content))
             return new
     except OSError as error:
         raise Failure(f"The config was not saved, and is as it was: {error.strerror} [{path}]") from None
@@ -45,16 +45,7 @@ def _edited(content: bytes, old: Json, new: Json, path: Path) -> bytes:
     return edited
 
 
-def _replace(target: Path, before: bytes, after: bytes, mode: int) -> None:
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(after)
-            file.flush()
-            os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-        if (read_bytes(target) or b"") != before:  # text editors take no lock
-            raise Failure(f"{target} was edited during the save, and that edit was kept. Try again.")
-        os.replace(name, target)
-    finally:
-        Path(name).unlink(missing_ok=True)
+def _raise_if_edited(target: Path, before: bytes) -> None:
+    """Text editors take no lock."""
+    if (read_bytes(target) or b"") != before:
+        raise Failure(f"{target} was edited during the save, and that edit was kept. Try again.")

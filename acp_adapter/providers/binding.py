@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from acp_adapter.messages import Author, Usage
 from acp_adapter.providers.quirks import Quirks
+
+if TYPE_CHECKING:
+    from acp_adapter.providers.key_command import KeyCommand
 
 Wire = Literal["chat", "responses", "messages", "gemini"]
 
@@ -24,6 +27,12 @@ class Endpoint(Struct, frozen=True):
     headers: Mapping[str, str] = {}
     max_concurrency: int | None = None
     stall_timeout: float = 300  # Seconds of silence after which an attempt has failed.
+    key_command: KeyCommand | None = None  # It supplies the key, where there is no `api_key`.
+    bearer: bool = False  # The key goes in `authorization`, whichever header the format has for it.
+
+    @property
+    def is_vertex(self) -> bool:
+        return self.base_url.endswith(("/publishers/google", "/publishers/anthropic"))
 
     def __repr__(self) -> str:
         return f"Endpoint({self.provider})"  # This keeps the key out of logs.

@@ -1,9 +1,11 @@
-"""Prices and context sizes from the offline data of genai-prices, which is slow to import."""
+"""Looks up prices and windows in the offline data of genai-prices, which is slow to import."""
 
 from __future__ import annotations
 
+import os
 from datetime import UTC, datetime
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -16,12 +18,20 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     from genai_prices.data_snapshot import DataSnapshot
-    from genai_prices.types import ModelPrice, TieredPrices
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 
-class Facts(Struct, frozen=True):
+class Facts(Struct, frozen=True, omit_defaults=True):
+    """What one source knows about a model. A field that is empty is unknown."""
+
     price: Price | None = None
     window: int | None = None
+    window_is_guess: bool = False
+    max_output: int | None = None
+    sees_images: bool | None = None
+    thinks: bool = False
+    efforts: tuple[str, ...] = ()
+    default_effort: str | None = None
 
 
 @cache
@@ -31,23 +41,43 @@ def load() -> DataSnapshot:
     return get_snapshot()
 
 
-def loaded() -> bool:
-    return load.cache_info().currsize > 0
+@cache
+def edition() -> str:
+    """Changes when the package is upgraded, and does not import it."""
+    spec = find_spec("genai_prices")
+    return f"genai-prices {os.stat(spec.origin).st_mtime_ns if spec and spec.origin else 0}"
 
 
-def lookup(preset: Preset | None, model: str) -> Facts:
-    if preset is None or preset.catalog_id is None:
+def may_know(preset: Preset | None, url: str) -> bool:
+    """Without a preset, the catalog finds a hosted service by its address."""
+    return bool(preset.catalog_id or preset.router_prefix) if preset else url.startswith("https://")
+
+
+def lookup(preset: Preset | None, model: str, url: str = "") -> Facts:
+    if not may_know(preset, url):
         return Facts()
+    own = _find(model, preset.catalog_id, None) if preset else _find(model, None, url)
+    window = own.context_window if own else None
+    if not window and preset and preset.router_prefix:  # OpenRouter's entry for the same model often has its window.
+        routed = _find(f"{preset.router_prefix}/{model}", "openrouter", None)
+        window = routed.context_window if routed else None
+    return Facts(_price_today(own) if own else None, window)
+
+
+def _find(model: str, provider_id: str | None, url: str | None) -> ModelInfo | None:
     try:
-        _, found = load().find_provider_model(model, None, preset.catalog_id, None)
+        return load().find_provider_model(model, None, provider_id, url)[1] if provider_id or url else None
     except LookupError:
-        return Facts()
+        return None
+
+
+def _price_today(found: ModelInfo) -> Price | None:
     now = datetime.now(UTC)
     day = [_price(found.get_prices(now.replace(hour=hour))) for hour in range(24)]
     price = day[now.hour]
     if price and len(set(day)) > 1:
         price = replace(price, hourly=tuple(rate or price for rate in day))
-    return Facts(price, found.context_window)
+    return price
 
 
 def _price(listed: ModelPrice) -> Price | None:

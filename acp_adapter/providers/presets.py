@@ -1,6 +1,8 @@
 """The providers that need no `[providers]` entry, and the defaults of each provider `type`."""
 
+import re
 from collections.abc import Mapping
+from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -12,13 +14,19 @@ from acp_adapter.providers.quirks import Quirks
 
 
 class Preset(Struct, frozen=True):
+    """A provider that we know by name."""
+
     id: str
     type: str
     base_url: str
-    key_variables: tuple[str, ...] = ()  # empty for a local server
+    key_variables: tuple[str, ...] = ()  # It is empty for a local server.
     main_model: str | None = None
     cheap_model: str | None = None
-    catalog_id: str | None = None  # its name in genai-prices
+    catalog_id: str | None = None  # Its name in genai-prices.
+    router_prefix: str | None = None  # What stands before its models' names on OpenRouter.
+    # What its list of models adds to the names: nothing, windows and abilities, or prices too.
+    listing: Literal["names", "facts", "prices"] = "names"
+    foreign_keys: tuple[str, ...] = ()  # A key that starts like this is for another host.
     other_hosts: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
 
@@ -28,6 +36,8 @@ class Preset(Struct, frozen=True):
 
 
 class _Type(Struct, frozen=True):
+    """The defaults of one provider `type`. `vendor` is the preset that supplies a missing URL."""
+
     vendor: str
     defaults: Traits
     rules: tuple[Rule, ...]
@@ -41,6 +51,7 @@ _TYPES = {
     "anthropic": _Type("anthropic", Traits("messages", quirks=Quirks(signs_thinking=True)), families.CLAUDE),
     "google-genai": _Type("google", Traits("gemini", quirks=Quirks(signs_thinking=True)), families.GEMINI),
 }
+TYPES = tuple(_TYPES)
 _TEMPLATED = (Rule("", effort="template"),)
 
 _PRESETS = (
@@ -52,6 +63,8 @@ _PRESETS = (
         main_model="claude-opus-5-6",
         cheap_model="claude-haiku-5-5",
         catalog_id="anthropic",
+        router_prefix="anthropic",
+        listing="facts",
     ),
     Preset(
         "openai",
@@ -61,6 +74,7 @@ _PRESETS = (
         main_model="gpt-6.2-sol",
         cheap_model="gpt-6-luna",
         catalog_id="openai",
+        router_prefix="openai",
         rules=(Rule("", cache_key=True, output_limit="max_completion_tokens"),),
     ),
     Preset(
@@ -71,7 +85,9 @@ _PRESETS = (
         main_model="gemini-3.8-flash",
         cheap_model="gemini-3.5-flash-lite",
         catalog_id="google",
-        rules=families.GEMINI,  # for its chat completions too
+        router_prefix="google",
+        listing="facts",
+        rules=families.GEMINI,  # They hold for its chat completions too.
     ),
     Preset(
         "deepseek",
@@ -89,8 +105,10 @@ _PRESETS = (
         "https://api.moonshot.ai/v1",
         ("MOONSHOT_API_KEY", "KIMI_API_KEY"),
         main_model="kimi-k3",
-        cheap_model="kimi-k3.2-flash",
+        cheap_model="kimi-k2.7-code",
         catalog_id="moonshotai",
+        listing="facts",
+        foreign_keys=("sk-kimi-",),
         other_hosts=("api.moonshot.cn",),
         rules=(Rule("", cache_key=True),),
     ),
@@ -102,6 +120,7 @@ _PRESETS = (
         main_model="anthropic/claude-sonnet-5.6",
         cheap_model="anthropic/claude-haiku-5.5",
         catalog_id="openrouter",
+        listing="prices",
         rules=(Rule("", effort="nested", signs_thinking=True), *families.ROUTED),
     ),
     Preset(
@@ -112,6 +131,7 @@ _PRESETS = (
         main_model="mistral-medium-3-5",
         cheap_model="mistral-small-2603",
         catalog_id="mistral",
+        listing="facts",
         rules=(Rule("", usage_option=False, alternates=True, cache_key=True), *families.MISTRAL),
     ),
     Preset(
@@ -122,21 +142,117 @@ _PRESETS = (
         main_model="openai/gpt-oss-120b",
         cheap_model="openai/gpt-oss-20b",
         catalog_id="groq",
+        listing="facts",
         rules=families.GPT_OSS,
     ),
-    Preset("ollama", "openai", "http://localhost:11434/v1", rules=families.GPT_OSS),
-    Preset("llamacpp", "openai", "http://localhost:8080/v1", rules=_TEMPLATED),
+    Preset(
+        "xai",
+        "openai",
+        "https://api.x.ai/v1",
+        ("XAI_API_KEY",),
+        main_model="grok-4.7",
+        cheap_model="grok-build-0.1",
+        catalog_id="x-ai",
+        rules=(Rule(r"grok-[4-9]", sees_images=True),),
+    ),
+    Preset(
+        "zai",
+        "openai",
+        "https://api.z.ai/api/paas/v4",
+        ("ZAI_API_KEY",),
+        main_model="glm-5.4",
+        cheap_model="glm-5.3-flash",
+        catalog_id="zai",
+        router_prefix="z-ai",
+    ),
+    Preset(
+        "minimax",
+        "openai",
+        "https://api.minimax.io/v1",
+        ("MINIMAX_API_KEY",),
+        main_model="MiniMax-M4",
+        cheap_model="MiniMax-M3",
+        catalog_id="minimax",
+    ),
+    Preset(
+        "qwen",
+        "openai",
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        ("DASHSCOPE_API_KEY",),
+        main_model="qwen3.8-max",
+        cheap_model="qwen3.8-flash",
+        router_prefix="qwen",
+        other_hosts=("dashscope.aliyuncs.com",),
+    ),
+    Preset(
+        "cerebras",
+        "openai",
+        "https://api.cerebras.ai/v1",
+        ("CEREBRAS_API_KEY",),
+        main_model="gpt-oss-120b",
+        cheap_model="gpt-oss-120b",
+        catalog_id="cerebras",
+        rules=families.GPT_OSS,
+    ),
+    Preset(
+        "together",
+        "openai",
+        "https://api.together.xyz/v1",
+        ("TOGETHER_API_KEY",),
+        main_model="moonshotai/Kimi-K3",
+        cheap_model="zai-org/GLM-5.3-Flash",
+        catalog_id="together",
+        listing="facts",
+        other_hosts=("api.together.ai",),
+        rules=families.GPT_OSS,
+    ),
+    Preset(
+        "fireworks",
+        "openai",
+        "https://api.fireworks.ai/inference/v1",
+        ("FIREWORKS_API_KEY",),
+        main_model="accounts/fireworks/models/kimi-k3",
+        cheap_model="accounts/fireworks/models/gpt-oss-120b",
+        catalog_id="fireworks",
+        listing="facts",
+        rules=families.GPT_OSS,
+    ),
+    Preset(
+        "kimi-coding",
+        "kimi",
+        "https://api.kimi.com/coding/v1",
+        ("KIMI_API_KEY",),
+        main_model="k3",
+        cheap_model="kimi-for-coding",
+        listing="facts",
+    ),
+    Preset("ollama", "openai", "http://localhost:11434/v1", listing="facts", rules=families.GPT_OSS),
+    Preset("llamacpp", "openai", "http://localhost:8080/v1", listing="facts", rules=_TEMPLATED),
     Preset("lmstudio", "openai", "http://localhost:1234/v1", rules=families.GPT_OSS),
-    Preset("vllm", "openai", "http://localhost:8000/v1", rules=_TEMPLATED),
+    Preset("vllm", "openai", "http://localhost:8000/v1", listing="facts", rules=_TEMPLATED),
 )
 # With no config file, the first whose key variable is set is used.
 PRESETS: Mapping[str, Preset] = {preset.id: preset for preset in _PRESETS}
+# A cloud has no one address, so it needs a [providers] entry. Each stands under a pattern for its hosts.
+_CLOUDS = {
+    r".+\.(openai|cognitiveservices|services\.ai)\.azure\.com": Preset("azure", "openai", "", catalog_id="azure"),
+    r"bedrock-(mantle|runtime)\..+\.(api\.aws|amazonaws\.com)": Preset(
+        "bedrock", "openai", "", catalog_id="aws", rules=families.GPT_OSS
+    ),
+    r"(.+-)?aiplatform\.(.+\.)?googleapis\.com": Preset(
+        "vertex", "openai", "", catalog_id="google", router_prefix="google", rules=families.GEMINI
+    ),
+}
+_BEDROCK_PREFIX = r"^([a-z-]+\.)?(openai|anthropic)\."
 
 
 def identify(provider_id: str, type: str | None, base_url: str | None) -> Preset | None:
     """Which preset a `[providers]` entry is: by its host, else its id, else, with no URL, its type's vendor."""
     if base_url:
-        return at_host(base_url) or PRESETS.get(provider_id)
+        host = urlsplit(base_url).hostname or ""
+        clouds = (cloud for hosts, cloud in _CLOUDS.items() if re.fullmatch(hosts, host))
+        named = {cloud.id: cloud for cloud in _CLOUDS.values()} | dict(PRESETS)
+        return at_host(base_url) or next(clouds, None) or named.get(provider_id)
     return PRESETS.get(provider_id) or (PRESETS[_TYPES[type].vendor] if type in _TYPES else None)
 
 
@@ -156,7 +272,7 @@ def traits(preset: Preset | None, type: str | None, model: str) -> Traits:
     # A preset describes its own format and chat completions, not the Messages API that many offer beside them.
     if preset and kind.defaults.wire in (preset.wire, "chat"):
         rules += preset.rules
-    found = kind.defaults
+    found, model = kind.defaults, re.sub(_BEDROCK_PREFIX, "", model)
     for rule in rules:
         found = rule.apply(found, model)
     return found

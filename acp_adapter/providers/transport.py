@@ -3,17 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import Protocol
-from urllib.parse import quote
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import httpx
+from msgspec.structs import replace
 
 from acp_adapter import __version__
 from acp_adapter.events import TextDelta, ThoughtDelta
-from acp_adapter.jsontext import loads
+from acp_adapter.jsontext import Json, dumps, loads
 from acp_adapter.messages import AssistantMessage, Author, Prompt, Usage
 from acp_adapter.providers import diagnosis
 from acp_adapter.providers.behaviour import ServerBehaviour
@@ -80,7 +80,7 @@ class Transport:
 
     async def _stream(self, binding: Binding, body: bytes, listener: Listener) -> Decoder:
         codec = codec_for(binding.endpoint.wire)
-        path, decoder = codec.path.format(model=quote(binding.model.removeprefix("models/"))), codec.decoder()
+        path, decoder = codec.path_for(binding), codec.decoder()
         try:
             async with self._exchange(binding.endpoint, path, body) as response:
                 await Stream(response, decoder, listener.relay).run()
@@ -90,19 +90,37 @@ class Transport:
         return decoder
 
     async def list_models(self, endpoint: Endpoint) -> list[str]:
-        async with self._exchange(endpoint, codec_for(endpoint.wire).models_path, None) as response:
-            try:
-                body = loads(await response.aread())
-                models = body if isinstance(body, list) else body.get("data") or body.get("models") or []
-                return [(model.get("id") or model["name"]).removeprefix("models/") for model in models]
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise ProviderError("rejected", "the server sent no list of models; check its base_url") from None
+        return list(await self.model_entries(endpoint))
+
+    async def model_entries(self, endpoint: Endpoint) -> dict[str, Json]:
+        """The server's entry for each of its models, by name."""
+        if endpoint.is_vertex:
+            raise ProviderError("rejected", "Vertex AI has no list of models at this address; test a model instead")
+        body = await self.fetch_json(endpoint, codec_for(endpoint.wire).models_path)
+        try:
+            models = body if isinstance(body, list) else body.get("data") or body.get("models") or []
+            return {(model.get("id") or model["name"]).removeprefix("models/"): model for model in models}
+        except (LookupError, TypeError, AttributeError):
+            raise ProviderError("rejected", "the server sent no list of models; check its base_url") from None
+
+    async def fetch_json(self, endpoint: Endpoint, path: str, body: Json | None = None) -> Any:
+        """The answer to a GET, or to a POST of `body`. None if it is not JSON."""
+        async with self._exchange(endpoint, path, dumps(body) if body else None) as response:
+            with suppress(ValueError, RecursionError):
+                return loads(await response.aread())
+        return None
 
     @asynccontextmanager
     async def _exchange(self, endpoint: Endpoint, path: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
         """A response of status 200. Whatever goes wrong, here or in the block, leaves as a ProviderError."""
         try:
+            if command := endpoint.key_command:
+                endpoint = replace(endpoint, api_key=await command.key())
             client, response = await self._connections.send(_request(endpoint, path, body))
+            if command and response.status_code == 401:  # The key may have expired.
+                await self._connections.release(client, response)
+                endpoint = replace(endpoint, api_key=await command.key(refused=endpoint.api_key))
+                client, response = await self._connections.send(_request(endpoint, path, body))
             try:
                 if not response.is_success:
                     said = await _error_body(response)
@@ -126,7 +144,7 @@ def _request(endpoint: Endpoint, path: str, body: bytes | None) -> httpx.Request
             raise ProviderError("rejected", f"the key or header for {name!r} holds a character that HTTP cannot carry")
     stall = endpoint.stall_timeout or None
     timeout = {"connect": _CONNECT_TIMEOUT, "read": stall, "write": stall}
-    url = _url(endpoint.base_url, codec.version, path)
+    url = _url(endpoint.base_url, "" if endpoint.is_vertex else codec.version, path)
     method = "POST" if body else "GET"
     request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
     return next(httpx.BasicAuth(url.username, url.password).auth_flow(request)) if url.userinfo else request

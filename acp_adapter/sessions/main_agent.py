@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from base64 import b64decode
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,10 +33,10 @@ from acp_adapter.pool.choose import ModelRequest, choose
 from acp_adapter.project.instructions import load_instructions
 from acp_adapter.project.profiles import load_profiles
 from acp_adapter.project.skills import load_skills
-from acp_adapter.providers import catalog
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup, scratch_folder
+from acp_adapter.settings.discovery import Discovery
 from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
 from acp_adapter.tools.base import Tool, ToolContext
@@ -77,7 +78,7 @@ class MainAgent:
             workspace=self._host.workspace(self._local),
             host=self._host,
             permissions=Permissions(
-                lambda: options.state.mode, lambda: options.settings.file.permission.rules, self._questions, private
+                lambda: options.state.mode, lambda: options.settings.rules, self._questions, private
             ),
             jobs=Jobs(tasks),
             scratch=scratch_folder(session_id),
@@ -97,6 +98,7 @@ class MainAgent:
             place=describe_place(setup.cwd, setup.extra_directories),
         )
         self._system = self._factory.system_prompt(role)
+        self._discovery = Discovery(tasks)
         self._loop: Agent | None = None
         self._delegation: DelegationContext | None = None
         self._mcp: McpServers | None = None
@@ -160,14 +162,15 @@ class MainAgent:
         return self._ledger.cost and round(self._ledger.cost, 9)
 
     async def warm_up(self) -> None:
+        self._tasks.start_soon(self._discovery.start, self._options.settings, self._options.state.model)
         for module in ("acp_adapter.providers.transport", "httpcore"):
             if module not in sys.modules:
                 await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)
-        await self._load_prices()
 
     async def _new_loop(self) -> Agent:
         options = self._options
-        await self._load_prices()
+        for warning in await self._discovery.before_prompt(options.settings, options.state.model):
+            options.warn(warning)
         budget = TurnBudget(self._ledger, lambda: options.settings.file.budget, self._host, self._questions)
         caller = Caller(Account(budget, options.binding))
         return self._factory.build(
@@ -177,7 +180,7 @@ class MainAgent:
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
         self._start_mcp()
-        tools = BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN
+        tools = self._enabled(BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN)
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,
@@ -191,11 +194,10 @@ class MainAgent:
             tasks=turn_tasks,
         )
         specs = delegation_specs(options.settings, self._profiles, options.state.model, options.state.subagent_model)
-        return (*tools, *delegation_tools(specs, self._delegation))
+        return (*tools, *self._enabled(delegation_tools(specs, self._delegation)))
 
-    async def _load_prices(self) -> None:
-        if self._options.settings.needs_catalog and not catalog.loaded():
-            await anyio.to_thread.run_sync(catalog.load, abandon_on_cancel=True)
+    def _enabled(self, tools: Iterable[Tool]) -> tuple[Tool, ...]:
+        return tuple(tool for tool in tools if self._options.settings.file.tools.allows(tool.spec.name))
 
     def _check_profiles(self, caller: Binding) -> None:
         for profile in self._profiles.values():

@@ -1,9 +1,11 @@
 """A session's model, thinking level, mode and subagent model, and the config that offers them."""
 
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from acp_adapter.config.pool import PRIMARY
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid, listing
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice, Notice, Option, OptionsChanged
@@ -13,7 +15,6 @@ from acp_adapter.permissions.rules import idle_rules
 from acp_adapter.pool.choose import pool_choices, pool_default
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.setup import State
-from acp_adapter.settings.members import PRIMARY
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
@@ -38,7 +39,12 @@ class UnknownValue(Failure):
 
 def config_warnings(settings: Settings) -> list[str]:
     tools = [*(tool.spec.name for tool in BUILTIN), "Agent", "AgentSwarm"]
-    return [*settings.warnings, *idle_rules(settings.file.permission.rules, tools)]
+    unknown = (
+        f"tools.disabled names no tool with {glob}{did_you_mean(glob, tools) or '.'}"
+        for glob in settings.file.tools.disabled
+        if not glob.startswith("mcp__") and not any(fnmatchcase(tool, glob) for tool in tools)
+    )
+    return [*settings.warnings, *idle_rules(settings.file.permission.rules, tools), *unknown]
 
 
 class Options:

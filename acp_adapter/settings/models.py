@@ -1,7 +1,10 @@
 """Resolves an alias or `provider:model` to a model, and binds it for use."""
 
+import re
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import islice
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -12,12 +15,18 @@ from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.providers import catalog
 from acp_adapter.providers.binding import Binding, Price
+from acp_adapter.providers.catalog import Facts
 from acp_adapter.providers.effort import COMMON, OFF, fit, in_order
 from acp_adapter.providers.families import Traits
+from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS, traits
+from acp_adapter.settings.facts import FactCache
 from acp_adapter.settings.providers import Provider
 
+T = TypeVar("T")
+
 DEFAULT_WINDOW = 128_000
+_USUAL_OUTPUT = 32_000
 _MOST_COMPARED = 500
 
 
@@ -25,63 +34,129 @@ class Unresolved(Failure):
     """A name that is no known model or provider."""
 
 
+class Fact(Struct, Generic[T], frozen=True):
+    """A value, and where it came from."""
+
+    value: T
+    source: Literal["config", "provider", "catalog", "name", "assumed"]
+
+
 class Model(Struct, frozen=True):
-    """The user's fields, laid over what we know of the model."""
+    """A configured model. Each fact comes from the config, else its provider's listing, the catalog or its name."""
 
     name: str
     config: ModelConfig
     provider: Provider
     traits: Traits
+    cache: FactCache
 
     @property
-    def efforts(self) -> tuple[str, ...]:
-        declared, known, tags = self.config.support_efforts, self.traits.efforts, self.config.capabilities or ()
-        if not declared and "thinking" not in tags and "always_thinking" not in tags:
-            return known if declared is None else ()
-        can_stop = "always_thinking" not in tags and (OFF in known or not known)
-        levels = declared or [level for level in known or COMMON if level != OFF]
-        return in_order([*levels, OFF] if can_stop else levels)
+    def listed(self) -> Facts:
+        return self.cache.listed(self.provider, self.config.model) if self.needs_listing else Facts()
 
-    def effort(self, wanted: str | None) -> str | None:
-        return fit(wanted, self.efforts, self.config.default_effort or self.traits.default_effort)
+    @property
+    def needs_listing(self) -> bool:
+        listing = self.provider.preset.listing if self.provider.preset else "facts"
+        lacks = not self.config.max_context_size or (listing == "prices" and not self.config.price)
+        return lacks and listing != "names"
 
     @property
     def needs_catalog(self) -> bool:
-        listed = self.provider.preset and self.provider.preset.catalog_id
-        return bool(listed) and not (self.config.price and self.config.max_context_size)
+        """Whether binding this model would have to load the catalog."""
+        provider = self.provider
+        if (self.config.price and self.config.max_context_size) or not catalog.may_know(provider.preset, provider.url):
+            return False
+        return not self.cache.has_catalog_entry(provider, self.config.model)
 
     @property
-    def price(self) -> Price | None:
-        return _price(self.config.price) if self.config.price else self._facts().price
+    def window(self) -> Fact[int]:
+        if self.config.max_context_size:
+            return Fact(self.config.max_context_size, "config")
+        if window := self.listed.window:
+            return Fact(window, "assumed" if self.listed.window_is_guess else "provider")
+        return Fact(window, "catalog") if (window := self._in_catalog.window) else Fact(DEFAULT_WINDOW, "assumed")
 
     @property
-    def window(self) -> int | None:
-        return self.config.max_context_size or self._facts().window
+    def input_limit(self) -> Fact[int] | None:
+        """The most that a request may hold, where that is less than the window."""
+        window = self.window.value
+        if self.config.max_input_size:
+            return Fact(min(window, self.config.max_input_size), "config")
+        # OpenAI keeps part of the window for the answer, which neither its listing nor the catalog says.
+        if window >= 400_000 and re.search(r"\bgpt-[5-9]", self.config.model):
+            return Fact(window - 128_000, "name")
+        return None
+
+    @property
+    def price(self) -> Fact[Price] | None:
+        if self.config.price:
+            return Fact(_price(self.config.price), "config")
+        # Other servers list prices in other units and currencies.
+        if self.provider.preset and self.provider.preset.listing == "prices" and (price := self.listed.price):
+            return Fact(price, "provider")
+        return Fact(price, "catalog") if (price := self._in_catalog.price) else None
+
+    @property
+    def sees_images(self) -> Fact[bool]:
+        if "image_in" in (self.config.capabilities or ()):
+            return Fact(True, "config")
+        if (sees := self.listed.sees_images) is not None:
+            return Fact(sees, "provider")
+        return Fact(True, "name") if self.traits.sees_images else Fact(False, "assumed")
+
+    @property
+    def efforts(self) -> Fact[tuple[str, ...]]:
+        declared, known, tags = self.config.support_efforts, self._known_efforts, self.config.capabilities or ()
+        if not declared and "thinking" not in tags and "always_thinking" not in tags:
+            return known if declared is None else Fact((), "config")
+        can_stop = "always_thinking" not in tags and (OFF in known.value or not known.value)
+        levels = declared or [level for level in known.value or COMMON if level != OFF]
+        return Fact(in_order([*levels, OFF] if can_stop else levels), "config")
+
+    def effort(self, wanted: str | None) -> str | None:
+        default = self.config.default_effort or self.listed.default_effort or self.traits.default_effort
+        return fit(wanted, self.efforts.value, default)
 
     def bind(self, binding_id: str, wanted: str | None, fallback: tuple[Binding, ...] = ()) -> Binding:
+        window, price = (self.input_limit or self.window).value, self.price
         return Binding(
             id=binding_id,
             name=self.name,
             endpoint=self.provider.endpoint(),
             model=self.config.model,
             effort=self.effort(wanted),
-            window=self.window or DEFAULT_WINDOW,
-            max_output=self.config.max_output_size or self.traits.max_output,
-            sees_images=self.traits.sees_images or "image_in" in (self.config.capabilities or ()),
-            price=self.price,
+            window=window,
+            max_output=self.config.max_output_size or self._max_output(window),
+            sees_images=self.sees_images.value,
+            price=price.value if price else None,
             quirks=self.traits.quirks,
             fallback=fallback,
         )
 
-    def _facts(self) -> catalog.Facts:
-        return catalog.lookup(self.provider.preset, self.config.model)
+    def _max_output(self, window: int) -> int | None:
+        """A listed maximum only lowers what we would ask for, since some servers charge for the whole limit."""
+        usual, most = self.traits.max_output, self.listed.max_output
+        return most if most and most < (usual or min(_USUAL_OUTPUT, window // 6)) else usual
+
+    @property
+    def _known_efforts(self) -> Fact[tuple[str, ...]]:
+        listed, by_name = self.listed, self.traits.efforts
+        if listed.efforts or (listed.thinks and not by_name):
+            return Fact(listed.efforts or (COMMON if listed.default_effort == OFF else COMMON[1:]), "provider")
+        return Fact(by_name, "name" if by_name else "assumed")
+
+    @property
+    def _in_catalog(self) -> Facts:
+        known = catalog.may_know(self.provider.preset, self.provider.url)
+        return self.cache.in_catalog(self.provider, self.config.model) if known else Facts()
 
 
 class Registry:
     """Looks up the models and providers of one config by name."""
 
-    def __init__(self, file: ConfigFile) -> None:
-        self._file = file
+    def __init__(self, file: ConfigFile, key_commands: Mapping[str, KeyCommand]) -> None:
+        self._file, self._key_commands = file, key_commands
+        self.facts = FactCache()
         self._providers: dict[str, Provider] = {}
 
     def model(self, name: str, patch: Json | None = None) -> Model:
@@ -90,7 +165,7 @@ class Registry:
         if changes := tuning_of(config.overrides) | (patch or {}):
             config = config.model_copy(update=changes)
         provider = self.provider(config.provider).serving(config)
-        return Model(name, config, provider, traits(provider.preset, provider.type, config.model))
+        return Model(name, config, provider, traits(provider.preset, provider.type, config.model), self.facts)
 
     def find(self, name: str) -> ModelConfig | None:
         if name in self._file.models:
@@ -126,7 +201,9 @@ class Registry:
     def provider(self, name: str) -> Provider:
         if name not in self._providers:
             self.check_provider(name)
-            self._providers[name] = Provider(name, self._file.providers.get(name))
+            config = self._file.providers.get(name)
+            command = self._key_commands.get(config.api_key_command) if config else None
+            self._providers[name] = Provider(name, config, command)
         return self._providers[name]
 
     def has_provider(self, name: str) -> bool:

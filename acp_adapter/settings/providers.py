@@ -10,9 +10,9 @@ from acp_adapter.config.schema import ModelConfig, ProviderConfig, check_header_
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint
-from acp_adapter.providers.presets import at_host, identify, traits
+from acp_adapter.providers.key_command import KeyCommand
+from acp_adapter.providers.presets import TYPES, at_host, identify, traits
 
-TYPES = ("openai", "kimi", "openai_responses", "anthropic", "google-genai")
 SHELL_HINT = "An editor may not inherit your shell's variables."
 
 
@@ -27,8 +27,8 @@ class NoKey(UnusableProvider):
 class Provider:
     """One configured provider. It raises UnusableProvider for an unknown type, and needs a key only in `endpoint`."""
 
-    def __init__(self, name: str, config: ProviderConfig | None = None) -> None:
-        self.name = name
+    def __init__(self, name: str, config: ProviderConfig | None = None, key_command: KeyCommand | None = None) -> None:
+        self.name, self._key_command = name, key_command
         self._config = config = config or ProviderConfig.model_construct()
         if config.type is not None and config.type not in TYPES:
             advice = did_you_mean(config.type, TYPES) or f" (use {listing(TYPES)})"
@@ -37,6 +37,14 @@ class Provider:
         self.preset = identify(name, config.type, url)
         self.type = config.type or (self.preset.type if self.preset else None)
         self.url = (url or (self.preset.base_url if self.preset else "")).rstrip("/")
+
+    @property
+    def is_ollama(self) -> bool:
+        return self.preset.id == "ollama" if self.preset else urlsplit(self.url).port == 11434
+
+    @property
+    def is_local(self) -> bool:
+        return not self.url.startswith("https://")
 
     def serving(self, model: ModelConfig) -> "Provider":
         """A model may have its own format, URL and key. The provider's credentials stay on the provider's host."""
@@ -48,16 +56,17 @@ class Provider:
         key = model.api_key or self._stored_key()
         own: Json = {"type": model.protocol or self.type, "base_url": url, "api_key": key}
         if origin(url) != origin(self.url):
-            if not model.api_key and (key or config.api_key_env or config.custom_headers):
+            if not model.api_key and (key or config.api_key_env or config.api_key_command or config.custom_headers):
                 raise UnusableProvider(
                     f'its base_url is not on the host of provider "{self.name}"; give it its own api_key'
                 )
             own["custom_headers"] = {}
-        return Provider(self.name, config.model_copy(update=own))
+        return Provider(self.name, config.model_copy(update=own), self._key_command)
 
     def endpoint(self) -> Endpoint:
         if not self.url:
             raise UnusableProvider(f'provider "{self.name}" has no base_url')
+        cloud = self.preset.id if self.preset else None
         return Endpoint(
             provider=self.name,
             wire=traits(self.preset, self.type, "").wire,
@@ -66,19 +75,24 @@ class Provider:
             headers=self._config.custom_headers,
             max_concurrency=self._config.max_concurrency,
             stall_timeout=self._config.stall_timeout_ms / 1000,
+            key_command=None if self._config.api_key else self._key_command,
+            # Vertex AI takes a token at a project's address, and an API key at the address that names no project.
+            bearer=cloud == "bedrock" or bool(re.search(r"/projects/.+/publishers/", self.url)),
         )
 
     def _key(self) -> str:
         config = self._config
-        if stored := self._stored_key():
+        if (stored := self._stored_key()) or self._key_command:
             return stored
         if config.oauth and not config.api_key_env:
             raise UnusableProvider(
                 f'provider "{self.name}" signs in with OAuth, which is not supported; give it an api_key'
             )
         variables = self._key_variables()
+        foreign = self.preset.foreign_keys if self.preset and not config.api_key_env else ()
         for variable in variables:
-            if key := self._checked(check_header_value, os.environ.get(variable, ""), _variable_label(variable)):
+            key = self._checked(check_header_value, os.environ.get(variable, ""), _variable_label(variable))
+            if key and not key.startswith(foreign):
                 return key
         if variables:
             raise NoKey(f'provider "{self.name}" has no key: {_variable_label(variables[0])} is not set')

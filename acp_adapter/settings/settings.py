@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.effort import COMMON, LEVELS, OFF, in_order
+from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.models import Model, Registry
 from acp_adapter.settings.providers import NoKey
@@ -22,11 +23,15 @@ _TOOLS_BY_EFFECT = (("Bash",), ("FetchURL",), ("Edit", "Write"), ("Read", "Grep"
 
 
 class Settings:
-    def __init__(self, file: ConfigFile) -> None:
-        self.file = file
+    def __init__(self, file: ConfigFile, key_commands: dict[str, KeyCommand]) -> None:
+        """`key_commands` is shared with earlier versions of the config, and gains this one's commands."""
+        self.file, self.key_commands = file, key_commands
+        for provider in file.providers.values():
+            if line := provider.api_key_command:
+                key_commands.setdefault(line, KeyCommand(line))
         self.warnings: tuple[str, ...] = ()  # set by validation
         self.default_model = file.default_model
-        self.registry = Registry(file)
+        self.registry = Registry(file, key_commands)
         self.pool = Pool(file)
         self.allowed = {pair: parts for _, pair in self.pool.allow_list if (parts := self.registry.split(pair))}
         self._bindings: dict[tuple[str, str, str | None], Binding] = {}
@@ -46,8 +51,12 @@ class Settings:
         configured = (provider.api_key_env for provider in self.file.providers.values() if provider.api_key_env)
         return frozenset(configured).union(*(preset.key_variables for preset in PRESETS.values()))
 
-    @cached_property
+    @property
     def secrets(self) -> frozenset[str]:
+        return self._written_secrets.union(*(command.printed for command in self.key_commands.values()))
+
+    @cached_property
+    def _written_secrets(self) -> frozenset[str]:
         file = self.file
         tables = [table for provider in file.providers.values() for table in (provider.env, provider.custom_headers)]
         tables += [table for server in file.mcp_servers.values() for table in (server.env, server.headers)]
@@ -64,7 +73,7 @@ class Settings:
         named = [*self.file.models, *(member.model for member in self.pool.members.values()), *self.allowed]
         names = [name for name in named if not is_derived(name)]
         names = names if self.default_model in names else [self.default_model, *names]
-        return tuple(_choice(model) for model in self._usable(names))
+        return tuple(_choice(model) for model in self.usable(names))
 
     @cached_property
     def named_models(self) -> list[str]:
@@ -74,10 +83,6 @@ class Settings:
         for member in self.pool.members.values():
             names += [*(member.fallback or ()), member.escalate_to or ""]
         return names
-
-    @cached_property
-    def needs_catalog(self) -> bool:
-        return any(model.needs_catalog for model in self._usable(self.named_models))
 
     @cached_property
     def offered(self) -> dict[str, None]:
@@ -100,11 +105,11 @@ class Settings:
         levels = list(COMMON)
         for member in (self.member(name) for name in self.offered if name not in RESERVED):
             with suppress(Failure):
-                levels += self.registry.model(member.model, member.patch).efforts
+                levels += self.registry.model(member.model, member.patch).efforts.value
         return in_order(levels)
 
     def efforts(self, name: str) -> tuple[str, ...]:
-        return self.registry.model(name).efforts
+        return self.registry.model(name).efforts.value
 
     def effort(self, name: str, wanted: str | None) -> str | None:
         return self.registry.model(name).effort(wanted or self._usual_effort)
@@ -135,6 +140,10 @@ class Settings:
             self._bindings[key] = self._bind(member, wanted or self._usual_effort)
         return self._bindings[key]
 
+    def forget_bindings(self) -> None:
+        """Make later bindings take up facts that have just been learned."""
+        self._bindings.clear()
+
     def fallback_of(self, member: Member) -> tuple[str, ...]:
         names = self.registry.config(member.model).fallback if member.fallback is None else member.fallback
         return tuple(name for name in dict.fromkeys(names) if name != member.model)
@@ -150,7 +159,8 @@ class Settings:
     def _usual_effort(self) -> str | None:
         return self.file.thinking.effort if self.file.thinking.enabled else OFF
 
-    def _usable(self, names: list[str]) -> Iterator[Model]:
+    def usable(self, names: Iterable[str]) -> Iterator[Model]:
+        """Those of these models that can be called."""
         for name in filter(None, dict.fromkeys(names)):
             with suppress(Failure):
                 model = self.registry.model(name)

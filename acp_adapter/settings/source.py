@@ -10,6 +10,7 @@ from acp_adapter.config.problems import AuthRequired
 from acp_adapter.config.reading import parse, read_bytes, whole_file_fault
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
+from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
 
@@ -27,6 +28,7 @@ class ConfigSource:
         self._content: bytes | None = None
         self._outcome: Settings | Failure | None = None
         self._was_empty = True
+        self._key_commands: dict[str, KeyCommand] = {}  # They outlive an edit, and so do their keys.
         self.as_meant: Settings | None = None  # from the latest version that was TOML, valid or not
 
     def current(self) -> Settings:
@@ -54,9 +56,9 @@ class ConfigSource:
     def _load(self, content: bytes) -> Settings | Failure:
         """A failure is kept too: a swarm asks before each of its requests."""
         try:
-            report = ValidationReport(data := parse(content, self.path))
+            report = ValidationReport(data := parse(content, self.path), self._key_commands)
             if report.sign_in and self._stand_in:
-                report = ValidationReport(data | {"default_model": self._stand_in})
+                report = ValidationReport(data | {"default_model": self._stand_in}, self._key_commands)
             self.as_meant = report.settings
             return report.usable(self.path)
         except Failure as failure:

@@ -8,6 +8,7 @@ from acp_adapter.config.parsed import ParsedConfig
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid, Problem, listing
 from acp_adapter.config.schema import ConfigFile
 from acp_adapter.jsontext import Json
+from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.model_checks import ModelChecks
 from acp_adapter.settings.name_checks import check_names
@@ -25,9 +26,9 @@ class ValidationReport:
     `faults` are the problems other than missing keys. `sign_in` is set if only the main model or its key is missing.
     """
 
-    def __init__(self, data: Json) -> None:
+    def __init__(self, data: Json, key_commands: dict[str, KeyCommand] | None = None) -> None:
         parsed = ParsedConfig(data)
-        settings = Settings(parsed.file)
+        settings = Settings(parsed.file, {} if key_commands is None else key_commands)
         if not _means_to_name_a_model(parsed):
             settings = _with_default_model(settings)
         self.settings = settings
@@ -85,11 +86,11 @@ def _with_default_model(settings: Settings) -> Settings:
     file = settings.file
     for preset in (preset for preset in PRESETS.values() if preset.id in (file.providers or PRESETS)):
         with suppress(UnusableProvider):
-            if preset.main_model and settings.registry.provider(preset.id).endpoint().api_key:
+            endpoint = settings.registry.provider(preset.id).endpoint()
+            if preset.main_model and (endpoint.api_key or endpoint.key_command):
                 cheap = None if settings.pool.members or settings.allowed else preset.cheap_model
-                return Settings(
-                    _starting_on(file, f"{preset.id}:{preset.main_model}", cheap and f"{preset.id}:{cheap}")
-                )
+                file = _starting_on(file, f"{preset.id}:{preset.main_model}", cheap and f"{preset.id}:{cheap}")
+                return Settings(file, settings.key_commands)
     return settings
 
 

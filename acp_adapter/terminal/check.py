@@ -11,6 +11,8 @@ from acp_adapter.pool.describe import pool_summary
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.effort import OFF
 from acp_adapter.sessions.options import config_warnings
+from acp_adapter.settings.discovery import Discovery
+from acp_adapter.settings.models import Model
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.settings.validate import ValidationReport
@@ -20,11 +22,16 @@ from acp_adapter.text import escape_controls
 
 def main(source: ConfigSource, live: bool) -> int:
     try:
-        report = ValidationReport(source.data(required=True))
+        report = ValidationReport(data := source.data(required=True))
     except ConfigInvalid as invalid:
         return report_problems(source, invalid.problems)
+    learned: list[str] = []
+    # A listing may hold the price that a budget needs. After any other fault, a key could go to the wrong host.
+    if live and all(fault.key.startswith("budget.") for fault in report.faults):
+        learned = anyio.run(_discover, report.settings)
+        report = ValidationReport(data, report.settings.key_commands)
     settings = report.settings
-    for warning in config_warnings(settings):
+    for warning in config_warnings(settings) + learned:
         print_err(f"Warning: {warning}")
     if report.sign_in:
         pool_keys = (str(problem) for problem in report.problems if problem.key != "default_model")
@@ -33,6 +40,9 @@ def main(source: ConfigSource, live: bool) -> int:
     if report.problems:
         return report_problems(source, report.problems)
     show(source, settings)
+    print_out("\nWhat is known of each model, and from where:")
+    for model in settings.usable(settings.named_models):
+        print_out(escape_controls(f"- {model.name}: {_facts(model)}"))
     return _try_models(settings) if live else 0
 
 
@@ -46,6 +56,27 @@ def show(source: ConfigSource, settings: Settings) -> None:
     origin = source.path if source.path.exists() else "none; using a key from the environment"
     text = f"Config: {origin}\nMain model: {settings.default_model}\n\n{pool_summary(settings, settings.default_model)}"
     print_out(text)
+
+
+def _facts(model: Model) -> str:
+    window, limit, price, sees, efforts = model.window, model.input_limit, model.price, model.sees_images, model.efforts
+    facts = [
+        f"window {window.value:,} ({window.source})",
+        f"input up to {limit.value:,} ({limit.source})" if limit else "",
+        f"${price.value.input:g} in, ${price.value.output:g} out ({price.source})" if price else "price unknown",
+        f"{'sees' if sees.value else 'no'} images ({sees.source})",
+        f"thinking {', '.join(efforts.value) or 'none'} ({efforts.source})",
+    ]
+    return "; ".join(filter(None, facts))
+
+
+async def _discover(settings: Settings) -> list[str]:
+    warnings: list[str] = []
+    async with anyio.create_task_group() as tasks:
+        discovery = Discovery(tasks)
+        await discovery.start(settings, settings.default_model, again=True)
+        warnings += await discovery.before_prompt(settings, settings.default_model)
+    return warnings
 
 
 def _try_models(settings: Settings) -> int:

@@ -14,9 +14,9 @@ from acp_adapter.config.schema import ModelConfig, check_key, check_url
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.presets import PRESETS
+from acp_adapter.providers.presets import PRESETS, TYPES
 from acp_adapter.providers.transport import Transport
-from acp_adapter.settings.providers import TYPES, Provider, UnusableProvider
+from acp_adapter.settings.providers import Provider, UnusableProvider
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.settings.validate import ValidationReport
@@ -142,7 +142,8 @@ class SetupWizard:
         aliases = [alias for alias, config in settings.file.models.items() if config.pair == pair]
         if aliases:
             return settings.default_model if settings.default_model in aliases else aliases[0]
-        if pair == settings.default_model or settings.registry.model(pair).window:
+        found = settings.registry.model(pair)
+        if pair == settings.default_model or found.provider.is_ollama or found.window.source != "assumed":
             return pair
         size = ask(f"  Context size of {model}, in tokens", _count, "128000")
         alias = pair if model in settings.file.models else model

@@ -14,8 +14,7 @@ from starlette.routing import Route
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
-from acp_adapter.providers.presets import PRESETS, Preset
-from acp_adapter.settings.providers import TYPES
+from acp_adapter.providers.presets import PRESETS, TYPES, Preset
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.exchange import Refusal, bad_request, json_body, reply

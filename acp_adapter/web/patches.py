@@ -57,8 +57,9 @@ def _followers(key: str, old: Json, new: Json, change: Json) -> Iterator[Problem
     """The credentials that a change to a provider's or a model's table keeps."""
     if old.get("api_key") and new.get("api_key") and not change.get("api_key"):
         yield Problem(f"{key}.api_key", f"the stored key {_MOVED}; enter the key again, or remove it")
-    if old.get("api_key_env") and new.get("api_key_env") == old["api_key_env"]:
-        yield Problem(f"{key}.api_key_env", f"this variable's key {_MOVED}; remove it and save, then set it again")
+    for name, what in (("api_key_env", "variable"), ("api_key_command", "command")):
+        if old.get(name) and new.get(name) == old[name]:
+            yield Problem(f"{key}.{name}", f"this {what}'s key {_MOVED}; remove it and save, then set it again")
     for section in ("custom_headers", "env"):
         for name in table_in(new, section):
             if name not in table_in(change, section) and name not in _URL_NAMES:

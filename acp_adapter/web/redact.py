@@ -62,7 +62,7 @@ def _table(table: Json, kind: type[Table]) -> Json:
 
 
 def _field(name: str, value: Any, kind: type[Table]) -> Any:
-    if name not in kind.model_fields or name in ("api_key", "oauth", "args"):
+    if name not in kind.model_fields or name in ("api_key", "api_key_command", "oauth", "args"):
         return MASK
     if name in _SECRET_TABLES:
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK

@@ -66,7 +66,7 @@ def test_a_kimi_code_config_works_with_one_warning():
         "from-the-env-table",
     )
     assert (binding.effort, found.effort(found.default_model, None)) == ("low", "max")
-    assert found.bind("managed:kimi-code:k3").window == 1048576
+    assert found.bind("managed:kimi-code:k3").window == 1_000_000  # its max_input_size
     assert [choice.label for choice in found.models] == ["K3"]
     assert (found.pool.default, found.pool.members["kimi-code/k3"].effort) == ("kimi-code/k3", "low")
     assert found.file.loop_control.max_steps_per_turn is None

@@ -48,6 +48,8 @@ class World:
         self.cwd.mkdir()
         path = os.environ.get("PATH", os.defpath)
         self.env = {"HOME": str(self.home.parent), "PATH": path, "LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": "1"}
+        # A test may name a preset, and must never reach its real host. Tests of listings remove this.
+        self.env["ACP_ADAPTER_NO_LISTINGS"] = "1"
         self.configure()
 
     def configure(self, tables=POOL, *, top="", type="openai", window=200_000):

@@ -11,12 +11,16 @@ from acp_adapter.providers import catalog
 from acp_adapter.providers.presets import PRESETS, identify, traits
 
 DEFAULT_MODELS = [
-    (preset.id, model) for preset in PRESETS.values() for model in (preset.main_model, preset.cheap_model) if model
+    (preset.id, model)
+    for preset in PRESETS.values()
+    for model in (preset.main_model, preset.cheap_model)
+    if preset.catalog_id
 ]
 
 
 def test_the_named_providers_are_all_there():
     hosted = ["anthropic", "openai", "google", "deepseek", "moonshot", "openrouter", "mistral", "groq"]
+    hosted += ["xai", "zai", "minimax", "qwen", "cerebras", "together", "fireworks", "kimi-coding"]
     assert list(PRESETS) == [*hosted, "ollama", "llamacpp", "lmstudio", "vllm"]
     assert [name for name, preset in PRESETS.items() if preset.key_variables and preset.cheap_model] == hosted
 

@@ -75,14 +75,13 @@ def test_a_binding_lays_overrides_over_the_alias_and_a_pair_borrows_its_tuning()
     assert [spare.name for spare in alias.fallback] == ["fast"]
     assert pair.fallback == ()
     assert found.bind("fast").price is None
-    assert not found.needs_catalog
+    assert not found.registry.model("x").needs_catalog
 
 
 def test_a_preset_has_its_price_and_window_from_the_catalog():
     os.environ["OPENAI_API_KEY"] = SECRET
     found = settings_from("default_model = 'openai:gpt-4.1'\nbudget.session_usd = 1")
     binding = found.bind("openai:gpt-4.1")
-    assert found.needs_catalog
     assert (binding.price.input, binding.price.output) == (2, 8)
     assert binding.window >= 1_000_000
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -23,14 +24,20 @@ class Codec(Struct, frozen=True, kw_only=True):
     request: Callable[[Binding, Prompt, list[Any]], Json]  # Of its turns, all but the last three may be encoded.
     decoder: Callable[[], Decoder]
     path: str  # It may hold {model}.
+    vertex_path: str = ""  # It replaces `path` on Vertex AI.
     models_path: str = "/models"
     version: str = ""  # It goes before a path, unless the base URL ends in a version.
     key_header: str = "authorization"
     headers: dict[str, str] = {}
 
+    def path_for(self, binding: Binding) -> str:
+        path = (binding.endpoint.is_vertex and self.vertex_path) or self.path
+        return path.format(model=quote(binding.model.removeprefix("models/"), safe="/@"))
+
     def headers_for(self, endpoint: Endpoint) -> dict[str, str]:
         key = endpoint.api_key.strip()
-        signed = {self.key_header: f"Bearer {key}" if self.key_header == "authorization" else key} if key else {}
+        bearer = endpoint.bearer or self.key_header == "authorization"
+        signed = {} if not key else {"authorization": f"Bearer {key}"} if bearer else {self.key_header: key}
         return self.headers | signed | {name.lower(): value.strip() for name, value in endpoint.headers.items()}
 
 

@@ -73,6 +73,19 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
                 images = []
         else:
             contents.append({"role": "user", "parts": [_content(part) for part in message.content]})
+    return _without_call_ids(contents) if binding.endpoint.is_vertex else contents
+
+
+def _without_call_ids(contents: list[Json]) -> list[Json]:
+    """Vertex AI refuses the ids, so results must stand in the order of their calls."""
+    order: list[str] = []
+    for content in contents:
+        parts = content["parts"]
+        if content["role"] == "model":
+            order = [part["functionCall"].pop("id") for part in parts if "functionCall" in part]
+        elif "functionResponse" in parts[0]:
+            by_id = {part["functionResponse"].pop("id"): part for part in parts}
+            content["parts"] = [by_id[call_id] for call_id in order if call_id in by_id]
     return contents
 
 

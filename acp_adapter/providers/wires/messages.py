@@ -38,7 +38,9 @@ _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_toke
 
 def _request(binding: Binding, prompt: Prompt, turns: list[Any]) -> Json:
     limit = binding.max_output or min(_DEFAULT_OUTPUT, binding.window // 4)
-    body: Json = {"model": binding.model, "stream": True, "max_tokens": limit, **_effort(binding, limit)}
+    # Vertex AI takes the model in the path, and the version in the body.
+    head = {"anthropic_version": "vertex-2023-10-16"} if binding.endpoint.is_vertex else {"model": binding.model}
+    body: Json = {**head, "stream": True, "max_tokens": limit, **_effort(binding, limit)}
     if prompt.tools:
         body["tools"] = [_tool(tool) for tool in prompt.tools]
     if prompt.system:  # Its cache mark covers the tools too, which is all that a swarm's members share.
@@ -201,6 +203,7 @@ CODEC = Codec(
     request=_request,
     decoder=MessagesDecoder,
     path="/messages",
+    vertex_path="/models/{model}:streamRawPredict",
     models_path="/models?limit=1000",
     version="/v1",
     key_header="x-api-key",

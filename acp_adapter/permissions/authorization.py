@@ -80,6 +80,14 @@ class Permissions:
                 await self._ask(asking, call_id, card, context)
                 allowed.update(asking)
 
+    async def confirm(self, question: PermissionRequest, context: Requester) -> bool:
+        """Asks a question that no rule or grant can answer. In `yolo` nobody may be there, so the answer is no."""
+        if self.mode == "yolo":
+            return False
+        async with self._questions:
+            answer = await context.host.ask(question)
+        return answer is not None and answer.kind == "allow_once"
+
     def raise_if_denied(self, access_requests: Sequence[AccessRequest], context: Requester) -> None:
         """Raise `Refused` for what no answer could allow."""
         self._pending_questions(access_requests, context)

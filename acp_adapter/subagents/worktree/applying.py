@@ -56,20 +56,17 @@ class Applied:
 
 
 async def agrees_to_erase(top: Path, erasures: Sequence[Change], calls: CallLog, context: ToolContext) -> bool:
-    """No mode or rule answers this question. In `yolo` nobody may be there to ask, so the user's work stays."""
-    if context.permissions.mode == "yolo":
-        return False
+    """Ask on a card of its own, which also shows the user what was left out if they are not asked."""
     names = list_names((change.name for change in erasures), most=len(erasures))
     card = changes_card("Erase uncommitted work in", top, erasures)
     reason = Verbatim(f"The subagent's commands removed or overwrote work of yours that is in no commit: {names}")
     card, call_id, agreed = replace(card, content=(reason, *card.content)), os.urandom(8).hex(), False
     context.host.emit(ToolStarted(call_id, "Erase", card, {}))
     try:
-        answer = await context.host.ask(PermissionRequest(call_id, card, _ANSWERS))
-        agreed = answer is not None and answer.kind == "allow_once"
+        agreed = await context.permissions.confirm(PermissionRequest(call_id, card, _ANSWERS), context)
     finally:
         outcome = Outcome(content="Agreed." if agreed else "Left out.", card=card, failed=not agreed)
-        calls.record_action(call_id, "Erase", outcome, asked=True)
+        calls.record_action(call_id, "Erase", outcome, asked=context.permissions.mode != "yolo")
     return agreed
 
 

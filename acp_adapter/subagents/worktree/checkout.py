@@ -65,7 +65,7 @@ class Checkout(Struct):
     @classmethod
     def find(cls, place: Path) -> Self | None:
         record = place.with_suffix(".json")
-        if not place.exists() and not record.exists():
+        if not record.exists() and not any(place.glob("*")):
             return None
         try:
             return msgspec.convert(json.loads(record.read_bytes()), cls)
@@ -81,8 +81,8 @@ class Checkout(Struct):
             raise Failure(f"Isolation needs a git repository. {error} {advice}") from None
         self = cls(str(place), str(repository.top), repository.head, earlier_writes=earlier_writes)
         try:
-            await self.save()  # It comes first, so that there is a record to clean up by.
-            place.mkdir()
+            place.mkdir(parents=True, exist_ok=True)
+            await self.save()  # It comes before any file, so that there is a record to clean up by.
             self.copy.store.create(repository)
             pinning = anyio.to_thread.run_sync(self.copy.store.pin, repository)
             snapshot, (unseen, self.pinned) = await together(
@@ -113,6 +113,8 @@ class Checkout(Struct):
                 folder.rename(trash / os.urandom(8).hex())
         self.unlink_from_repository()
         place.with_suffix(".json").unlink(missing_ok=True)
+        with suppress(OSError):
+            place.parent.rmdir()
         with anyio.move_on_after(_DELETING_SECONDS, shield=True):
             await anyio.to_thread.run_sync(_empty, trash, abandon_on_cancel=True)
 

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.checkout import Checkout
+from acp_adapter.workspace.disk import plain
 from acp_adapter.workspace.git.clone import clone
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import SUBMODULE, scan
+from acp_adapter.workspace.git.scan import SUBMODULE, Entry, scan
 from acp_adapter.workspace.git.store import Index
+from acp_adapter.workspace.git.working_copy import WorkingCopy
 
 _BASE = "refs/worktree/base"
 _AUTHOR = "\nauthor acp-adapter <acp-adapter> "
@@ -59,8 +61,22 @@ async def _make_store(checkout: Checkout) -> None:
     shutil.rmtree(folder)
 
     await copy.adopt(tree, absent)
-    await copy.record(await old.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"))
+    now, _ = await copy.record(await old.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"))
+    checkout.checked = copy.top.with_suffix(".json").stat().st_mtime_ns
+    tree = await store.amend(tree, await _never_checked_out(copy, tree, now, checkout.checked))
     await clone(repository, copy, absent, set())
     changed = await old.records("diff-tree", "-r", "-z", "--name-only", head, _BASE) if head else tracked
-    checkout.checked = copy.top.with_suffix(".json").stat().st_mtime_ns
     checkout.start, checkout.base, checkout.uncommitted = head, tree, set(changed)
+
+
+async def _never_checked_out(copy: WorkingCopy, base: str, now: str, handed_over: int) -> dict[str, Entry]:
+    """The files that the setup command wrote, which differ from the base only by git's line endings."""
+    modified = [each for each in await copy.store.compare(base, now) if each.before and each.after]
+    old = [
+        each for each in modified if not each.is_submodule and (copy.top / each.name).lstat().st_ctime_ns <= handed_over
+    ]
+    return {
+        each.name: each.after
+        for each, change in zip(old, await copy.store.read(old), strict=True)
+        if each.after and change.before and change.after and plain(change.before.data) == plain(change.after.data)
+    }

@@ -132,11 +132,11 @@ class Store:
         written = await self.git().run("hash-object", "-w", "--stdin", stdin=version.data)
         return Entry(version.mode, written.stdout.decode().strip())
 
-    async def amend(self, tree: str, name: str, entry: Entry) -> str:
-        """The snapshot with one file added or replaced."""
+    async def amend(self, tree: str, entries: Mapping[str, Entry]) -> str:
+        """The snapshot with these files added or replaced."""
         with self.draft() as index:
             await index.git.run("read-tree", tree)
-            await index.set({name: entry})
+            await index.set(entries)
             return await index.write_tree()
 
 

@@ -38,13 +38,11 @@ class _Listener:
     def __init__(self, host: Host | None) -> None:
         self._host = host
         self.began = False  # The provider has started work, so it will bill for the prompt.
-        self.received = 0  # bytes of text and thinking
+        self.received = 0  # bytes of the answer
         self.shown = False
         self.usage: Usage | None = None
 
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
-        self.began = True
-        self.received += sum(len(delta.text.encode(errors="replace")) for delta in deltas)
         if self._host and deltas:
             self.shown = True
             for delta in deltas:
@@ -53,6 +51,9 @@ class _Listener:
 
     def used(self, usage: Usage) -> None:
         self.usage = usage
+
+    def generated(self, size: int) -> None:
+        self.began, self.received = True, size
 
 
 class ModelCall:

@@ -31,6 +31,9 @@ class _SilentListener:
     def used(self, usage: Usage) -> None:
         pass
 
+    def generated(self, size: int) -> None:
+        pass
+
 
 async def probe(bindings: Sequence[Binding]) -> list[Probe]:
     """The outcomes, in order. Providers are tried together, but each gets one request at a time."""

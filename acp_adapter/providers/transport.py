@@ -40,6 +40,9 @@ class Listener(Protocol):
     def used(self, usage: Usage) -> None:
         """Called at most once, however the attempt ends, if the server reported any usage."""
 
+    def generated(self, size: int) -> None:
+        """The bytes of text, thinking and tool calls that arrived, however the attempt ends, if there were any."""
+
 
 class Transport:
     """Holds the process's connections to providers, and what it has learned about each server."""
@@ -85,6 +88,8 @@ class Transport:
             async with self._exchange(binding.endpoint, path, body) as response:
                 await Stream(response, decoder, listener.relay).run()
         finally:
+            if decoder.parts:
+                listener.generated(sum(len(part.text.encode(errors="replace")) for part in decoder.parts))
             if decoder.usage:
                 listener.used(decoder.usage)
         return decoder

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from acp_adapter.config.schema import BudgetSection
 from acp_adapter.costs.budget import OverBudget
 from acp_adapter.costs.report import format_cost
-from acp_adapter.events import TextDelta
 from acp_adapter.messages import AssistantMessage, Usage
 from acp_adapter.providers.binding import Price
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.subagents.external.meter import Meter
 from tests.harness.delegating import delegating, swarm
-from tests.harness.editor import answering
-from tests.harness.provider import say
+from tests.harness.editor import NOTICES, answering
+from tests.harness.provider import call, say
 from tests.harness.simulation import Server, World, model, simulated
 from tests.harness.world import POOL
 
@@ -38,7 +37,7 @@ class BillingServer:
         try:
             await anyio.sleep(dice.uniform(0.1, 5))
             usage = Usage(input=PROMPT_TOKENS, output=dice.choice([10, 10, self.longest]))
-            await listener.relay([TextDelta("four" * usage.output)])
+            listener.generated(4 * usage.output)
             await anyio.sleep(dice.uniform(0.1, 5))
         finally:
             self.bills.append(binding.price.cost(usage))
@@ -132,3 +131,12 @@ async def test_a_swarm_of_dear_requests_stops_at_the_cap(world, budget, requests
     assert [question["toolCall"]["title"][:25] for question in editor.questions] == (
         [] if budget else ["This turn has spent $10.2"]
     )
+
+
+async def test_a_long_tool_call_that_is_cut_off_counts_although_it_reports_nothing(world):
+    world.configure(f"{POOL}[budget]\nsession_usd = 0.5\n")
+    world.provider.play(call(("Write", {"path": "long", "content": "four" * 30_000})).cut())
+    async with world.editor(NOTICES) as editor:
+        await editor.prompt(await editor.new_session("yolo"), "Go")
+    assert len(world.provider.requests) == 1
+    assert "that providers did not report, and budget.session_usd" in editor.notices()[-1]

@@ -63,6 +63,9 @@ class Caller:
     def used(self, usage):
         self.usages.append(usage)
 
+    def generated(self, size):
+        pass
+
 
 @asynccontextmanager
 async def calling(**options):

@@ -237,7 +237,7 @@ class SubagentRun:
 
     async def _submit(self) -> CheckResult:
         queue = self._context.merge_queue
-        if queue.has_checks:
+        if queue.may_wait(self._entry):
             await self._work.approve()  # Otherwise its question would hold up the whole batch.
             await self._slot.aclose()  # Those that it waits for may need the slot.
             self._monitor.set_activity("Waiting to be checked with the others")

@@ -1,7 +1,6 @@
 """The Write and Edit tools. Each supplies a function from a file's bytes to new bytes, and they share the rest."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable
 from os.path import lexists
 
@@ -14,7 +13,7 @@ from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.diffs import first_changed_line, show_change
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.tools.read import require_text
-from acp_adapter.workspace.disk import digest, is_utf8, plain, write_lock
+from acp_adapter.workspace.disk import digest, is_utf8, plain, styled_like, write_lock
 
 # It is given None for a file that does not exist.
 Rewrite = Callable[[bytes | None], bytes]
@@ -145,9 +144,7 @@ def _in_style_of(before: bytes, content: bytes, target: Target) -> bytes:
     """Gives `content` the file's BOM and line endings, because Read shows neither."""
     if content.startswith(b"#!"):  # With a BOM or CRLF, the system cannot run a script.
         return content
-    after = BOM_UTF8 + content.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else content
-    if b"\r" not in content and before.count(b"\r\n") * 2 > before.count(b"\n"):
-        after = after.replace(b"\n", b"\r\n")
+    after = styled_like(before, content)
     if after == before != content:
         raise ToolError(f"{target.label} already has this text, so nothing was changed. {_STYLE_IS_KEPT}")
     return after

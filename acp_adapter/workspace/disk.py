@@ -53,6 +53,14 @@ def plain(data: bytes) -> bytes:
     return data.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
 
 
+def styled_like(before: bytes, content: bytes) -> bytes:
+    """Undoes `plain`: gives `content` the BOM and the usual line ending of `before`."""
+    after = BOM_UTF8 + content.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else content
+    if b"\r" not in content and before.count(b"\r\n") * 2 > before.count(b"\n"):
+        after = after.replace(b"\n", b"\r\n")
+    return after
+
+
 def digest(data: bytes) -> str:
     """Identifies a version of a file. It is the same for the editor's text and the disk's bytes."""
     text = plain(data)

@@ -52,13 +52,14 @@ async def test_an_editable_install_is_checked_in_the_copy_and_in_the_users_tree(
     (site / "calc.pth").write_text(f"{world.cwd}/src\n")
     world.env["PATH"] = f"{world.cwd}/.venv/bin:{world.env['PATH']}"
     async with world.editor() as editor:
-        check, runs = counting(world, "python -Bc 'import calc; assert calc.ANSWER == 1'")
+        check, runs = counting(world, "python -c 'import calc; assert calc.ANSWER == 1'")
         [broken] = await turn(world, editor, spawn("echo ANSWER = 0 > src/calc.py", verify=check, **ISOLATED))
         assert (header(broken)["status"], runs()) == ("failed", 0)
         assert (world.cwd / "src/calc.py").read_text() == "ANSWER = 1\n"
         fix = spawn("echo ANSWER = 2 > src/calc.py", verify=check.replace("== 1", "== 2"), **ISOLATED)
         [fixed] = await turn(world, editor, fix)
     assert (header(fixed)["status"], header(fixed)["attempts"].count("check"), runs()) == ("completed", 1, 1)
+    assert not (world.cwd / "src/__pycache__").exists()
 
 
 async def test_a_check_that_reads_the_users_tree_neither_passes_nor_fails_falsely(world):
@@ -101,6 +102,15 @@ async def test_a_swarm_is_confirmed_once_and_what_the_check_makes_is_not_applied
     assert statuses(members(result)) == ["completed"] * 4
     assert sorted(path.name for path in world.cwd.iterdir()) == [".git", *"abcd", "stamp"]
     assert (runs(), (world.cwd / "stamp").read_text(), worktrees(world)) == (1, "old\n", [])
+
+
+async def test_work_that_the_check_reformats_is_still_taken_back_whole(world):
+    commit(world, {"a": "old\n", "b": "old\n", "data": b"\0"})
+    check = "perl -pi -e 's/new/NEW/' a b; printf '\\0%s' $$ > data; test $(cat a b | grep -c NEW) -lt 2"
+    result = await delegate(world, obeying(), swarm(["a", "b"], "echo new > {{item}}", verify=check, **ISOLATED))
+    assert statuses(members(result)) == ["completed", "failed"]
+    assert (world.cwd / "b").read_text() == "old\n"
+    assert (world.cwd / "data").read_bytes() == b"\0"
 
 
 async def test_only_the_member_that_breaks_the_merged_result_fails_and_it_is_asked_about_once(world):
@@ -155,7 +165,7 @@ async def test_without_isolation_a_pass_is_withdrawn_if_another_member_breaks_it
 
 
 async def test_a_check_sees_text_that_the_editor_has_not_saved(world):
-    commit(world, {"answer": "right\n"})
+    commit(world, {"answer": "right\r\n"})
     path, edit = world.cwd / "answer", ("Edit", {"path": "answer", "old_string": "right", "new_string": "wrong"})
     async with world.editor(FILES) as editor:
         buffers = Buffers(editor)
@@ -169,6 +179,7 @@ async def test_a_check_sees_text_that_the_editor_has_not_saved(world):
         calls = spawn("Edit", verify="grep -q right answer")
         [in_place] = await turn(world, editor, calls, lambda _: steps.pop(0) if steps else say("Done."))
     assert (header(in_place)["status"], header(in_place)["files_changed"]) == ("failed", "answer")
+    assert path.read_bytes() == b"wrong\r\n\r\n\r\ntyped\r\n"
 
 
 async def test_a_cancel_during_the_confirmation_takes_the_changes_back(world):
@@ -226,3 +237,18 @@ async def test_a_background_command_ends_with_its_subagent(world):
         results = await turn(world, editor, calls, lambda r: say(r.results[0]) if r.results else call(server))
         assert all("running]" in result for result in results)
         await all_gone(servers)
+
+
+async def test_work_that_was_being_confirmed_at_a_kill_is_gone_after_the_next_start(world):
+    commit(world, {".gitignore": "mine\n", "mine": ""})
+    check = f"test ! -f mine || {{ touch {world.root}/confirming; sleep 2; }}"
+    delegating(world, spawn("touch a", verify=check, **ISOLATED), obeying())
+    async with world.editor() as editor:
+        await editor.begin_prompt(await editor.new_session("yolo"), "Go")
+        await eventually((world.root / "confirming").exists)
+        editor.process.kill()
+    assert (world.cwd / "a").exists()
+    async with world.editor() as editor:
+        await editor.new_session()
+        await eventually(lambda: not (world.cwd / "a").exists())
+    assert [(worktree / "a").exists() for worktree in worktrees(world)] == [True]

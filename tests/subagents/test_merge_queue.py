@@ -1,6 +1,7 @@
 """The merge queue, for any mix of subagents that clash, finish in any order, and are cancelled at any moment."""
 
 import random
+from contextlib import nullcontext
 
 import anyio
 
@@ -25,6 +26,7 @@ class Tree:
 
 class Change:
     isolated = True
+    tidying = nullcontext
 
     def __init__(self, number, tree):
         self.number, self.tree = number, tree

@@ -58,8 +58,8 @@ async def test_members_do_not_conflict_over_python_caches_that_nothing_ignores(w
     commit(world, {"a.txt": "a\n"})
     world.write("src/__pycache__/a.pyc", "\0")
     files = files_in(world.cwd)
-    calls = swarm(["a", "b"], isolation="worktree", verify="mkdir -p src/__pycache__; pwd > src/__pycache__/a.pyc")
-    result = await delegate(world, lambda _: say("Done."), calls)
+    child = running("mkdir -p src/__pycache__; pwd > src/__pycache__/a.pyc")
+    result = await delegate(world, child, swarm(["a", "b"], isolation="worktree"))
     assert (header(result)["completed"], files_in(world.cwd)) == ("2", files)
 
 

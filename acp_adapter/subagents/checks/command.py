@@ -48,7 +48,8 @@ async def run_check(line: str, calls: CallLog, context: ToolContext, name: str =
 async def run_allowed(line: str, seconds: float, context: ToolContext) -> Finished:
     """The user allowed the line at the spawn. Raises `Failure` if a rule or the mode has come to forbid it since."""
     context.permissions.raise_if_denied([AccessRequest("Bash", "command", line)], context)
-    return await run_command(strict_pipelines(line), seconds, context)
+    # Python trusts cached bytecode if the source has the same size and second, and trials can be that quick.
+    return await run_command(f"export PYTHONDONTWRITEBYTECODE=1; {strict_pipelines(line)}", seconds, context)
 
 
 def result_of(line: str, finished: Finished, context: ToolContext) -> CheckResult:

@@ -8,8 +8,8 @@ A subagent must also keep true every check that passed while it worked, or it co
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
 from typing import Protocol
 
 import anyio
@@ -40,6 +40,9 @@ class Work(Protocol):
 
     async def check_user_tree(self, line: str) -> CheckResult: ...
 
+    def tidying(self) -> AbstractContextManager[None]:
+        """Clears away what a check inside this block makes of its files."""
+
 
 class Entry:
     """One subagent's place in the queue."""
@@ -59,7 +62,7 @@ class MergeQueue:
     def __init__(self) -> None:
         self._passed: list[str] = []
         self._joined = 0
-        self.has_checks = False  # Until some subagent has one, nobody waits.
+        self._with_checks = 0  # how many of the subagents that have not left have a check
         self._working: Counter[str] = Counter()  # by group
         self._submitted: dict[Entry, Work] = {}
         self._batch: dict[Entry, Work] = {}
@@ -78,18 +81,21 @@ class MergeQueue:
         entry = Entry(self._joined, group, check, since)
         self._alone = None if self._working.total() or self._submitted or since < self.position else entry
         self._working[group] += 1
-        self.has_checks |= bool(check)
+        self._with_checks += bool(check)
         return entry
 
     def leave(self, entry: Entry) -> None:
-        self._working[entry.group] -= 1
-        if not self._working[entry.group]:
-            self._notify()
+        self._with_checks -= bool(entry.check)
+        self._stop_working(entry)
+
+    def may_wait(self, entry: Entry) -> bool:
+        """Where no check is at stake, work is applied as soon as it is submitted."""
+        return bool(self._with_checks or self._checks_of(entry))
 
     async def submit(self, entry: Entry, work: Work) -> CheckResult:
         """Returns once the work is kept, or has failed a check. Raises `Failure` if it cannot be applied."""
         entry.outcome = None
-        if not self.has_checks:
+        if not self.may_wait(entry):
             await self._settle({entry: work})
         elif not work.isolated and (entry is self._alone or not self._checks_of(entry)):
             self._record_pass([entry])  # Its own check, if any, has just seen these very files.
@@ -102,7 +108,7 @@ class MergeQueue:
 
     async def _wait_for_batch(self, entry: Entry, work: Work) -> None:
         self._submitted[entry] = work
-        self.leave(entry)
+        self._stop_working(entry)
         try:
             while entry.outcome is None or entry in self._batch:
                 if self._batch or self._working[entry.group]:
@@ -154,7 +160,7 @@ class MergeQueue:
                 await self._settle({entry: batch[entry] for entry in half})
             return
         [(entry, work)] = batch.items()
-        if line != entry.check and (await work.check_user_tree(line)).verdict != "passed":
+        if line != entry.check and (await _check_tidily(line, work, [work])).verdict != "passed":
             entry.excused.add(line)
             await self._settle(batch)
         else:
@@ -177,7 +183,7 @@ class MergeQueue:
                     errors[entry] = error
                     await work.take_back()
             for line, work in self._checks(applied).items():
-                if (result := await work.check_user_tree(line)).verdict != "passed":
+                if (result := await _check_tidily(line, work, applied.values())).verdict != "passed":
                     return line, result
             with anyio.CancelScope(shield=True):
                 for work in applied.values():
@@ -205,6 +211,19 @@ class MergeQueue:
         for entry in entries:
             entry.outcome = CheckResult("passed", "")
 
+    def _stop_working(self, entry: Entry) -> None:
+        self._working[entry.group] -= 1
+        if not self._working[entry.group]:
+            self._notify()
+
     def _notify(self) -> None:
         self._changed.set()
         self._changed = anyio.Event()
+
+
+async def _check_tidily(line: str, owner: Work, applied: Iterable[Work]) -> CheckResult:
+    """A file that the check rewrote, as a formatter does, could otherwise not be taken back."""
+    with ExitStack() as stack:
+        for work in applied:
+            stack.enter_context(work.tidying())
+        return await owner.check_user_tree(line)

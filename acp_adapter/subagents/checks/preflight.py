@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import anyio
@@ -33,12 +34,18 @@ class Preflight:
         if self._problems.get(line):
             raise Failure("It was not started, since the check could not start (see subagent.worktree_setup).")
 
-    async def try_once(self, line: str, context: ToolContext, *, may_run: bool) -> None:
-        """Raises `Failure` if the check cannot start. Unless it `may_run`, its program is only looked up."""
+    async def try_once(
+        self, line: str, context: ToolContext, undoing: AbstractAsyncContextManager[object], *, may_run: bool
+    ) -> None:
+        """Raises `Failure` if the check cannot start. Unless it `may_run`, its program is only looked up.
+
+        The run takes place inside `undoing`, which clears away what it makes.
+        """
         async with self._lock:
             self.raise_if_failed(line)
             if line not in self._problems:
-                result = await (_run_briefly if may_run else _look_up)(line, context)
+                async with undoing:
+                    result = await (_run_briefly if may_run else _look_up)(line, context)
                 self._problems[line] = self._problem(line, result, context.workspace.cwd) if result else ""
         if problem := self._problems[line]:
             raise Failure(f"No model was called, since the check could not start. {problem}\n{SETUP_ADVICE}")

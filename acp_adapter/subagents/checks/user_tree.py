@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from acp_adapter.errors import Failure
-from acp_adapter.workspace.disk import MAX_FILE_BYTES, plain
+from acp_adapter.workspace.disk import MAX_FILE_BYTES, plain, styled_like
 from acp_adapter.workspace.interfaces import Files
 
 _EDITOR_SECONDS = 10
@@ -28,7 +28,7 @@ async def save_buffers(paths: Iterable[str], editor: Files, disk: Files) -> list
             if shown and shown.conflict:
                 raise Failure(f"{path}: {shown.conflict}")
             if shown and not (saved and plain(saved.data) == plain(shown.data)):
-                await disk.write(path, shown.data)
+                await disk.write(path, styled_like(saved.data, shown.data) if saved else shown.data)
                 unsaved.append(str(path))
         if waiting.cancelled_caught:
             raise Failure(f"The editor did not say what {path} holds.")
@@ -39,7 +39,7 @@ async def save_buffers(paths: Iterable[str], editor: Files, disk: Files) -> list
 def removing_leftovers(leftovers: Mapping[Path, bytes]) -> Iterator[None]:
     """Undo what a check does to the files that it also wrote in a worktree, where it left `leftovers`.
 
-    Any other change could be the user's own, and stays.
+    Any other change could be the user's own, and stays. So does a text file that now holds something else.
     """
     before = {path: _content(path) for path in leftovers}
     new_folders = {folder for path in leftovers for folder in path.parents if not os.path.lexists(folder)}
@@ -48,10 +48,11 @@ def removing_leftovers(leftovers: Mapping[Path, bytes]) -> Iterator[None]:
         yield
     finally:
         for path, old in before.items():
+            new = _content(path)
             with suppress(OSError):
                 if path in new_files:
                     path.unlink()
-                elif old is not None and old != _content(path) == leftovers[path]:
+                elif old is not None and new is not None and new != old and (new == leftovers[path] or b"\0" in new):
                     path.write_bytes(old)
         for folder in sorted(new_folders, reverse=True):
             with suppress(OSError):

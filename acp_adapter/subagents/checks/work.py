@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,7 @@ class InPlaceWork:
 
     async def preflight(self, line: str, preflight: Preflight) -> None:
         """A run that is cut short among the user's files is a risk worth taking only to save a swarm's cost."""
-        await preflight.try_once(line, self.context, may_run=preflight.is_swarm)
+        await preflight.try_once(line, self.context, nullcontext(), may_run=preflight.is_swarm)
 
     async def check_alone(self, line: str) -> CheckResult | None:
         await self.save()
@@ -51,6 +51,9 @@ class InPlaceWork:
 
     async def save(self) -> None:
         await save_buffers(self.changed_files, self.context.workspace.files, self._local.files)
+
+    def tidying(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     async def approve(self) -> None:
         """Each edit was allowed as it was made, so this and the three below have nothing to do."""
@@ -91,10 +94,8 @@ class IsolatedWork:
 
     async def preflight(self, line: str, preflight: Preflight) -> None:
         if not self.worktree.resumed:  # Otherwise its own earlier work may be why the check cannot start.
-            async with self.worktree.frozen():
-                await preflight.try_once(
-                    line, self.context, may_run=not command_leaves_copy(line, self.context.workspace)
-                )
+            may_run = not command_leaves_copy(line, self.context.workspace)
+            await preflight.try_once(line, self.context, self.worktree.frozen(), may_run=may_run)
 
     async def check_alone(self, line: str) -> CheckResult | None:
         """The verdict in the worktree, or None where that would say nothing about the change."""
@@ -107,12 +108,14 @@ class IsolatedWork:
         return None if result.verdict == "failed" and names_original(result.report, copy) else result
 
     async def check_user_tree(self, line: str) -> CheckResult:
-        with removing_leftovers(self._leftovers):
-            result = await run_check(line, self._calls, self._user, "Confirm")
+        result = await run_check(line, self._calls, self._user, "Confirm")
         lacks = missing_paths(line, here=self._local.cwd, there=self.context.workspace.cwd)
         if result.verdict != "passed" and self._setup and (lacks or result.verdict == "could not start"):
             return await self._check_new_copy(line)
         return result
+
+    def tidying(self) -> AbstractContextManager[None]:
+        return removing_leftovers(self._leftovers)
 
     def fell_behind(self) -> None:
         """It failed among the user's files, and a fix for those may not pass in its older copy of them."""

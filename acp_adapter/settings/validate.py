@@ -8,6 +8,7 @@ from acp_adapter.config.parsed import ParsedConfig
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid, Problem, listing
 from acp_adapter.config.schema import ConfigFile
 from acp_adapter.jsontext import Json
+from acp_adapter.keys import redact
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.model_checks import ModelChecks
@@ -69,9 +70,7 @@ class ValidationReport:
         return [Problem(self._redact(found.key), self._redact(found.message)) for found in dict.fromkeys(problems)]
 
     def _redact(self, text: str) -> str:
-        for secret in self.settings.secrets:
-            text = text.replace(secret, "[key]")
-        return text
+        return redact(text, self.settings.secrets, "[key]")
 
 
 def _means_to_name_a_model(parsed: ParsedConfig) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin
 from acp_adapter.config.kimi import ENV_NAMES
 from acp_adapter.config.schema import ConfigFile, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
+from acp_adapter.keys import redact
 from acp_adapter.settings.providers import is_variable_name
 
 MASK = "<redacted>"
@@ -33,9 +34,7 @@ def public_url(url: str) -> str:
 def without_url_secrets(text: str, url: str) -> str:
     """For a server's own words, which may repeat the address that it was asked for."""
     shown = public_url(url)
-    for word in re.findall(r"[^/:@?&=#]{4,}", url):
-        text = text if word in shown else text.replace(word, MASK)
-    return text
+    return redact(text, (word for word in re.findall(r"[^/:@?&=#]{4,}", url) if word not in shown), MASK)
 
 
 def _shown(value: Any, kind: Any) -> Any:

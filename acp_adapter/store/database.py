@@ -34,7 +34,17 @@ _MIGRATIONS = (
         PRIMARY KEY (day, model, delegated, priced)) WITHOUT ROWID;
     """,
     """
-    -- Format 2 has new types of record, which older releases cannot read.
+    -- Format 2 also has new types of record, which older releases cannot read.
+    CREATE TABLE attempts (
+        number INTEGER PRIMARY KEY, time REAL NOT NULL, project TEXT NOT NULL, session TEXT NOT NULL,
+        task TEXT NOT NULL, profile TEXT NOT NULL, model TEXT NOT NULL, effort TEXT NOT NULL, main_model TEXT NOT NULL,
+        escalated INTEGER NOT NULL, verdict TEXT NOT NULL, cost REAL, cost_on_main REAL, steps INTEGER NOT NULL,
+        seconds REAL NOT NULL);
+    CREATE INDEX attempts_by_session ON attempts (session);
+    CREATE TABLE evidence (
+        project TEXT NOT NULL, profile TEXT NOT NULL, model TEXT NOT NULL, effort TEXT NOT NULL,
+        escalated INTEGER NOT NULL, time REAL NOT NULL, tries REAL NOT NULL, passes REAL NOT NULL, cost REAL NOT NULL,
+        PRIMARY KEY (project, profile, model, effort, escalated)) WITHOUT ROWID;
     """,
 )
 _ADVICE = {

@@ -1,0 +1,54 @@
+"""The record of attempts: how each model did at each task, and at what cost. It holds no text of any prompt."""
+
+from typing import Literal
+
+from msgspec import Struct, convert
+from msgspec.structs import astuple
+
+from acp_adapter.store.database import Database
+
+Verdict = Literal[
+    "passed",  # It changed something, and the check passed.
+    "failed",  # The check failed after its retry too, or it gave up, looped or ran out of steps before a check.
+    "unchecked",  # It finished a task that had no check.
+    "unfinished",  # It gave up, looped or ran out of steps in a task that had no check.
+    "inconclusive",  # Something other than the model decided the outcome, such as an outage or a cancel.
+]
+
+
+class StoredAttempt(Struct, frozen=True, kw_only=True):
+    """One model's work on one task, with its retry. Costs are in USD, and None is unknown."""
+
+    time: float  # when it ended, in seconds since the epoch
+    project: str  # the repository's top folder, or else the session's folder
+    session: str  # the session's id, or "" outside a session
+    task: str  # the same for all the attempts at one task
+    profile: str
+    model: str  # `provider:model`, which outlasts a change of alias, or the name of another agent
+    effort: str  # "" if the model cannot think
+    main_model: str  # the `provider:model` that handed the task out
+    escalated: bool  # another model had failed this task first
+    verdict: Verdict
+    cost: float | None
+    cost_on_main: float | None  # of the same tokens at the main model's prices
+    steps: int  # requests to the model
+    seconds: float
+
+
+_FIELDS = StoredAttempt.__struct_fields__
+_COLUMNS = ", ".join(_FIELDS)
+
+
+def add_attempt(database: Database, attempt: StoredAttempt) -> None:
+    database.run(f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})", astuple(attempt))
+
+
+def find_attempts(
+    database: Database, *, since: float = 0, project: str | None = None, session: str | None = None
+) -> list[StoredAttempt]:
+    """Oldest first. Deleting a session does not remove its attempts."""
+    filters = {"time >= ?": since, "project = ?": project, "session = ?": session}
+    given = {condition: value for condition, value in filters.items() if value is not None}
+    query = f"SELECT {_COLUMNS} FROM attempts WHERE {' AND '.join(given)} ORDER BY number"
+    rows = [dict(zip(_FIELDS, row, strict=True)) for row in database.run(query, list(given.values()))]
+    return convert(rows, list[StoredAttempt], strict=False)  # SQLite gives 0 and 1 for a bool.

@@ -12,7 +12,7 @@ _KEYS = ("api_key", "api_key_env", "api_key_command")
 _RULE_LISTS = ("rules", "deny", "allow", "ask")
 _MODES = {"manual": "default", "auto": "accept-edits"}  # "auto" has no exact match, so it gets the safer neighbour
 _TOOLS = {"Shell": "Bash", **dict.fromkeys(("TaskList", "TaskOutput", "TaskStop"), "Job")}
-_DANGEROUS = "Bash({rm -*r*f*,rm -*f*r*,rm -*r* -*f*,rm -*f* -*r*,shutdown *,reboot *,halt *,poweroff *,mkfs*,dd *})"
+_DANGEROUS = "Bash({rm -r*,rm -?r*,rm -?[a-z]r*,rm * -r*,rm * --recursive*,shutdown *,reboot *,poweroff *,mkfs*,dd *})"
 # Older names, as (section, key), and the keys of ours that they stand for.
 _RENAMED = {
     ("loop_control", "max_steps_per_run"): ("loop_control", "max_steps_per_turn"),
@@ -49,8 +49,8 @@ def normalise(written: Json) -> Json:
     if permission := table_in(data, "permission"):
         others = {key: value for key, value in permission.items() if key not in _RULE_LISTS}
         data["permission"] = others | {"rules": list(rules_by_place(written).values())}
-        if data["permission"].pop("dangerous_command_guard", False):
-            data["permission"]["rules"].append({"decision": "ask", "pattern": _DANGEROUS})
+    if _take(data, "permission", "dangerous_command_guard"):
+        _add_rule(data, "ask", _DANGEROUS)
     if mode := _MODES.get(str(data.get("default_permission_mode"))):
         data["default_permission_mode"] = mode
     thinks, thinking_mode = data.pop("default_thinking", True), _take(data, "thinking", "mode")
@@ -58,6 +58,9 @@ def normalise(written: Json) -> Json:
         _set_default(data, "thinking", "enabled", False)
     for key, names in table_in(written, "tools").items():
         if isinstance(names, list):
+            if key == "disabled" and "ReadMediaFile" in names:  # Our Read opens images too.
+                _add_rule(data, "deny", "Read(*.{png,jpg,jpeg,gif,webp})")
+                names = [name for name in names if name != "ReadMediaFile"]
             data["tools"] = data["tools"] | {key: [_TOOLS.get(str(name), name) for name in names]}
     for theirs, ours in _RENAMED.items():
         if value := _take(data, *theirs):
@@ -102,6 +105,11 @@ def _take(data: Json, section: str, key: str) -> Any:
 def _set_default(data: Json, section: str, key: str, value: object) -> None:
     if isinstance(table := data.get(section, {}), dict):
         data[section] = {key: value} | table
+
+
+def _add_rule(data: Json, decision: str, pattern: str) -> None:
+    if isinstance(table := data.get("permission", {}), dict):
+        data["permission"] = table | {"rules": [*table.get("rules", ()), {"decision": decision, "pattern": pattern}]}
 
 
 def _provider(table: object, registries: object) -> object:

@@ -44,7 +44,7 @@ class Provider:
 
     @property
     def is_local(self) -> bool:
-        return not self.url.startswith("https://")
+        return not self.preset.key_variables if self.preset else not self.url.startswith("https://")
 
     def serving(self, model: ModelConfig) -> "Provider":
         """A model may have its own format, URL and key. The provider's credentials stay on the provider's host."""

@@ -140,6 +140,7 @@ class TextDelta(Value, frozen=True):
 class ThoughtDelta(Value, frozen=True):
     text: str
     message_id: str = ""
+    retracts: bool = False  # The text streamed so far has turned out to be the start of this thought.
 
 
 class ToolStarted(Value, frozen=True):

@@ -5,6 +5,7 @@ These types are stored. A tag or a field's name never changes, and a new field h
 
 from __future__ import annotations
 
+import os
 from typing import Literal
 
 from msgspec import Struct
@@ -133,6 +134,10 @@ class Prompt(Value, frozen=True):
     # Earlier messages were written under another prefix, so thinking that is bound to it must be dropped.
     bound_from: int = 0
     cache_key: str = ""  # Requests that share a prefix have the same key.
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
 
 
 def text_of(content: tuple[Content, ...]) -> str:

@@ -86,7 +86,7 @@ async def steps(world, count):
 async def run_command(world):
     figures = {}
     for count in (1, 200):
-        replies = [call(("Read", {"path": "0.py"}))] * (count - 1)
+        replies = [call(("Read", {"path": f"{n}.py"})) for n in range(count - 1)]
         world.provider.play(*replies, say("Finished."))
         start = time.perf_counter()
         assert (await world.run("run", "Go")).stdout == "Finished.\n"

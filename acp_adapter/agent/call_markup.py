@@ -48,7 +48,7 @@ def starts(text: str, tool_names: Collection[str]) -> list[int]:
     return sorted({*bare, *(match.start() for match in _START.finditer(text))})
 
 
-def skip_wrappers(text: str, position: int) -> int:
+def _skip_wrappers(text: str, position: int) -> int:
     wrappers = _WRAPPER.match(text, position)
     return wrappers.end() if wrappers else position
 
@@ -56,7 +56,7 @@ def skip_wrappers(text: str, position: int) -> int:
 def parse(text: str, position: int) -> tuple[list[Call], int]:
     """The whole calls from `position` on, and where they end."""
     calls: list[Call] = []
-    while (position := skip_wrappers(text, position)) < len(text):
+    while (position := _skip_wrappers(text, position)) < len(text):
         try:
             more, position = _tagged_call(text, position) or _json_calls(text, position)
         except (ValueError, RecursionError):

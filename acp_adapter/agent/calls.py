@@ -1,7 +1,5 @@
 """Records the end of each tool call: the result is stored first, and then shown."""
 
-import os
-
 from msgspec.structs import replace
 
 from acp_adapter.agent import records
@@ -9,7 +7,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.replay import interrupted_card, status_of
 from acp_adapter.events import Card, PlanChanged, ToolUpdated
 from acp_adapter.host import Host
-from acp_adapter.messages import Text, ToolCall, ToolResult, ToolSpec
+from acp_adapter.messages import Text, ToolCall, ToolResult, ToolSpec, new_call_id
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
@@ -54,13 +52,11 @@ class CallLog:
             self.record_action(call.id, name, outcome, asked)
 
         tools = {name: Tool(ToolSpec(name, "", {}), prepare, "runs")}
-        await run_calls([ToolCall(os.urandom(8).hex(), name, {})], tools, context, finish)
+        await run_calls([ToolCall(new_call_id(), name, {})], tools, context, finish)
         return outcomes[0]
 
     def record_action(self, call_id: str, name: str, outcome: Outcome, asked: bool = False) -> None:
         self._record(records.ActionRecord(name, _as_record(call_id, outcome, asked)))
-
-    conclude, report, perform, performed = record_result, finish_background, run_action, record_action
 
     def close_interrupted(self, context: ToolContext) -> None:
         """Answer the calls that a crash left open: no provider accepts a history with one."""

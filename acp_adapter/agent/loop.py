@@ -193,6 +193,9 @@ class _ReplyHost(HostWrapper):
         self.shown: list[str] = []
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, ThoughtDelta) and event.retracts:
+            self.emit(Notice("The text so far was the model's thinking. Its answer follows.", "info", retracts=True))
+            return
         if isinstance(event, TextDelta):
             self.shown.append(event.text)
         elif isinstance(event, Notice) and event.retracts:

@@ -4,7 +4,6 @@ A call runs only if it can mean nothing else: the markup is whole, it ends the r
 sentence that announces an action. Markup that is plainly quoted is left as text. Everything between is asked for again.
 """
 
-import os
 import re
 from collections.abc import Collection
 
@@ -13,13 +12,14 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.unfinished import announces_action, last_sentence
 from acp_adapter.jsontext import Json
-from acp_adapter.messages import AssistantMessage, Prompt, Text, Thinking, ToolCall, ToolResult, text_of
+from acp_adapter.messages import AssistantMessage, Prompt, Text, Thinking, ToolCall, ToolResult, new_call_id, text_of
 
 ASK_AGAIN = (
     "Your reply holds a tool call written as text, and nothing was run. To run it, make it a real tool call, complete "
     "and with no other text. If you were only quoting it, give your answer again with the call in a code block."
 )
 
+_MAX_STARTS = 200  # A model may repeat a broken tag thousands of times, and each is parsed to the end of the text.
 _FENCE = re.compile(r"^ *(?:```|~~~)", re.MULTILINE)
 _QUOTING = (
     r"(?i)\b(?:example|for instance|e\.g|like this|looks? like|such as|syntax|format|would|contains|says|reads)\b"
@@ -43,7 +43,7 @@ def with_text_calls(reply: AssistantMessage, prompt: Prompt) -> AssistantMessage
         return reply  # It may be showing the user what a file or a web page says.
     # Thinking is no longer sent back, since its signature covers the reply as it was written.
     thoughts = (Thinking(part.text) for part in reply.parts if isinstance(part, Thinking))
-    calls = (ToolCall(f"call_{os.urandom(8).hex()}", name, arguments) for name, arguments in found.calls)
+    calls = (ToolCall(new_call_id(), name, arguments) for name, arguments in found.calls)
     return replace(reply, parts=(*thoughts, *([Text(found.lead)] if found.lead else []), *calls))
 
 
@@ -53,11 +53,14 @@ def find_text_calls(text: str, tool_names: Collection[str]) -> TextCalls | None:
         return None
     from acp_adapter.agent import call_markup  # Its patterns are slow to compile.
 
-    fences = counted = 0
-    for start in call_markup.starts(text, tool_names):
+    fences = counted = end = 0
+    for start in call_markup.starts(text, tool_names)[:_MAX_STARTS]:
+        if start < end:  # It is inside a call that was quoted.
+            continue
+        calls, end = call_markup.parse(text, start)
         fences += len(_FENCE.findall(text, counted, start))
         counted = start
-        if found := _fenced(text, start) if fences % 2 else _unfenced(text, start):
+        if found := _fenced(text, start) if fences % 2 else _unfenced(text, start, calls, end):
             return found
     return None
 
@@ -72,19 +75,19 @@ def _fenced(text: str, start: int) -> TextCalls | None:
     return TextCalls(text[:start]) if meant else None
 
 
-def _unfenced(text: str, start: int) -> TextCalls | None:
-    from acp_adapter.agent.call_markup import parse, skip_wrappers
-
+def _unfenced(text: str, start: int, calls: list[tuple[str, Json]], end: int) -> TextCalls | None:
+    """`calls` were parsed from the text between `start` and `end`."""
     before = text[max(0, start - 500) : start]
     line, sentence = before.rpartition("\n")[2], last_sentence(before)
     if line.count("`") % 2 or line.startswith(">") or line.endswith(('"', "'")):
         return None
     announced, quoted = announces_action(sentence), bool(re.search(_QUOTING, sentence))
     mid_sentence = bool(line.strip()) and not line.rstrip().endswith((".", ":", "!"))
-    if not announced and (quoted or mid_sentence):
+    if quoted and not announced:
         return None
-    calls, end = parse(text, start)
-    if not calls and end == skip_wrappers(text, start) and re.match(r"\w+ \w+ ", text[end : end + 80]):
+    if mid_sentence and not announced and not (calls and end == len(text)):
+        return None
+    if not calls and re.match(r"\w+ \w+ ", text[end : end + 80]):
         return None  # The tag is the subject of a sentence.
     certain = end == len(text) and (not sentence or (announced and not quoted))
     return TextCalls(text[:start].rstrip(), tuple(calls) if certain else ())

@@ -26,6 +26,7 @@ _SHORT_LINE = 20  # A last line of up to this many characters, such as "OK" or a
 class ServerBehaviour:
     def __init__(self) -> None:
         self.refused_images: frozenset[int] = frozenset()  # Their hashes.
+        self.opens_in_thought = False  # Its last answer closed a think tag that the chat template had opened.
         self._quirks: dict[str, object] = {}
         self._has_responses_api = True
         self._needs_thinking_off = False

@@ -1,11 +1,10 @@
 """Builds a model's answer while it streams in. This is the part of decoding that all wire formats share."""
 
-import os
 from typing import Any
 
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import Json, deeper_than, dumps, loads
-from acp_adapter.messages import AssistantMessage, Author, Part, Stop, Text, Thinking, ToolCall, Usage
+from acp_adapter.messages import AssistantMessage, Author, Part, Stop, Text, Thinking, ToolCall, Usage, new_call_id
 from acp_adapter.providers.errors import ProviderError
 
 _MAX_DEPTH = 64  # A call goes back in every later request, and a stricter parser would refuse them all.
@@ -50,7 +49,10 @@ class Decoder:
         self.lacks_stop_reason = False  # The stream was closed without one, so `stop` is only assumed.
         self.ends_with_usage = False  # Token counts came after the last of the answer.
         self.billed: float | None = None  # In USD, if the server says what it charged.
+        # The chat template opens a think tag, so only its end arrives. Set it if that is expected, and read it after.
+        self.opens_in_thought = False
         self._unshown: list[tuple[type[Part], list[str]]] = []
+        self._retracts = False
 
     def feed(self, event: Json) -> None:
         raise NotImplementedError
@@ -77,9 +79,20 @@ class Decoder:
         elif text:
             self._unshown.append((builder.kind, [text]))
 
+    def change_kind(self, builder: PartBuilder, kind: type[Text | Thinking], native: Json | None = None) -> None:
+        """The only text turns out to be a thought, or the reverse. An answer is always shown whole as an answer."""
+        all_unshown = sum(len(piece) for _, pieces in self._unshown for piece in pieces) == len(builder.text)
+        builder.kind, builder.native = kind, native
+        self._retracts = kind is Thinking and not all_unshown
+        self._unshown = [] if self._retracts or not builder.text else [(kind, [builder.text])]
+
     def take_deltas(self) -> list[TextDelta | ThoughtDelta]:
         runs, self._unshown = self._unshown, []
-        return [(TextDelta if kind is Text else ThoughtDelta)("".join(pieces)) for kind, pieces in runs]
+        deltas = [(TextDelta if kind is Text else ThoughtDelta)("".join(pieces)) for kind, pieces in runs]
+        if self._retracts:
+            self._retracts = False
+            return [ThoughtDelta("", retracts=True), *deltas]
+        return deltas
 
     def message(self, author: Author) -> AssistantMessage:
         if self.stop is None:
@@ -101,9 +114,8 @@ class Decoder:
             fault = _CUT
         else:
             fault = _MALFORMED + text[:200] if arguments is None else ""
-        call_id = f"call_{os.urandom(8).hex()}"
         return ToolCall(
-            call_id, str(builder.name).strip(), arguments or {}, str(builder.wire_id), builder.native, fault
+            new_call_id(), str(builder.name).strip(), arguments or {}, str(builder.wire_id), builder.native, fault
         )
 
 

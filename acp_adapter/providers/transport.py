@@ -68,7 +68,7 @@ class Transport:
         while True:
             body = encoder.encode(binding, prompt, server.refused_images)
             try:
-                decoder = await self._stream(binding, body, listener)
+                decoder = await self._stream(binding, body, listener, server)
                 break
             except ProviderError as error:
                 corrections += 1
@@ -81,9 +81,10 @@ class Transport:
             self._encoders[agent] = encoder
         return encoder.restore_names(message)
 
-    async def _stream(self, binding: Binding, body: bytes, listener: Listener) -> Decoder:
+    async def _stream(self, binding: Binding, body: bytes, listener: Listener, server: ServerBehaviour) -> Decoder:
         codec = codec_for(binding.endpoint.wire)
         path, decoder = codec.path_for(binding), codec.decoder()
+        decoder.opens_in_thought = server.opens_in_thought
         try:
             async with self._exchange(binding.endpoint, path, body) as response:
                 await Stream(response, decoder, listener.relay).run()
@@ -92,6 +93,7 @@ class Transport:
                 listener.generated(sum(len(part.text.encode(errors="replace")) for part in decoder.parts))
             if decoder.usage:
                 listener.used(decoder.usage)
+        server.opens_in_thought = decoder.opens_in_thought
         return decoder
 
     async def list_models(self, endpoint: Endpoint) -> list[str]:

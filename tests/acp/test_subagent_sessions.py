@@ -6,7 +6,7 @@ from tests.harness.delegating import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.provider import call, hang, say
 
-TODO = ("TodoList", {"todos": [{"content": "Edit it", "status": "in_progress"}]})
+TODO = ("TodoList", {"todos": [{"content": "Edit it", "status": "completed"}]})
 
 
 def child_id(editor, title):

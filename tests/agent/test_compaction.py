@@ -213,3 +213,37 @@ async def test_a_prefix_that_crowds_the_window_brings_no_summaries_and_one_that_
         with pytest.raises(RpcFailure, match="tools take about"):
             await editor.prompt(session, "Third")
     assert [request.wants_summary for request in world.provider.requests] == [False] * 7
+
+
+async def test_the_summariser_sees_everything_as_it_stands_or_in_pieces(world):
+    world.configure(window=30_000)
+    markers, requests = [f"MARK-{number}." for number in range(40)], world.provider.requests
+    async with world.editor() as editor:
+        for calls_a_tool in (False, True):
+
+            def script(request, calls_a_tool=calls_a_tool):
+                if not request.wants_summary:
+                    return say("Noted.")
+                return call(("Glob", {"pattern": "*"})) if calls_a_tool and request.tools else say("SUMMARY")
+
+            world.provider.script = script
+            session = await editor.new_session()
+            for marker in markers:
+                await editor.prompt(session, f"{marker} {'word ' * 400}")
+            last = requests[-1]
+            requests.clear()
+            await editor.prompt(session, "/compact")
+            in_place, *pieces = requests
+            assert (in_place.tools, in_place.turns[: len(last.turns)]) == (last.tools, last.turns)
+            assert len(pieces) == 2 * calls_a_tool
+    assert all(any(piece.asked(marker) for piece in pieces) for marker in markers)
+    assert pieces[1].asked("SUMMARY")
+    assert editor.cards() == []
+
+
+async def test_a_summary_that_frees_nothing_is_not_repeated(world):
+    steps = [call(("Glob", {"pattern": f"*.{number}"}), usage=Usage(input=190_000)) for number in range(20)]
+    world.provider.script = summarising(lambda _: steps.pop() if steps else say("Done."))
+    async with world.editor() as editor:
+        assert await editor.prompt(await editor.new_session(), "Go") == "end_turn"
+    assert sum(request.wants_summary for request in world.provider.requests) == 1

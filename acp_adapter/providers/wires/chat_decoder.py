@@ -31,6 +31,7 @@ class ChatDecoder(Decoder):
         self._blocks: list[tuple[Json, list[str]]] = []  # Each block of reasoning_details, with its pieces of text.
         self._in_tags = False
         self._held = ""  # This text may turn out to be the start of a think tag.
+        self._may_close = True  # A closing tag with no opening one may still come.
         self._calls = _ToolCalls(self)
         self._refused = False
 
@@ -79,6 +80,10 @@ class ChatDecoder(Decoder):
             self._held = ""
         if self.stop in (None, "end_turn"):
             self.stop = "refusal" if self._refused else _STOPS.get(reason, "end_turn")
+        if self.opens_in_thought and self._in_tags and self._thought and self.stop != "max_tokens":
+            self.change_kind(self._thought, Text)  # The model did not think this time.
+            self._text, self._thought = self._thought, None
+            self._in_tags = self.opens_in_thought = False
 
     def _beside_content(self, delta: Json) -> None:
         # A server that fills two of these fields fills them alike.
@@ -103,6 +108,8 @@ class ChatDecoder(Decoder):
                     self._thinking("content").native = {"field": "content", "signature": signature}
                 if chunk.get("text"):
                     self._put(chunk["text"])
+        elif self._text and (self._held or "<" in content):
+            self._text_or_thought(self._held + content)
         elif self._text:
             self.write(self._text, content)
         else:
@@ -112,20 +119,48 @@ class ChatDecoder(Decoder):
         """Servers with no reasoning parser open the text with the model's thinking, in tags."""
         self._held = ""
         if self._in_tags:
-            thought, closed, rest = text.partition(_CLOSE)
-            if not closed and (start := text.rfind("<")) >= 0 and _CLOSE.startswith(text[start:]):
-                thought, self._held = text[:start], text[start:]
+            thought, closed, rest = self._split_at_close(text)
             self._put(thought)
             self._in_tags = not closed
             if rest:
                 self._put(rest)
         elif self._thought is None and text.lstrip().startswith(_OPEN):
-            self._in_tags = True
+            self._in_tags, self.opens_in_thought = True, False
             self._opening(text.lstrip().removeprefix(_OPEN))
         elif self._thought is None and _OPEN.startswith(text.lstrip()):
             self._held = text
+        elif self._thought is None and self.opens_in_thought:
+            self._in_tags = True
+            self._opening(text)
         else:
+            self._text_or_thought(text)
+
+    def _text_or_thought(self, text: str) -> None:
+        """A closing tag that was never opened, and is not quoted, shows that the text before it was thinking."""
+        if self._thought or not self._may_close:
+            self._held = ""
             self._put(text)
+            return
+        before, closed, rest = self._split_at_close(text)
+        self._put(before)
+        if not (closed and self._text):
+            return
+        self._may_close = False
+        if _quotes_next(self._text.text):
+            self._put(closed + rest)
+            return
+        self.change_kind(self._text, Thinking, {"field": _OPEN})
+        self._thought, self._text, self.opens_in_thought = self._text, None, True
+        if rest:
+            self._put(rest)
+
+    def _split_at_close(self, text: str) -> tuple[str, str, str]:
+        """Like `partition`, but an end that may be the start of the tag is held back."""
+        before, closed, rest = text.partition(_CLOSE)
+        self._held = ""
+        if not closed and (start := text.rfind("<")) >= 0 and _CLOSE.startswith(text[start:]):
+            before, self._held = text[:start], text[start:]
+        return before, closed, rest
 
     def _put(self, text: str) -> None:
         if self._in_tags:
@@ -149,6 +184,13 @@ class ChatDecoder(Decoder):
             self._blocks[-1][1].append(text)
         else:
             self._blocks.append((detail, [text]))
+
+
+def _quotes_next(text: str) -> bool:
+    """Whether a tag after this text would be in code, in quotation marks, in mid-sentence or part of a quoted pair."""
+    in_sentence = text.endswith(" ") and not text.rstrip(" ").endswith((".", "!", "?", "\n"))
+    in_code = text.count("```") % 2 or text.rpartition("\n")[2].count("`") % 2
+    return bool(in_sentence or in_code or text.endswith((' "', " '", "(")) or _OPEN in text)
 
 
 def _text_key(detail: Json) -> str:

@@ -60,7 +60,7 @@ def _parse(words: list[str]) -> Namespace:
     run.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
     command("setup", "choose a provider, a key, a main model and a pool")
     check = command("check", "validate the config and show the pool")
-    check.add_argument("--live", action="store_true", help="also send one tiny request to each model")
+    check.add_argument("--live", action="store_true", help="also test that each model calls a tool")
     web = command("web", "open the settings page")
     web.add_argument("--port", type=int, default=0, help="0, the default, picks a free one")
     web.add_argument("--no-open", action="store_true", help="only print the URL")

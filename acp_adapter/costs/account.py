@@ -48,15 +48,15 @@ class Account(Tally):
             if account.on_charge:
                 account.on_charge()
 
-    def charge_request(self, binding: Binding, usage: Usage | None) -> None:
-        """`usage` is None for an answer that came with no token counts."""
+    def charge_request(self, binding: Binding, usage: Usage | None, billed: float | None = None) -> None:
+        """`usage` is None for an answer with no token counts. What the server `billed` overrides the model's price."""
         self.binding, price = binding, binding.price
         if usage is None and not (price and price.input == price.output == 0):
             self.budget.unmetered.add(binding.name)
             self.charge(binding.name, Usage(), None)
         else:
             usage = usage or Usage()
-            self.charge(binding.name, usage, price.cost(usage) if price else None)
+            self.charge(binding.name, usage, price.cost(usage) if price and billed is None else billed)
 
     def charge_unreported(self, binding: Binding, estimate: Usage) -> None:
         """Count against the budgets some tokens that the provider probably billed but did not report."""

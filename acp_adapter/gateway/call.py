@@ -41,6 +41,7 @@ class _Listener:
         self.received = 0  # bytes of the answer
         self.shown = False
         self.usage: Usage | None = None
+        self.billed: float | None = None
 
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         if self._host and deltas:
@@ -49,8 +50,8 @@ class _Listener:
                 self._host.emit(delta)
             await self._host.drain()
 
-    def used(self, usage: Usage) -> None:
-        self.usage = usage
+    def used(self, usage: Usage, billed: float | None = None) -> None:
+        self.usage, self.billed = usage, billed
 
     def generated(self, size: int) -> None:
         self.began, self.received = True, size
@@ -133,4 +134,4 @@ class ModelCall:
             output = max(0, listener.received // BYTES_PER_TOKEN - reported.output)
             account.charge_unreported(binding, Usage(input=0 if reported.sent else self._tokens, output=output))
         if finished or listener.usage:
-            account.charge_request(binding, listener.usage)
+            account.charge_request(binding, listener.usage, listener.billed)

@@ -1,17 +1,19 @@
-"""One tiny request to each of some models, to learn whether they answer. It never retries or falls back."""
+"""Tests models with one request each, like a session's first, to learn whether they can call tools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import anyio
 from msgspec import Struct
 
 from acp_adapter.events import TextDelta, ThoughtDelta
-from acp_adapter.messages import Prompt, Text, Usage, UserMessage
+from acp_adapter.messages import Prompt, Text, ToolSpec, Usage, UserMessage
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.transport import Transport
 
-_PROMPT = Prompt("This is a connection test.", (), (UserMessage((Text("Reply with OK."),)),))
+_SYSTEM = "You are a coding agent, and this is a test of your tools."
+_TASK = UserMessage((Text("Call the Read tool on README.md now. Do nothing else."),))
+_NO_CALL = "it answered, but called no tool; check that the model and its server support tool calls"
 _TIMEOUT_SECONDS = 120  # a local server may first have to load the model
 
 
@@ -28,22 +30,22 @@ class _SilentListener:
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         pass
 
-    def used(self, usage: Usage) -> None:
+    def used(self, usage: Usage, billed: float | None) -> None:
         pass
 
     def generated(self, size: int) -> None:
         pass
 
 
-async def probe(bindings: Sequence[Binding]) -> list[Probe]:
-    """The outcomes, in order. Providers are tried together, but each gets one request at a time."""
-    transport = Transport()
+async def probe(bindings: Sequence[Binding], tools: Iterable[ToolSpec]) -> list[Probe]:
+    """The outcomes, in order. Each provider gets one request at a time, with no retry or fallback. No tool is run."""
+    transport, prompt = Transport(), Prompt(_SYSTEM, tuple(tools), (_TASK,), cache_key="connection-test")
     turns = {binding.endpoint.provider: anyio.Lock() for binding in bindings}
     outcomes: dict[int, Probe] = {}
 
     async def take_turn(index: int, binding: Binding) -> None:
         async with turns[binding.endpoint.provider]:
-            outcomes[index] = await _probe(transport, binding)
+            outcomes[index] = await _probe(transport, binding, prompt)
 
     try:
         async with anyio.create_task_group() as tasks:
@@ -54,11 +56,13 @@ async def probe(bindings: Sequence[Binding]) -> list[Probe]:
     return [outcomes[index] for index in range(len(bindings))]
 
 
-async def _probe(transport: Transport, binding: Binding) -> Probe:
+async def _probe(transport: Transport, binding: Binding, prompt: Prompt) -> Probe:
     start, cause = anyio.current_time(), ""
     try:
         with anyio.fail_after(_TIMEOUT_SECONDS):
-            await transport.attempt(binding, _PROMPT, _SilentListener())
+            answer = await transport.attempt(binding, prompt, _SilentListener())
+        if not any(call.name == "Read" and not call.fault for call in answer.calls):
+            cause = _NO_CALL
     except ProviderError as error:
         cause = str(error) or error.kind
     except TimeoutError:

@@ -37,8 +37,11 @@ class Listener(Protocol):
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         """All that has arrived since the last call, with neighbours of one kind joined."""
 
-    def used(self, usage: Usage) -> None:
-        """Called at most once, however the attempt ends, if the server reported any usage."""
+    def used(self, usage: Usage, billed: float | None) -> None:
+        """Called at most once, however the attempt ends, if the server reported any usage.
+
+        `billed` is what the server says that it charged, in USD.
+        """
 
     def generated(self, size: int) -> None:
         """The bytes of text, thinking and tool calls that arrived, however the attempt ends, if there were any."""
@@ -92,7 +95,7 @@ class Transport:
             if decoder.parts:
                 listener.generated(sum(len(part.text.encode(errors="replace")) for part in decoder.parts))
             if decoder.usage:
-                listener.used(decoder.usage)
+                listener.used(decoder.usage, decoder.billed)
         server.opens_in_thought = decoder.opens_in_thought
         return decoder
 

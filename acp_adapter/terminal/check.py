@@ -9,7 +9,6 @@ from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.effort import OFF
 from acp_adapter.sessions.options import config_warnings
 from acp_adapter.settings.discovery import Discovery
 from acp_adapter.settings.models import Model
@@ -81,9 +80,10 @@ async def _discover(settings: Settings) -> list[str]:
 
 def _try_models(settings: Settings) -> int:
     from acp_adapter.gateway.probe import probe
+    from acp_adapter.tools.builtin import BUILTIN
 
     print_out()
-    outcomes = anyio.run(probe, _each_model(settings))
+    outcomes = anyio.run(probe, _each_model(settings), [tool.spec for tool in BUILTIN])
     for outcome in outcomes:
         passed = f"ok      {outcome.name} ({outcome.seconds:.1f} s)"
         print_out(escape_controls(passed if outcome.ok else f"FAILED  {outcome.name}: {outcome.detail}"))
@@ -91,11 +91,11 @@ def _try_models(settings: Settings) -> int:
 
 
 def _each_model(settings: Settings) -> list[Binding]:
-    """One binding for each model, however many names it has, with thinking as low as it goes."""
+    """One binding for each model, however many names it has, at the thinking level that a session would use."""
     bindings: dict[tuple[str, ...], Binding] = {}
     for name in settings.named_models:
         with suppress(Failure):  # if it were in use, it would have been reported
-            binding = settings.bind(name, OFF)
+            binding = settings.bind(name)
             endpoint = binding.endpoint
             bindings.setdefault((endpoint.provider, endpoint.base_url, endpoint.api_key, binding.model), binding)
     return list(bindings.values())

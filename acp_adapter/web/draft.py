@@ -50,7 +50,7 @@ class DraftConfig:
     def binding(self, model: str) -> Binding:
         self._require_sound(f"models.{model}")
         self._require_sound(f"providers.{self._settings.registry.config(model).provider}")
-        return self._settings.registry.model(model).bind(model, "off", ())
+        return self._settings.registry.model(model).bind(model, self._settings.effort(model, None), ())
 
     def _require_sound(self, key: str) -> None:
         """A faulty value is left out of the settings, and with no base_url the key would go to a default host."""

@@ -9,6 +9,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.gateway.probe import probe
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.transport import Transport
+from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets
 
@@ -36,7 +37,7 @@ async def _model(draft: DraftConfig, name: str) -> Json:
         binding = await run_sync(draft.binding, name)  # it may load the catalog of prices
     except Failure as failure:
         return _outcome(False, str(failure))
-    [found] = await probe([binding])
+    [found] = await probe([binding], [tool.spec for tool in BUILTIN])
     detail = without_url_secrets(found.detail, binding.endpoint.base_url)
     return _outcome(found.ok, f"Answered in {found.seconds:.1f} s." if found.ok else detail)
 

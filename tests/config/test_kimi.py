@@ -228,6 +228,7 @@ async def test_a_session_keeps_each_key_on_its_own_host_and_obeys_a_deny_list(wo
         match = "touch *"
         """)
         assert (await world.run("run", "Go")).stdout == "Done.\n"
+        other.script = world.provider.script = lambda request: call(("Read", {}))
         assert (await world.run("check", "--live")).returncode == 0
     assert not (world.cwd / "made").exists()
     assert "[key withheld]" in other.requests[1].results[1]

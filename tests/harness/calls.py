@@ -60,7 +60,7 @@ class Caller:
     async def relay(self, deltas):
         self.deltas += deltas
 
-    def used(self, usage):
+    def used(self, usage, billed):
         self.usages.append(usage)
 
     def generated(self, size):

@@ -4,7 +4,7 @@ import json
 import stat
 import tomllib
 
-from tests.harness.provider import fail, say
+from tests.harness.provider import call, fail
 from tests.harness.world import ADAPTER, KEY
 
 
@@ -40,7 +40,9 @@ async def test_check_fails_with_no_model_and_with_a_missing_file(world):
 
 async def test_live_asks_each_model_once_and_never_falls_back(world):
     world.configure('[subagent_models.a]\nmodel = "cheap"\nfallback = ["fake:spare", "fake:main-model"]')
-    world.provider.script = lambda request: fail(500, f"no use: {KEY}") if request.model == "cheap-model" else say("OK")
+    world.provider.script = lambda request: (
+        fail(500, f"no use: {KEY}") if request.model == "cheap-model" else call(("Read", {}))
+    )
     done = await world.run("check", "--live")
     assert done.returncode == 1
     assert [request.model for request in world.provider.requests] == ["main-model", "cheap-model", "spare"]
@@ -48,7 +50,7 @@ async def test_live_asks_each_model_once_and_never_falls_back(world):
     assert verdicts == [["ok", "main"], ["FAILED", "cheap:"], ["ok", "fake:spare"]]
     assert "no use" in done.stdout
     assert KEY not in done.stdout
-    world.provider.play(say("OK"))
+    world.provider.play(call(("Read", {})))
     assert (await world.run("check", "--live")).returncode == 0
 
 

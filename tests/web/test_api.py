@@ -12,7 +12,7 @@ import pytest
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
-from tests.harness.provider import FakeProvider
+from tests.harness.provider import FakeProvider, call
 from tests.harness.settings_page import COMMAND, CONFIG, environment, problems, provider_patch, settings_server
 
 
@@ -111,7 +111,7 @@ async def test_a_large_body_is_refused_before_it_ends(web, rest):
 
 
 async def test_the_test_buttons_try_the_draft_without_saving_it(web):
-    async with FakeProvider() as provider:
+    async with FakeProvider(lambda request: call(("Read", {}))) as provider:
         patch = provider_patch(base_url=provider.url, api_key="typed-key")
         listing = (await web.post("test/provider", {"name": "acme", "patch": patch})).json()
         assert (listing["ok"], listing["models"]) == (True, provider.models)

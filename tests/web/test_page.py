@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from acp_adapter.messages import Usage
 from tests.harness.delegating import delegating, header, spawn
-from tests.harness.provider import FakeProvider, say
+from tests.harness.provider import FakeProvider, call, say
 from tests.harness.settings_page import settings_server
 from tests.harness.world import KEY, POOL
 
@@ -113,6 +113,7 @@ async def test_a_running_session_spawns_on_a_pair_that_was_added_in_the_page(wor
         await expect(provider.get_by_role("status")).to_contain_text("Connected")
         model = await add(page, "model", "fast_model")
         await field(model, "Model ID").fill("fake-small")
+        second.play(call(("Read", {})), say("OK"))
         await button(model, "Test model").click()
         await expect(model.get_by_role("status")).to_contain_text("Answered")
         await page.get_by_role("tab", name="Tools").click()

@@ -14,6 +14,7 @@ from tests.harness.editor import answering, never, text_of
 from tests.harness.isolating import ASK, ISOLATED, LINES, delegate, kept, replacing, resume, running, then_running
 from tests.harness.provider import call, fail, say
 from tests.harness.repository import commit, files_in, git, git_state, worktrees
+from tests.harness.world import POOL
 
 IDENTITY = {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
@@ -94,6 +95,12 @@ async def test_a_file_tool_may_remove_a_line_but_does_not_excuse_a_reset(unfinis
     assert header(result)["files_changed"] == "a.py, moved.py, wip.py"
     assert (unfinished.cwd / "a.py").read_text() == LINES.replace("line 33", "theirs") + "mine\n"
     assert (unfinished.cwd / "moved.py").read_text() == "work done\n"
+
+
+async def test_a_file_that_the_setup_changed_is_guarded_too(unfinished):
+    unfinished.configure(POOL + f"worktree_setup = {json.dumps(replacing('line 3$', 'setup', 'a.py'))}\n")
+    await delegate(unfinished, running("git checkout -q a.py"))
+    assert (unfinished.cwd / "a.py").read_text() == LINES + "mine\n"
 
 
 async def test_a_move_into_an_ignored_folder_lands_and_other_ignored_files_are_saved(world):

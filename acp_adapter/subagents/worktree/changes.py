@@ -43,7 +43,7 @@ async def find_work(checkout: Checkout, written: Set[str]) -> Work:
 
 async def committed_versions(checkout: Checkout, changes: Sequence[Change]) -> dict[str, Version | None]:
     """HEAD's version of each changed file that held uncommitted work."""
-    names = {change.name for change in changes} & checkout.uncommitted - checkout.from_setup
+    names = {change.name for change in changes} & checkout.uncommitted
     if not (names and checkout.start):
         return dict.fromkeys(names)
     store = checkout.copy.store

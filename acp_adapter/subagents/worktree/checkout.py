@@ -51,7 +51,6 @@ class Checkout(Struct):
     pinned: bool = False  # whether the base would outlast the user's `git gc`
     uncommitted: set[str] = set()  # files whose base version may be in no commit
     placeholders: set[str] = set()  # ids of the objects that stand in for large filtered files
-    from_setup: set[str] = set()  # files that the setup command changed
     earlier_writes: int = 0  # how many of the subagent's file tool calls came before this worktree
     handed_over: int = 0  # the file time at which the subagent got it
     checked: int = 0  # the file time at which the last check ended

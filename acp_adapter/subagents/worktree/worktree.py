@@ -75,9 +75,7 @@ class Worktree:
         if not checkout.in_use:
             if setup_line:
                 await run_setup()
-                tree, _ = await copy.record()  # What the setup made is not the subagent's change.
-                checkout.from_setup = {each.name for each in await copy.store.compare(checkout.base, tree)}
-                checkout.base = tree
+                checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
             checkout.in_use = True
             checkout.handed_over = checkout.checked = await copy.store.next_file_time()
             await checkout.save()

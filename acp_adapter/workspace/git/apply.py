@@ -92,11 +92,14 @@ class Patch:
         """Take back what dead processes had applied and not yet kept. Give a message for the user about each."""
         messages = []
         for entry in journal.abandoned():
+            if not entry.top.is_dir():  # It may be on a disk that is unplugged.
+                continue
             patch = cls(entry.top, entry.steps, DiskFiles(), journal)
             patch._entry, patch._written = entry, list(entry.steps)
             for folder in {(entry.top / step.name).parent for step in entry.steps}:
                 for draft in folder.glob(_DRAFTS):
-                    draft.unlink(missing_ok=True)
+                    with suppress(OSError):
+                        draft.unlink()
             stuck = await patch.take_back()
             names = list_names(step.name for step in entry.steps)
             but = f" These have changed since, and were left as they are: {list_names(stuck)}." if stuck else ""
@@ -156,22 +159,19 @@ class Patch:
         raise Failure("it was changed just now")
 
     async def _undo(self) -> list[str]:
-        pending, stuck = [Change(step.name, step.after, step.before) for step in reversed(self._written)], []
-        for files in (self._files, DiskFiles()):  # The editor may be what failed.
-            reverse = Patch(self._top, pending, files, self._journal, self._roots)
-            pending = []
-            for change in reverse._changes:
+        changes = [Change(step.name, step.after, step.before) for step in reversed(self._written)]
+        reverse, stuck = Patch(self._top, changes, self._files, self._journal, self._roots), []
+        for change in changes:
+            try:
                 try:
-                    if pending and not isinstance(files, DiskFiles):
-                        pending.append(change)
-                    else:
-                        await reverse._merge_in(change)
-                except Conflict:
-                    stuck.append(change.name)
-                except (Failure, OSError):
-                    pending.append(change)
+                    await reverse._merge_in(change)
+                except (Failure, OSError):  # The editor may be what failed, so the rest goes straight to the disk.
+                    reverse._files = DiskFiles()
+                    await reverse._merge_in(change)
+            except (Conflict, Failure, OSError):
+                stuck.append(change.name)
         self.keep()
-        return sorted([*stuck, *(change.name for change in pending)])
+        return sorted(stuck)
 
     async def _merge_in(self, change: Change) -> None:
         with _time_limit(self._files):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Coroutine
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from msgspec import Struct
@@ -18,7 +18,7 @@ SUBMODULE = 0o160000
 _EXCLUDES = ("--exclude-standard", "--exclude=__pycache__/")
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     """A file as an index or a tree lists it."""
 
     mode: int

@@ -14,8 +14,10 @@ from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import Repository
 from acp_adapter.workspace.git.scan import SUBMODULE, Entry, scan, together
 from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.versions import statuses_of
 
 _TRIES = 3
+_USUAL = (0o100644, 0o100755)
 _FILTERS = ("filter", "working-tree-encoding")
 _CONVERSIONS = (*_FILTERS, "text", "crlf", "eol", "ident")
 
@@ -48,17 +50,16 @@ async def _take(repository: Repository, store: Store, excluded: str) -> Snapshot
     found, (staged, convertible) = await together(scan(git), together(_staged(repository), _convertible(git)))
     dirty = {name for name in found.changed | found.unwatched if not name.startswith(excluded)}
     submodules = {name: entry for name, entry in found.tracked.items() if entry.mode == SUBMODULE}
-    clean = found.tracked.keys() - dirty - found.absent - submodules.keys()
-    statuses = await anyio.to_thread.run_sync(_statuses, top, clean | dirty)
-    clean &= statuses.keys()
+    modes, sizes = await anyio.to_thread.run_sync(_modes_and_sizes, top, [*found.tracked, *dirty])
+    clean = modes.keys() - dirty - submodules.keys()
 
     filtered = clean & await _with_attributes(git, _FILTERS) if convertible else set()
-    large = {name for name in filtered if statuses[name].st_size > MAX_FILE_BYTES} if _has_filters(git) else set()
-    resized = await _resized(git, {name: found.tracked[name] for name in convertible & clean - filtered}, statuses)
+    large = {name for name in filtered if sizes[name] > MAX_FILE_BYTES} if _has_filters(git) else set()
+    resized = await _resized(git, {name: found.tracked[name] for name in convertible & clean - filtered}, sizes)
     to_read = dirty | (filtered - large) | resized
     entries = {
         # With core.fileMode or core.symlinks off, only the disk knows the mode.
-        name: Entry(statuses[name].st_mode, entry.object_id) if name in clean else entry
+        name: Entry(modes[name], entry.object_id) if name in clean and modes[name] != entry.mode else entry
         for name, entry in found.tracked.items()
         if name not in to_read
     }
@@ -66,11 +67,9 @@ async def _take(repository: Repository, store: Store, excluded: str) -> Snapshot
         await index.set(entries)
         await index.add(to_read)
         tree = await index.write_tree()
-    usual = (stat.S_IFREG | 0o644, stat.S_IFREG | 0o755)
-    modes = {name: status.st_mode for name, status in statuses.items() if status.st_mode not in usual}
     return Snapshot(
         tree,
-        permissions={name: stat.S_IMODE(mode) for name, mode in modes.items() if stat.S_ISREG(mode)},
+        permissions={name: mode & 0o777 for name, mode in modes.items() if mode not in _USUAL and stat.S_ISREG(mode)},
         uncommitted=dirty | (staged if repository.head else set(found.tracked)),
         unwatched=found.unwatched,
         absent=found.absent,
@@ -102,20 +101,17 @@ async def _with_attributes(git: Git, attributes: Iterable[str]) -> set[str]:
     return set(await git.records("ls-files", "-z", "--", f":(exclude,attr:{unspecified})"))
 
 
-async def _resized(git: Git, entries: Mapping[str, Entry], statuses: Mapping[str, os.stat_result]) -> set[str]:
+async def _resized(git: Git, entries: Mapping[str, Entry], on_disk: Mapping[str, int]) -> set[str]:
     """The files whose size differs from their object's. Every conversion of line endings changes the size."""
     if not entries:
         return set()
     ids = "\n".join(entry.object_id for entry in entries.values()).encode()
     sizes = (await git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=ids)).stdout.splitlines()
-    return {name for name, size in zip(entries, sizes, strict=True) if size != b"%d" % statuses[name].st_size}
+    return {name for name, size in zip(entries, sizes, strict=True) if size != b"%d" % on_disk[name]}
 
 
-def _statuses(top: Path, names: Iterable[str]) -> dict[str, os.stat_result]:
-    statuses = {}
-    for name in names:
-        try:
-            statuses[name] = os.lstat(f"{top}/{name}")
-        except OSError:
-            continue
-    return statuses
+def _modes_and_sizes(top: Path, names: Iterable[str]) -> tuple[dict[str, int], dict[str, int]]:
+    modes, sizes = {}, {}
+    for name, status in statuses_of(top, names):
+        modes[name], sizes[name] = status.st_mode, status.st_size
+    return modes, sizes

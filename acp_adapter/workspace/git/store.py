@@ -158,7 +158,7 @@ class Index:
         return self._git
 
     async def set(self, entries: Mapping[str, Entry]) -> None:
-        records = (f"{mode:o} {object_id}\t{name}" for name, (mode, object_id) in entries.items())
+        records = (f"{entry.mode:o} {entry.object_id}\t{name}" for name, entry in entries.items())
         await self.git.feed(records, "update-index", "-z", "--index-info")
 
     async def update(self, names: Iterable[str], *options: str) -> None:

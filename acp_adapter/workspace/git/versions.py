@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -44,6 +44,19 @@ def status_of(top: Path, name: str) -> os.stat_result | None:
         return None
     status = path.lstat()
     return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
+
+
+def statuses_of(top: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """The status of each name that exists, quickly enough for a whole tree."""
+    folder = os.open(top, os.O_RDONLY)
+    try:
+        for name in names:
+            try:
+                yield name, os.lstat(name, dir_fd=folder)
+            except OSError:
+                continue
+    finally:
+        os.close(folder)
 
 
 def read_version(top: Path, name: str) -> Version | None:

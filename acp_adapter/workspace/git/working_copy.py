@@ -17,7 +17,7 @@ from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.scan import SUBMODULE, Scan, scan
 from acp_adapter.workspace.git.snapshot import Snapshot
 from acp_adapter.workspace.git.store import Index, Store
-from acp_adapter.workspace.git.versions import Version, status_of
+from acp_adapter.workspace.git.versions import Version, status_of, statuses_of
 
 
 class WorkingCopy:
@@ -94,14 +94,7 @@ class WorkingCopy:
         return found, found.changed | found.unwatched | touched
 
     def _touched(self, names: Iterable[str], since: int) -> set[str]:
-        touched = set()
-        for name in names:
-            try:
-                if os.lstat(f"{self.top}/{name}").st_ctime_ns >= since:
-                    touched.add(name)
-            except OSError:  # Git notices what is missing.
-                continue
-        return touched
+        return {name for name, status in statuses_of(self.top, names) if status.st_ctime_ns >= since}
 
     def _old_spellings(self, found: Scan) -> set[str]:
         """Where names fold case, a file that was renamed from `a` to `A` still answers to its old name."""

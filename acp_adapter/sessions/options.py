@@ -55,7 +55,7 @@ class Options:
         self._warned: set[str] = set()
         self._use(settings)
         self.state = State.decode(stored.state)
-        self._announced = (self.settings, self.state)
+        self._announced = (self.settings, self.settings.revision, self.state)
 
     def current_settings(self) -> Settings:
         """Pick up any edit of the config file. Raises if the file is invalid now."""
@@ -72,7 +72,7 @@ class Options:
 
     def announce(self) -> None:
         """Send the options to the front end, if they may have changed."""
-        if (now := (self.settings, self.state)) != self._announced:
+        if (now := (self.settings, self.settings.revision, self.state)) != self._announced:
             self._announced = now
             self.host.emit(OptionsChanged(self.listed()))
 

@@ -94,7 +94,7 @@ async def _fetch_listing(settings: Settings, model: Model) -> None:
 
     async with _asking(_LISTING_SECONDS) as transport:
         settings.registry.facts.save_listing(model.provider, await listed_facts(transport, model.provider.endpoint()))
-        settings.forget_bindings()
+        settings.take_up_new_facts()
 
 
 async def _ask_ollama(settings: Settings, model: Model, load: bool) -> None:
@@ -105,7 +105,7 @@ async def _ask_ollama(settings: Settings, model: Model, load: bool) -> None:
         # The window that the model had when it was last loaded is better than a guess.
         if facts != model.listed and not (facts.window_is_guess and model.listed.window):
             settings.registry.facts.save_listing(model.provider, {model.config.model: facts}, whole=False)
-            settings.forget_bindings()
+            settings.take_up_new_facts()
 
 
 @asynccontextmanager

@@ -97,6 +97,9 @@ class ModelChecks:
             if (budget.session_usd or use.role != "main" or PRIMARY in settings.offered) and self._lacks_price(use):
                 name = use.member.model
                 advice = f"set models.{name}.price" if name in settings.file.models else "give it an alias with a price"
+                preset = settings.registry.model(name).provider.preset
+                if preset and preset.listing == "prices":
+                    advice += ", or fetch the provider's prices with `acp-adapter check --live` and restart"
                 rests_on = (("models", name, "price"), ("models", name, "overrides"), (*use.member.place, "price"))
                 yield Finding(
                     ("budget", cap), f'cannot be kept, because "{name}" has no known price; {advice}', rests_on

@@ -34,6 +34,7 @@ class Settings:
         self.registry = Registry(file, key_commands)
         self.pool = Pool(file)
         self.allowed = {pair: parts for _, pair in self.pool.allow_list if (parts := self.registry.split(pair))}
+        self.revision = 0  # It counts the times that new facts were learned.
         self._bindings: dict[tuple[str, str, str | None], Binding] = {}
 
     @property
@@ -140,9 +141,10 @@ class Settings:
             self._bindings[key] = self._bind(member, wanted or self._usual_effort)
         return self._bindings[key]
 
-    def forget_bindings(self) -> None:
-        """Make later bindings take up facts that have just been learned."""
+    def take_up_new_facts(self) -> None:
+        """Make later bindings use facts that have just been saved in the cache."""
         self._bindings.clear()
+        self.revision += 1
 
     def fallback_of(self, member: Member) -> tuple[str, ...]:
         names = self.registry.config(member.model).fallback if member.fallback is None else member.fallback

@@ -71,7 +71,7 @@ def configure(world, name, provider, model, more=""):
 async def test_a_listing_is_cached_shown_with_its_source_and_used_on_the_wire(world):
     async with Lister() as provider:
         configure(world, "openrouter", provider, "new/model", "[budget]\nsession_usd = 1")
-        assert "has no known price" in (await world.run("check")).stderr
+        assert "fetch the provider's prices" in (await world.run("check")).stderr
         assert provider.listings == []
         assert (
             "- openrouter:new/model: window 262,144 (provider); $0.2 in, $1 out (provider); sees images (provider); "
@@ -93,6 +93,9 @@ async def test_a_session_fetches_a_listing_in_the_background_and_never_waits_for
         with anyio.fail_after(30):
             while editor.updates("usage_update")[-1]["size"] != 262_144:
                 await editor.prompt(session, "Go")
+        await editor.prompt(session, "Go")
+        options = {each["id"]: each for each in editor.updates("config_option_update")[-1]["configOptions"]}
+        assert [level["value"] for level in options["thinking"]["options"]] == ["off", "low", "high"]
 
 
 async def test_a_config_that_states_its_facts_causes_no_request_for_a_listing(world):

@@ -11,6 +11,7 @@ base_url = "https://SECRET-user:SECRET-pass@proxy.example/SECRET-0123456789abcde
 api_key_env = "gsk_SECRET0pasted0in0the0wrong0place"
 custom_headers = {{ X-Team = "SECRET-header" }}
 apikey = "SECRET-misspelt"
+api_key_command = "echo SECRET-command"
 env = {{ OPENAI_API_KEY = "SECRET-env" }}
 oauth = {{ key = "SECRET-oauth" }}
 
@@ -137,6 +138,7 @@ async def test_a_stored_key_stays_through_a_change_of_path(web):
     [
         ('api_key = "SECRET"', "api_key"),
         ('api_key_env = "ACME_KEY"', "api_key_env"),
+        ('api_key_command = "echo SECRET"', "api_key_command"),
         ('custom_headers = { X-Key = "SECRET" }', "custom_headers.X-Key"),
         ('env = { OPENAI_API_KEY = "SECRET" }', "env.OPENAI_API_KEY"),
     ],

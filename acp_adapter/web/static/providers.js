@@ -38,6 +38,7 @@ function summary(place) {
 function keyBadge(place) {
   if (place.at("api_key").get()) return badge("new key", "good");
   if (place.at("has_api_key").get()) return badge("key stored", "good");
+  if (place.at("api_key_command").get()) return badge("key command", "good");
   const variable = place.at("api_key_env").get();
   if (variable) return badge(`$${variable}`);
   const preset = !place.at("base_url").get() && presetNamed(place.name);

@@ -125,14 +125,14 @@ async def test_the_model_effort_and_patch_reach_the_wire(world):
         await editor.set_option(session, "model", "k3")
         await editor.set_option(session, "thinking", "low")
         for options, expected in [
-            ({}, ("cheap-model", None, None)),
-            ({"thinking_effort": "high"}, ("cheap-model", None, None)),
+            ({}, ("cheap-model", None, 32_000)),
+            ({"thinking_effort": "high"}, ("cheap-model", None, 32_000)),
             ({"model": "brief"}, ("cheap-model", None, 77)),
-            ({"model": "k3"}, ("k3-model", "high", None)),
-            ({"model": "primary"}, ("k3-model", "low", None)),
-            ({"model": "fable"}, ("fable-model", "high", None)),
-            ({"model": "fable", "thinking_effort": "max"}, ("fable-model", "max", None)),
-            ({"model": "k3", "thinking_effort": "max"}, ("k3-model", "high", None)),
+            ({"model": "k3"}, ("k3-model", "high", 128_000 // 6)),
+            ({"model": "primary"}, ("k3-model", "low", 128_000 // 6)),
+            ({"model": "fable"}, ("fable-model", "high", 128_000 // 6)),
+            ({"model": "fable", "thinking_effort": "max"}, ("fable-model", "max", 128_000 // 6)),
+            ({"model": "k3", "thinking_effort": "max"}, ("k3-model", "high", 128_000 // 6)),
         ]:
             _, [request] = await delegate(world, editor, session, **options)
             assert (request.model, request.body.get("reasoning_effort"), request.body.get("max_tokens")) == expected

@@ -45,7 +45,7 @@ def scores(attempts: Iterable[StoredAttempt]) -> list[Score]:
     """One for each model and effort that a check has judged, the most tried first."""
     groups: dict[tuple[str, str], list[StoredAttempt]] = {}
     for attempt in attempts:
-        if attempt.verdict in ("passed", "failed"):
+        if attempt.judged:
             groups.setdefault((attempt.model, attempt.effort), []).append(attempt)
     return sorted((_score(*key, group) for key, group in groups.items()), key=lambda score: -score.tries)
 

@@ -6,6 +6,7 @@ from msgspec import Struct, convert
 from msgspec.structs import astuple
 
 from acp_adapter.store.database import Database
+from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, add_evidence
 
 Verdict = Literal[
     "passed",  # It changed something, and the check passed.
@@ -34,13 +35,24 @@ class StoredAttempt(Struct, frozen=True, kw_only=True):
     steps: int  # requests to the model
     seconds: float
 
+    @property
+    def judged(self) -> bool:
+        """Whether it says something about the model."""
+        return self.verdict in ("passed", "failed")
+
 
 _FIELDS = StoredAttempt.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
 
 
 def add_attempt(database: Database, attempt: StoredAttempt) -> None:
-    database.run(f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})", astuple(attempt))
+    subject = Subject(attempt.model, attempt.effort, attempt.escalated)
+    evidence = Evidence.of_one(passed=attempt.verdict == "passed", cost=attempt.cost)
+    with database.transaction():
+        database.run(f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})", astuple(attempt))
+        if attempt.judged:
+            for scope in (Scope(attempt.project, attempt.profile), EVERYWHERE):
+                add_evidence(database, scope, subject, evidence, attempt.time)
 
 
 def find_attempts(

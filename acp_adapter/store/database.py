@@ -43,7 +43,8 @@ _MIGRATIONS = (
     CREATE INDEX attempts_by_session ON attempts (session);
     CREATE TABLE evidence (
         project TEXT NOT NULL, profile TEXT NOT NULL, model TEXT NOT NULL, effort TEXT NOT NULL,
-        escalated INTEGER NOT NULL, time REAL NOT NULL, tries REAL NOT NULL, passes REAL NOT NULL, cost REAL NOT NULL,
+        escalated INTEGER NOT NULL, time REAL NOT NULL, tries REAL NOT NULL, passes REAL NOT NULL,
+        costed_tries REAL NOT NULL, cost REAL NOT NULL,
         PRIMARY KEY (project, profile, model, effort, escalated)) WITHOUT ROWID;
     """,
 )

@@ -76,6 +76,8 @@ class Agent:
                 return "looping"
             if not calls:
                 if not (await self._more_to_answer() or supervisor.reminds(reply)):
+                    if reply.stop == "refusal":
+                        self.conversation.append(records.WithdrawalRecord())
                     return reply.stop
                 if reply.text and history.answer:  # No card or prompt will separate this reply from the next.
                     self.context.host.emit(TextDelta("\n\n"))
@@ -128,6 +130,7 @@ class Agent:
             # The window is smaller than we thought, so go by what just failed to fit.
             window = min(failure.binding.window, max(self._history.tokens, _SMALL_WINDOW))
             await self.compact(binding, window, overflowed=True)
+            await self._describe_environment()
         elif failure.kind == "stale_thinking":
             self.conversation.append(self._history.prefix)  # A new prefix drops the thinking signed under the old one.
         else:

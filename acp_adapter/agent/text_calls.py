@@ -10,7 +10,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.agent.unfinished import announces_action, last_sentence
+from acp_adapter.agent.unfinished import last_sentence, states_intent
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Thinking, ToolCall, ToolResult, new_call_id, text_of
 
@@ -21,8 +21,10 @@ ASK_AGAIN = (
 
 _MAX_STARTS = 200  # A model may repeat a broken tag thousands of times, and each is parsed to the end of the text.
 _FENCE = re.compile(r"^ *(?:```|~~~)", re.MULTILINE)
+# Some words mark a quotation wherever they are in its sentence. Others do so only just before it.
 _QUOTING = (
-    r"(?i)\b(?:example|for instance|e\.g|like this|looks? like|such as|syntax|format|would|contains|says|reads)\b"
+    r"(?i)\b(?:example(?!\.?\w)|for instance|e\.g|such as|markup|show you|show (?:what|how)|illustrate|quote)\b"
+    r"|\b(?:like|contains|says|reads|syntax|format|would \w+)(?: \w+){0,2}:?$"
 )
 
 
@@ -71,7 +73,7 @@ def _fenced(text: str, start: int) -> TextCalls | None:
     if not opening or text[text.find("\n```", start) :].strip() != "```":
         return None
     sentence = last_sentence(before[: opening.start()])
-    meant = not sentence or (announces_action(sentence) and not re.search(_QUOTING, sentence))
+    meant = not sentence or (states_intent(sentence) and not re.search(_QUOTING, sentence))
     return TextCalls(text[:start]) if meant else None
 
 
@@ -79,9 +81,9 @@ def _unfenced(text: str, start: int, calls: list[tuple[str, Json]], end: int) ->
     """`calls` were parsed from the text between `start` and `end`."""
     before = text[max(0, start - 500) : start]
     line, sentence = before.rpartition("\n")[2], last_sentence(before)
-    if line.count("`") % 2 or line.startswith(">") or line.endswith(('"', "'")):
+    if line.count("`") % 2 or line.startswith(">") or line[-2:].lstrip() in ('"', "'"):
         return None
-    announced, quoted = announces_action(sentence), bool(re.search(_QUOTING, sentence))
+    announced, quoted = states_intent(sentence), bool(re.search(_QUOTING, sentence))
     mid_sentence = bool(line.strip()) and not line.rstrip().endswith((".", ":", "!"))
     if quoted and not announced:
         return None

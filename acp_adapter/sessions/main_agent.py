@@ -128,8 +128,6 @@ class MainAgent:
         except OverBudget as error:
             self._host.emit(Notice(str(error)))
             stop = "over_budget"
-        if stop == "refusal":
-            self._conversation.append(records.WithdrawalRecord())
         if stop in _STOP_NOTICES:
             self._host.emit(Notice(_STOP_NOTICES[stop]))
         if loop.calls.in_background:

@@ -87,6 +87,7 @@ async def test_a_loop_ends_the_turn_with_a_notice_and_fails_a_subagent(world):
         ("I found it. Let me fix that.", True),
         ("The import is wrong, so I\u2019ll update a.py...", True),
         ("**Next, I will run the tests.**\n", True),
+        ("Let me check if the tests pass.", True),
         ("现在修改文件\uff1a", True),
         ("Done. Let me know if you need more.", False),
         ("Let me explain. It is a cache.", False),
@@ -121,3 +122,15 @@ async def test_an_early_stop_is_asked_once_to_go_on_and_an_ordinary_finish_is_no
             world.provider.play(*replies)
             assert await editor.prompt(session, "Go") == "end_turn"
             assert len(world.provider.requests) == expected, replies
+
+
+async def test_a_task_that_a_subagent_refused_is_not_sent_again_when_it_is_resumed(world):
+    def child(request):
+        return say("No.", stop="refusal") if request.asked("FORBIDDEN") else say("Done.")
+
+    async with world.editor() as editor:
+        main = delegating(world, spawn("FORBIDDEN"), child)
+        await editor.prompt(session := await editor.new_session(), "Go")
+        main = delegating(world, spawn("Another task", resume=header(main.results[0])["agent_id"]), child)
+        await editor.prompt(session, "Go")
+    assert header(main.results[0])["status"] == "completed"

@@ -64,6 +64,7 @@ forms = st.sampled_from(list(FORMS.values()))
 values = st.lists(st.sampled_from([*'a é{}[]<>"\\:,\n\t', "`", "<b>", "Let me"]), max_size=12).map("".join)
 arguments = st.dictionaries(st.sampled_from(["path", "content", "old_string"]), values, max_size=3)
 calls = st.tuples(st.sampled_from(["Write", "mcp__files-2__get"]), arguments)
+LEADS = ["", "It looks like a typo. Let me fix it:", "I'll check if example.py works for you."]
 WRITE = FORMS["Hermes"]("Write", {"path": "a.txt", "content": "new"})
 
 
@@ -71,7 +72,7 @@ def find(text):
     return find_text_calls(text, ["Write", "mcp__files-2__get"])
 
 
-@given(forms, st.lists(calls, min_size=1, max_size=3), st.sampled_from(["", "It looks like a typo. Let me fix it:"]))
+@given(forms, st.lists(calls, min_size=1, max_size=3), st.sampled_from(LEADS))
 def test_every_form_gives_back_exactly_its_calls(form, made, lead):
     found = find("\n".join([lead, *(form(*one) for one in made)]))
     assert (found.lead, list(found.calls)) == (lead, made)
@@ -129,6 +130,8 @@ def test_an_explanation_is_an_ordinary_answer(text):
         f"{WRITE}\nI wrote the file.",
         f"The bug is in a.txt.\n{WRITE}",
         f"The fix is simple {WRITE}",
+        f"It looks like the import is wrong.\n{WRITE}",
+        f"Let me show what a call looks like:\n{WRITE}",
         f"```json\n{whole('Write', {})}\n```",
         "<function=Write><parameter=path>a<parameter=content>b</parameter></function>",
         "<tool_call>Write(path='a')</tool_call>",

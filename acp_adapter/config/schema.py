@@ -154,6 +154,9 @@ class AllowedModels(Table):
 
 
 class SubagentSection(PoolSection, AllowedModels):
+    route: Literal["fixed", "learned"] = Field(
+        "fixed", description="With `learned`, past results pick the models for a checked task that names none."
+    )
     max_parallel: Count = 32
     max_steps: Count = 100
     timeout_ms: Limit = Field(1_800_000, description="0 for none.")

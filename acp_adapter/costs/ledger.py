@@ -14,9 +14,11 @@ class Tally:
     """A sum of charges."""
 
     def __init__(self) -> None:
+        self.requests = 0
         self.usage = Usage()
         self.known_cost = 0.0
         self.estimated_cost = 0.0  # What providers probably billed but did not report. Only budgets count it.
+        self.cost_on_main: float | None = 0.0  # None if any part of it is unknown.
         self._unpriced = False
 
     @property
@@ -30,9 +32,12 @@ class Tally:
         return self.known_cost + self.estimated_cost
 
     def add(self, spend: Spend) -> None:
+        self.requests += spend.requests
         self.usage += spend.usage
         self.known_cost += spend.cost or 0.0
         self._unpriced |= spend.cost is None
+        before, more = self.cost_on_main, spend.cost_on_main
+        self.cost_on_main = None if before is None or more is None else before + more
 
 
 class Ledger:

@@ -52,6 +52,11 @@ class ModelSelection(Struct, frozen=True):
     name: str
     target: Binding | ExternalAgent
     escalate_to: str | None = None
+    reason: str = ""  # why the learned route chose it
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return identity_of(self.target)
 
     def record(self) -> StoredSelection:
         if isinstance(self.target, ExternalAgent):
@@ -69,11 +74,12 @@ def choose(settings: Settings, request: ModelRequest, caller: Binding) -> ModelS
     return _select(settings, name, effort or caller.effort, caller)
 
 
-def escalate(settings: Settings, selection: ModelSelection, caller: Binding) -> ModelSelection | None:
-    """Where the task goes once its check has failed for good here."""
-    if selection.escalate_to is None:
-        return None
-    return _within_limits(settings, _select(settings, selection.escalate_to, None, caller), caller)
+def escalations(settings: Settings, selection: ModelSelection, caller: Binding) -> tuple[ModelSelection, ...]:
+    """The fixed route of a checked task: this model, and then each that `escalate_to` names."""
+    route = [selection]
+    while name := route[-1].escalate_to:
+        route.append(_within_limits(settings, _select(settings, name, None, caller), caller))
+    return tuple(route)
 
 
 def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> ModelSelection:
@@ -95,6 +101,11 @@ def check_allowed(settings: Settings, target: Binding | ExternalAgent, caller: B
     """The caller's own model is exempt, and so is another agent, whose model we cannot see."""
     if settings.allowed and isinstance(target, Binding) and _pair(target) not in (_pair(caller), *settings.allowed):
         raise Failure(f"{_pair(target)} is not in allowed_models")
+
+
+def identity_of(target: Binding | ExternalAgent) -> tuple[str, str]:
+    """The model and effort under which results are recorded. No alias is in it, since an alias may be moved."""
+    return (target.name, "") if isinstance(target, ExternalAgent) else (_pair(target), target.effort or "")
 
 
 def pool_default(settings: Settings) -> str | None:

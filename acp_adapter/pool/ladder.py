@@ -7,7 +7,6 @@ Both figures are estimates. To explore, each is drawn at random on its hopeful s
 So a model is tried while it might plausibly pay, and is left alone once it plainly does not.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import exp, sqrt
 from random import Random
@@ -42,7 +41,7 @@ class Record(Struct, frozen=True):
 
     here: Mapping[Subject, Evidence]  # in this project, with this profile
     everywhere: Mapping[Subject, Evidence]
-    running: Counter[Subject] = Counter()  # tries whose verdict is still to come
+    running: Mapping[tuple[str, str], int] = {}  # by model and effort, the tries whose verdict is still to come
 
 
 class Estimate(Struct, frozen=True):
@@ -63,10 +62,11 @@ class Rung(Struct, frozen=True):
 
 def choose_ladder(record: Record, pool: Sequence[Candidate], main: Candidate, seed: str) -> list[Rung]:
     """The models that try before `main`, in order."""
-    if _main_needs_measuring(record, pool, main):
+    if main_needs_measuring(record, pool, main):
         return []
     chance, task_size = Random(seed), _task_size(record, [*pool, main])
     luck = {candidate: (max(0, chance.gauss()), max(0, chance.gauss())) for candidate in pool}
+    luck |= {candidate: (0, 0) for candidate in pool if candidate.price > main.price}  # They are too dear to explore.
     ladder: list[Rung] = []
     while luck and len(ladder) < _MOST_RUNGS:
         main_cost = _estimate(record, main, len(ladder), task_size).cost
@@ -79,6 +79,12 @@ def choose_ladder(record: Record, pool: Sequence[Candidate], main: Candidate, se
         ladder.append(Rung(best, estimates[best], main_cost, exploring))
         del luck[best]
     return ladder
+
+
+def main_needs_measuring(record: Record, pool: Sequence[Candidate], main: Candidate) -> bool:
+    """If the pool never fails, nothing shows whether it is cheaper. So the main model gets one task in a hundred."""
+    pool_tries = sum(_total(record.here, each).tries for each in pool)
+    return _total(record.here, main).tries + _running(record, main) < (pool_tries - 10) / 100
 
 
 def _cost_per_pass(estimate: Estimate, main_cost: float, pass_luck: float = 0, cost_luck: float = 0) -> float:
@@ -124,16 +130,10 @@ def _task_size(record: Record, candidates: Sequence[Candidate]) -> float:
     return costs / prices if costs and prices else 1
 
 
-def _main_needs_measuring(record: Record, pool: Sequence[Candidate], main: Candidate) -> bool:
-    """If the pool never fails, nothing shows whether it is cheaper. So the main model gets one task in a hundred."""
-    pool_tries = sum(_total(record.here, each).tries for each in pool)
-    return _total(record.here, main).tries + _running(record, main) < (pool_tries - 10) / 100
-
-
 def _total(evidence: Mapping[Subject, Evidence], candidate: Candidate) -> Evidence:
     first, later = (evidence.get(candidate.subject(escalated=each), Evidence()) for each in (False, True))
     return first + later
 
 
 def _running(record: Record, candidate: Candidate) -> int:
-    return sum(record.running[candidate.subject(escalated=each)] for each in (False, True))
+    return record.running.get((candidate.model, candidate.effort), 0)

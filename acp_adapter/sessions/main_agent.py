@@ -23,6 +23,7 @@ from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.budget import OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
+from acp_adapter.costs.recorder import Recorder
 from acp_adapter.errors import Failure
 from acp_adapter.events import Input, Notice, StopReason
 from acp_adapter.gateway.caller import Caller
@@ -37,12 +38,14 @@ from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup, scratch_folder
 from acp_adapter.settings.discovery import Discovery
+from acp_adapter.store.sessions import StoredSession
 from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.jobs import Jobs
 from acp_adapter.workspace.local import local_workspace
+from acp_adapter.workspace.project import project_folders
 
 if TYPE_CHECKING:
     from acp_adapter.mcp.servers import McpServers
@@ -60,7 +63,7 @@ class MainAgent:
 
     def __init__(
         self,
-        session_id: str,
+        stored: StoredSession,
         setup: Setup,
         options: Options,
         conversation: Conversation,
@@ -71,7 +74,8 @@ class MainAgent:
         self._setup, self._options, self._host, self._tasks = setup, options, options.host, tasks
         self._conversation, self._ledger = conversation, ledger
         self._questions = anyio.Lock()  # the user gets one question at a time, about a permission or a budget
-        self._worktrees = home() / "worktrees" / session_id
+        self._worktrees = home() / "worktrees" / stored.id
+        self._recorder = Recorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         private = (home(), options.source.path)
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
         self._context = ToolContext(
@@ -81,7 +85,7 @@ class MainAgent:
                 lambda: options.state.mode, lambda: options.settings.rules, self._questions, private
             ),
             jobs=Jobs(tasks),
-            scratch=scratch_folder(session_id),
+            scratch=scratch_folder(stored.id),
             inherited_scratch=tuple(map(scratch_folder, options.state.ancestors)),
             seen=conversation.history.seen,
             secrets=lambda: options.settings.secrets,
@@ -182,6 +186,7 @@ class MainAgent:
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,
+            recorder=self._recorder,
             source=options.source,
             settings=options.current_settings,
             session_default=lambda: options.state.subagent_model,

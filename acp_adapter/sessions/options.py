@@ -13,6 +13,7 @@ from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.permissions.rules import idle_rules
 from acp_adapter.pool.choose import pool_choices, pool_default
+from acp_adapter.pool.route import learns
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.setup import State
 from acp_adapter.settings.settings import Settings
@@ -26,6 +27,7 @@ MODES = (
     Choice("plan", "Plan", "Reads only"),
     Choice("yolo", "YOLO", "Never asks"),
 )
+_UNPIN = Choice("(learned)", "Learned", "Let past results pick the models for checked tasks again")
 _FIELDS = {"thinking": "effort"}
 
 
@@ -95,11 +97,14 @@ class Options:
         with suppress(Failure):  # the model has left the config
             levels, effort = settings.efforts(state.model), settings.effort(state.model, state.effort)
         subagent = state.subagent_model or pool_default(settings) or PRIMARY
+        subagent_choices = pool_choices(settings)
+        if state.subagent_model and learns(settings, None):
+            subagent_choices += (_UNPIN,)
         return (
             Option("model", "Model", state.model, _including(state.model, settings.models)),
             Option("thinking", "Thinking", effort or "off", _including(effort or "off", _named(levels))),
             Option("mode", "Mode", state.mode, MODES),
-            Option("subagent_model", "Subagent model", subagent, _including(subagent, pool_choices(settings))),
+            Option("subagent_model", "Subagent model", subagent, _including(subagent, subagent_choices)),
         )
 
     def set(self, option_id: str, value: str) -> None:
@@ -109,7 +114,7 @@ class Options:
         values = [choice.value for choice in options[option_id].choices]
         if value not in values and not (option_id == "model" and self._resolves(value)):
             raise UnknownValue(value, values, option_exists=True)
-        self.change(**{_FIELDS.get(option_id, option_id): value})
+        self.change(**{_FIELDS.get(option_id, option_id): None if value == _UNPIN.value else value})
 
     def change(self, **fields: object) -> None:
         state = replace(self.state, **fields)

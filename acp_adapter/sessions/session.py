@@ -49,7 +49,7 @@ class Session:
         self._prompted = False
         self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
         self._ledger = Ledger(stored)
-        self._agent = MainAgent(stored.id, setup, options, self._conversation, self._ledger, gateway, tasks)
+        self._agent = MainAgent(stored, setup, options, self._conversation, self._ledger, gateway, tasks)
         self._commands = SlashCommands(options, self._agent, self._ledger)
 
     async def submit(self, content: tuple[Input, ...]) -> Turn:

@@ -94,5 +94,8 @@ def _with_default_model(settings: Settings) -> Settings:
 
 
 def _starting_on(file: ConfigFile, main: str, cheap: str | None) -> ConfigFile:
-    subagent = file.subagent.model_copy(update={"default_model": cheap}) if cheap else file.subagent
+    subagent = file.subagent
+    if cheap:
+        route = subagent.route if "route" in subagent.model_fields_set else "learned"
+        subagent = subagent.model_copy(update={"default_model": cheap, "route": route})
     return file.model_copy(update={"default_model": main, "subagent": subagent})

@@ -32,6 +32,8 @@ class Attempt:
         self.caller = caller
         self.account = caller.account
         self.verdict: Verdict | Literal["not reached", "not confirmed"] = "not reached"
+        self.gave_up = False  # It looped, refused or ran out of steps, and so gave no report.
+        self.changed_files = False  # This is known only once it has passed.
 
     async def run(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from acp_adapter.events import Card, Display, SubagentLink, Verbatim, as_markdown
 from acp_adapter.messages import Text
 from acp_adapter.subagents.member import Member
-from acp_adapter.subagents.results import cost_of
+from acp_adapter.subagents.results import cost_of, describe_route
 from acp_adapter.subagents.specs import SubagentSpec
 
 _LINE_LENGTH = 120
@@ -23,7 +23,8 @@ def opening_card(description: str, specs: Sequence[SubagentSpec]) -> Card:
 def agent_card(description: str, members: Sequence[Member]) -> Card:
     [member] = members
     facts = f"effort {member.effort} · {_spent(members)}"
-    content: list[Display] = [Text(f"{_state(member)}\n\n{as_markdown(facts)}"), SubagentLink(member.spec.agent_id)]
+    text = "\n\n".join(filter(None, [_state(member), as_markdown(facts), as_markdown(describe_route(member))]))
+    content: list[Display] = [Text(text), SubagentLink(member.spec.agent_id)]
     if member.ended and member.answer:
         content.append(Verbatim(member.answer))
     return Card(_title(description, [member.model]), content=tuple(content))
@@ -45,7 +46,8 @@ def _title(description: str, models: Iterable[str]) -> str:
 
 def _row(member: Member) -> str:
     who = f"{member.spec.title} ({member.model}, effort {member.effort})"
-    return f"- {as_markdown(who)}: {_state(member)} · {as_markdown(_spent([member]))}"
+    facts = " · ".join(filter(None, [_spent([member]), describe_route(member)]))
+    return f"- {as_markdown(who)}: {_state(member)} · {as_markdown(facts)}"
 
 
 def _state(member: Member) -> str:

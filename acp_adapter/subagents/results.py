@@ -27,6 +27,7 @@ def describe_member(member: Member, cwd: Path) -> str:
         "cost": cost_of([member]),
         "files_changed": _files(member.changed_files, cwd),
         "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
+        "route": describe_route(member),
         "attempts": "; ".join(map(_attempt, member.attempts)) if member.spec.verify else "",
         "not_applied": member.left_out,
         "not_put_back": ", ".join(member.not_put_back),
@@ -49,6 +50,12 @@ def describe_swarm(members: Sequence[Member], cwd: Path) -> str:
     }
     each = (f"## {n}. {member.spec.title}\n{describe_member(member, cwd)}" for n, member in enumerate(members, 1))
     return "\n\n".join([_lines(header), *each])
+
+
+def describe_route(member: Member) -> str:
+    """Each model that the learned route gave the task to, and why. Empty on a fixed route."""
+    chosen = {each.selection.record().target: each.selection.reason for each in member.attempts}
+    return "; ".join(f"{model}: {reason}" for model, reason in chosen.items() if reason)
 
 
 def _body(member: Member) -> str:

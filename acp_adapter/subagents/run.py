@@ -15,8 +15,9 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.costs.budget import OverBudget
 from acp_adapter.errors import Failure
-from acp_adapter.events import Subagent, SubagentEnded, UsageChanged, UserPrompt
+from acp_adapter.events import Notice, Subagent, SubagentEnded, UsageChanged, UserPrompt
 from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.retries import ModelFailed
 from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ModelSelection
 from acp_adapter.providers.binding import Binding
@@ -29,7 +30,8 @@ from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.limits import permit
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.monitor import SubagentMonitor
-from acp_adapter.subagents.specs import SubagentSpec
+from acp_adapter.subagents.recording import Recording
+from acp_adapter.subagents.specs import SubagentSpec, route_now
 
 _NEW_WORKTREE = "This worktree is new: it holds your earlier changes only if they were applied. Redo any others."
 _STOP_JOBS_SECONDS = 5
@@ -58,6 +60,7 @@ class SubagentRun:
         self._cost_before = conversation.history.cost
         self._calls = CallLog(conversation, member.monitor)
         self._slot = AsyncExitStack()
+        self._recording: Recording | None = None
         self._user_context = dataclasses.replace(
             context.parent.tool_context,
             host=member.monitor,
@@ -108,6 +111,8 @@ class SubagentRun:
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
         member.changed_files = self._work.changed_files
+        if self._recording:
+            self._recording.finish(timed_out=ended.status == "timed_out")
         self._context.merge_queue.leave(self._entry)
         self._context.running.pop(self._spec.agent_id)
         usage = UsageChanged(history.tokens, history.window, self._lifetime_cost())
@@ -142,19 +147,23 @@ class SubagentRun:
     async def _start(self) -> SubagentEnded:
         spec = self._spec
         self._monitor.set_activity("Starting")
-        # The config and the mode may have changed while it was queued.
-        self._permit(spec.selections[0].target)
+        # The record, the config and the mode may have changed while it was queued.
+        first, *later = route_now(self._context, spec)
+        recording = self._record(first, escalated=False)
+        if first.record() != spec.selections[0].record():
+            self._move(first, None)
+        self._permit(first.target)
         self._user_context.permissions.raise_if_denied(spec.access_requests, self._user_context)
         if spec.verify:
             self._call.preflight.raise_if_failed(spec.verify)
-        async with self._in_worktree() if spec.isolated else nullcontext():
+        async with self._in_worktree(first) if spec.isolated else nullcontext():
             if spec.verify:
                 with self._monitor.clock_paused():
                     await self._work.preflight(spec.verify, self._call.preflight)
-            return await self._work_until_verified()
+            return await self._work_until_verified(recording, later)
 
     @asynccontextmanager
-    async def _in_worktree(self) -> AsyncIterator[None]:
+    async def _in_worktree(self, selection: ModelSelection) -> AsyncIterator[None]:
         from acp_adapter.subagents.worktree import Worktree
 
         context, spec, history = self._context, self._spec, self._conversation.history
@@ -162,7 +171,7 @@ class SubagentRun:
         setup = spec.settings.file.subagent.worktree_setup
         work = self._work = IsolatedWork(worktree, self._calls, self._user_context, context.local, setup)
         try:
-            self._move(spec.selections[0], str(worktree.workspace.cwd))
+            self._move(selection, str(worktree.workspace.cwd))
             self._conversation.append(records.NoteRecord(await work.prepare(), lasting=True))
             if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context)):
                 self._conversation.append(records.NoteRecord(advice))
@@ -177,22 +186,42 @@ class SubagentRun:
                 self.member.kept_worktree, self.member.left_out = worktree.kept_note(), worktree.left_out
                 self.member.not_put_back = work.not_put_back
 
-    async def _work_until_verified(self) -> SubagentEnded:
-        """Each model gets two tries at the check."""
+    async def _work_until_verified(self, recording: Recording, later: list[ModelSelection]) -> SubagentEnded:
+        """A task moves on when its check keeps failing. On a learned route, also when its model gives up or is down."""
+        routed = bool(self._spec.routed)
+        for selection in later:
+            try:
+                ended = await self._work_on_one_model(recording)
+            except ModelFailed as failure:
+                if not routed:
+                    raise
+                ended = SubagentEnded("failed", str(failure))
+                self._monitor.emit(Notice(f"A checked task moves on from {failure.binding.name}. {failure}"))
+            if ended.status == "completed" or (recording.attempts[-1].gave_up and not routed):
+                return ended
+            recording = self._record(selection, escalated=recording.finish() == "failed" or recording.escalated)
+            self._escalate(selection, ended.cause)
+        return await self._work_on_one_model(recording)
+
+    async def _work_on_one_model(self, recording: Recording) -> SubagentEnded:
+        """A model gets two tries at the check."""
         failure = ""
-        for selection in self._spec.selections:
-            for retry in (False, True):
-                if retry:
-                    self._prompt(prompts.retry_prompt(failure))
-                elif failure:
-                    self._escalate(selection, failure)
-                attempt = Attempt(selection, Caller(self.member.account.subagent(), self._permit))
-                if (ended := await self._run_attempt(attempt)).status != "completed":
+        for retry in (False, True):
+            if retry:
+                self._prompt(prompts.retry_prompt(failure))
+            attempt = Attempt(recording.selection, Caller(self.member.account.subagent(), self._permit))
+            recording.attempts.append(attempt)
+            if (ended := await self._run_attempt(attempt)).status != "completed":
+                attempt.gave_up = True
+                return ended
+            with self._monitor.clock_paused():  # A check has a longer limit of its own.
+                if not (failure := await self._check(attempt, recording)):
                     return ended
-                with self._monitor.clock_paused():  # A check has a longer limit of its own.
-                    if not (failure := await self._check(attempt)):
-                        return ended
         return SubagentEnded("failed", failure)
+
+    def _record(self, selection: ModelSelection, *, escalated: bool) -> Recording:
+        self._recording = Recording(self._context.recorder, self._spec, selection, escalated=escalated)
+        return self._recording
 
     async def _run_attempt(self, attempt: Attempt) -> SubagentEnded:
         context = self._work.context
@@ -206,18 +235,22 @@ class SubagentRun:
         self.member.answer = self._conversation.history.answer
         return ended
 
-    async def _check(self, attempt: Attempt) -> str:
+    async def _check(self, attempt: Attempt, recording: Recording) -> str:
         """Check the work alone and then with that of others, which also applies it.
 
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
-        if line and (result := await work.check_alone(line)) and result.verdict != "passed":
-            return self._judge(attempt, result, prompts.failed_alone(result))
+        # This comes before the check, which may write files too.
+        edited = bool(line and self._monitor.steps) and isinstance(work, InPlaceWork) and await work.has_changes()
+        if line and (result := await work.check_alone(line)):
+            if result.verdict != "passed":
+                return self._judge(attempt, result, prompts.failed_alone(result))
+            recording.passed_alone()
         attempt.verdict = "not confirmed"
         result = await self._submit()
         if result.verdict == "passed":
-            attempt.verdict = "passed"
+            attempt.verdict, attempt.changed_files = "passed", edited or bool(work.changed_files)
             return ""
         if isinstance(work, InPlaceWork):  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict

@@ -3,14 +3,15 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.errors import did_you_mean
 from acp_adapter.permissions.access import AccessRequest
-from acp_adapter.pool.choose import ExternalAgent, ModelRequest, ModelSelection, choose, escalate, recall
+from acp_adapter.pool.choose import ExternalAgent, ModelRequest, ModelSelection, choose, escalations, recall
+from acp_adapter.pool.route import is_routed, learned_route
 from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
@@ -42,6 +43,8 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
     selections: tuple[ModelSelection, ...]  # the model, then each that it escalates to
     isolated: bool
     verify: str | None
+    routed: ModelRequest | None = None  # the request, if the learned route picks the models
+    resumed: bool = False
     note: str = ""  # tells the caller which of its options were not followed
 
     @property
@@ -53,7 +56,7 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
 
 
 def new_specs(
-    context: DelegationContext, settings: Settings, options: SpawnOptions, tasks: Iterable[tuple[str, str]]
+    context: DelegationContext, settings: Settings, options: SpawnOptions, tasks: Sequence[tuple[str, str]]
 ) -> list[SubagentSpec]:
     """Gives one spec for each title and prompt in `tasks`."""
     profile = _profile(context, options.profile or "coder")
@@ -63,8 +66,24 @@ def new_specs(
         profile_effort=profile.effort,
         session_default=context.session_default(),
     )
-    spec = _spec(context, settings, options, profile, choose(settings, requested, context.parent.binding()))
-    return [replace(spec, agent_id=f"a{os.urandom(4).hex()}", title=title, prompt=prompt) for title, prompt in tasks]
+    caller, ids = context.parent.binding(), [f"a{os.urandom(4).hex()}" for _ in tasks]
+    routed = requested if options.verify and is_routed(settings, requested) else None
+    if routed:  # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
+        selections = learned_route(settings, routed, caller, context.recorder.record(profile.name), seed=ids[0])
+    else:
+        selections = _fixed_route(settings, options, choose(settings, requested, caller), caller)
+    spec = replace(_spec(context, settings, options, profile, selections), routed=routed)
+    return [
+        replace(spec, agent_id=id_, title=title, prompt=prompt) for id_, (title, prompt) in zip(ids, tasks, strict=True)
+    ]
+
+
+def route_now(context: DelegationContext, spec: SubagentSpec) -> tuple[ModelSelection, ...]:
+    """The models that get the task in turn, given what the record says at this moment."""
+    if not spec.routed:
+        return spec.selections
+    record = context.recorder.record(spec.profile.name)
+    return learned_route(spec.settings, spec.routed, spec.caller, record, seed=spec.agent_id)
 
 
 def resumed_spec(
@@ -77,14 +96,15 @@ def resumed_spec(
     # The check stays, or else work that failed it would be applied just by being resumed.
     verify = options.verify or (None if history.completed else before.verify)
     kept = replace(options, isolated=options.isolated or before.isolated, verify=verify)
-    spec = _spec(context, settings, kept, _profile(context, before.profile), selection)
+    selections = _fixed_route(settings, kept, selection, context.parent.binding())
+    spec = _spec(context, settings, kept, _profile(context, before.profile), selections)
     requested = options.model
     differs = requested.model not in (None, selection.name, before.model.target) or requested.effort not in (
         None,
         before.model.effort,
     )
     note = _UNCHANGED if differs or options.profile not in (None, before.profile) else ""
-    return replace(spec, agent_id=agent_id, title=title, prompt=prompt, note=note)
+    return replace(spec, agent_id=agent_id, title=title, prompt=prompt, resumed=True, note=note)
 
 
 def _profile(context: DelegationContext, name: str) -> Profile:
@@ -94,23 +114,30 @@ def _profile(context: DelegationContext, name: str) -> Profile:
     return context.profiles[name]
 
 
+def _fixed_route(
+    settings: Settings, options: SpawnOptions, selection: ModelSelection, caller: Binding
+) -> tuple[ModelSelection, ...]:
+    return escalations(settings, selection, caller) if options.verify else (selection,)
+
+
 def _spec(
-    context: DelegationContext, settings: Settings, options: SpawnOptions, profile: Profile, selection: ModelSelection
+    context: DelegationContext,
+    settings: Settings,
+    options: SpawnOptions,
+    profile: Profile,
+    selections: tuple[ModelSelection, ...],
 ) -> SubagentSpec:
     if options.isolated and options.verify:
         _refuse_check_of_original(options.verify, context.local)
-    selections, caller = [selection], context.parent.binding()
-    while options.verify and (stronger := escalate(settings, selections[-1], caller)):
-        selections.append(stronger)
     for target in (each.target for each in selections):
         if isinstance(target, ExternalAgent) and (profile.read_only or profile.tools is not None or profile.withheld):
             raise ToolError(
                 f'"{target.name}" is another program, so the limits of the "{profile.name}" profile cannot be '
                 "enforced on it. Choose another model or subagent_type."
             )
-    isolated, verify = options.isolated, options.verify
+    caller, isolated, verify = context.parent.binding(), options.isolated, options.verify
     return SubagentSpec(
-        settings=settings, caller=caller, profile=profile, selections=(*selections,), isolated=isolated, verify=verify
+        settings=settings, caller=caller, profile=profile, selections=selections, isolated=isolated, verify=verify
     )
 
 

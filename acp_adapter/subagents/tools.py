@@ -10,6 +10,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.pool.choose import ModelRequest
 from acp_adapter.pool.describe import model_list, model_parameters
+from acp_adapter.pool.route import learns
 from acp_adapter.project.profiles import Profile
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.context import DelegationContext
@@ -28,6 +29,7 @@ so brief it fully: the goal, the paths and facts you know, constraints, and what
 response run in parallel. Subagent types:
 {profiles}"""
 _CHOOSING = "Take the default model unless another's hint fits the task better."
+_LEARNED = "With verify, give no model: past results pick the cheapest that passes. Otherwise: "
 _SWARM = f"""\
 Run one subagent per item (up to {MAX_MEMBERS}) in parallel, for the same task over many independent files or topics. \
 Each sees only its own prompt. Reports come back in item order. Options are as for Agent."""
@@ -75,7 +77,8 @@ def delegation_specs(
     models = model_list(settings, caller, session_default)
     kinds = "\n".join(f"- {profile.name}: {profile.description}" for profile in profiles.values())
     chosen = {"subagent_type": {"type": "string", "enum": list(profiles)}, **model_parameters(settings)}
-    agent = "\n\n".join(filter(None, [_AGENT.format(profiles=kinds), models and _CHOOSING, models]))
+    choosing = _LEARNED + _CHOOSING if learns(settings, session_default) else _CHOOSING
+    agent = "\n\n".join(filter(None, [_AGENT.format(profiles=kinds), models and choosing, models]))
     swarm = "\n\n".join(filter(None, [_SWARM, models]))
     return (
         ToolSpec("Agent", agent, _parameters(_AgentArguments, chosen, explain_common=True)),

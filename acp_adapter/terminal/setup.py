@@ -156,7 +156,7 @@ class SetupWizard:
         print_out(f'\nSubagents can do routine work on a cheaper model. "{_NONE}" keeps them on the main one.')
         name = self._choose_model("Subagent model", provider, models, cheap if cheap in models or not models else _NONE)
         if name != _NONE:
-            self._add({"subagent": {"default_model": name}})
+            self._add({"subagent": {"default_model": name, "route": "learned"}})
         hint = _CHEAP_HINT
         while name != _NONE:
             self._add({"subagent": {"models": {name: ask("  What it is good for", str, hint)}}})

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from acp_adapter.config.editing import merged
 from acp_adapter.errors import Failure
-from acp_adapter.pool.choose import ExternalAgent, ModelRequest, choose, escalate, recall
+from acp_adapter.pool.choose import ExternalAgent, ModelRequest, choose, escalations, recall
 from acp_adapter.pool.describe import model_list, model_parameters
 from acp_adapter.pool.secondary import default_choices, set_default_patch
 from acp_adapter.providers.effort import LEVELS, fit, in_order
@@ -158,9 +158,7 @@ def test_escalation_follows_each_entry_to_its_own_effort():
     goose = { escalate_to = "primary" }
     """)
     caller = settings.bind("k3", "low")
-    picks = [choose(settings, ModelRequest(effort="low"), caller)]
-    while pick := escalate(settings, picks[-1], caller):
-        picks.append(pick)
+    picks = escalations(settings, choose(settings, ModelRequest(effort="low"), caller), caller)
     assert [pick.name for pick in picks] == ["fast", "deep", "goose", "primary"]
     assert picks[1].target.effort == "high"
     assert [pick.target for pick in picks[2:]] == [ExternalAgent("goose", ("goose", "acp"), {}, None), caller]

@@ -72,6 +72,7 @@ async def test_setup_takes_a_new_user_to_a_first_answer(world):
         },
         "subagent": {
             "default_model": "fake-small",
+            "route": "learned",
             "models": {"fake-small": "fast and cheap; searches, summaries and small edits"},
         },
     }

@@ -31,7 +31,7 @@ def retry_prompt(failure: str) -> str:
 
 def escalation_prompt(task: str, last_report: str, failure: str) -> str:
     return (
-        "You are taking over from a model that failed this task twice. Its changes are still in place; "
+        "You are taking over from a model that failed this task. Its changes are still in place; "
         f"keep or redo them as you see fit.\n\n# Task\n{task}\n\n# Its last report\n{last_report}\n\n"
-        f"# The check\n{failure}"
+        f"# Why it failed\n{failure}"
     )

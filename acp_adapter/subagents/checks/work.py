@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import sys
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +21,7 @@ from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.search import find_files
 
 if TYPE_CHECKING:
     from acp_adapter.subagents.worktree import Applied, Worktree
@@ -33,14 +36,28 @@ class InPlaceWork:
         self.context = context
         self._calls, self._local = calls, local
         self._written, self._written_before = written, len(written)
+        self._began = time.time()
 
     @property
     def changed_files(self) -> list[str]:
         return list(dict.fromkeys(self._written[self._written_before :]))
 
+    async def has_changes(self) -> bool:
+        """Whether a file tool wrote anything, or else whether any file was touched since the work began."""
+        if self.changed_files:
+            return True
+        cwd = self._local.cwd
+        try:
+            files = [cwd / name for name in await find_files(cwd, self._local.roots[0], ["**"], sys.maxsize)]
+        except (Failure, OSError):  # Git may be missing.
+            return False
+        # A deletion shows only in the time of its folder.
+        return await anyio.to_thread.run_sync(_touched, {cwd, *files, *(file.parent for file in files)}, self._began)
+
     async def preflight(self, line: str, preflight: Preflight) -> None:
         """A run that is cut short among the user's files is a risk worth taking only to save a swarm's cost."""
         await preflight.try_once(line, self.context, nullcontext(), may_run=preflight.is_swarm)
+        self._began = time.time()
 
     async def check_alone(self, line: str) -> CheckResult | None:
         await self.save()
@@ -163,3 +180,10 @@ class IsolatedWork:
                 return await run_check(line, self._calls, merged.context, "Confirm")
         finally:
             await merged.worktree.close()
+
+
+def _touched(paths: Iterable[Path], since: float) -> bool:
+    try:
+        return any(path.lstat().st_ctime >= since for path in paths)
+    except OSError:  # It was listed a moment ago.
+        return True

@@ -1,0 +1,34 @@
+"""A session's access to the record of attempts, together with what its running subagents have shown so far."""
+
+import time
+from collections import Counter, defaultdict
+
+from acp_adapter.pool.ladder import Record
+from acp_adapter.store.attempts import StoredAttempt, add_attempt
+from acp_adapter.store.database import Database
+from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, read_evidence
+
+
+class Recorder:
+    """A swarm's passes are confirmed only at its end, which is too late to guide its own members.
+
+    So a pass that awaits confirmation counts as evidence here, in memory, until its final verdict is stored.
+    """
+
+    def __init__(self, database: Database, session: str, project: str) -> None:
+        self.session, self.project = session, project
+        self.running: Counter[tuple[str, str]] = Counter()  # the checked tries under way, by model and effort
+        self.unconfirmed: defaultdict[Subject, Evidence] = defaultdict(Evidence)
+        self._database = database
+
+    def add(self, attempt: StoredAttempt) -> None:
+        add_attempt(self._database, attempt)
+
+    def record(self, profile: str) -> Record:
+        return Record(self._evidence(Scope(self.project, profile)), self._evidence(EVERYWHERE), self.running)
+
+    def _evidence(self, scope: Scope) -> dict[Subject, Evidence]:
+        evidence = read_evidence(self._database, scope, time.time())
+        for subject, more in self.unconfirmed.items():
+            evidence[subject] = evidence.get(subject, Evidence()) + more
+        return evidence

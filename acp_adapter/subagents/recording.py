@@ -1,0 +1,91 @@
+"""Decides what each model's work on a task says about that model, and adds it to the record of attempts."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+from acp_adapter.costs.recorder import Recorder
+from acp_adapter.errors import Failure
+from acp_adapter.pool.choose import ModelSelection, identity_of
+from acp_adapter.store.attempts import StoredAttempt, Verdict
+from acp_adapter.store.evidence import Evidence, Subject
+from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.specs import SubagentSpec
+
+_log = logging.getLogger(__name__)
+
+
+class Recording:
+    """Follows one model's work on one task, which is its first attempt and any retry."""
+
+    def __init__(self, recorder: Recorder, spec: SubagentSpec, selection: ModelSelection, *, escalated: bool) -> None:
+        self.selection = selection
+        self.escalated = escalated
+        self.attempts: list[Attempt] = []
+        self._recorder, self._spec = recorder, spec
+        self._subject = Subject(*selection.identity, escalated)
+        self._started = time.monotonic()
+        self._unconfirmed: Evidence | None = None
+        recorder.running[selection.identity] += bool(spec.verify)
+
+    def passed_alone(self) -> None:
+        """Its work passed the check by itself, and has yet to be checked with that of others."""
+        if self._unconfirmed is None:
+            self._unconfirmed = Evidence.of_one(passed=True, cost=_sum(each.account.cost for each in self.attempts))
+            self._recorder.unconfirmed[self._subject] += self._unconfirmed
+            self._recorder.running[self.selection.identity] -= 1
+
+    def finish(self, *, timed_out: bool = False) -> Verdict:
+        if self._unconfirmed:
+            self._recorder.unconfirmed[self._subject] += self._unconfirmed * -1
+        else:
+            self._recorder.running[self.selection.identity] -= bool(self._spec.verify)
+        if not self.attempts:
+            return "inconclusive"
+        verdict = self._verdict(timed_out)
+        try:
+            self._recorder.add(self._stored(verdict))
+        except Failure as failure:  # A full disk is no reason to lose the subagent's work.
+            _log.warning("An attempt was not recorded: %s", failure)
+        return verdict
+
+    def _verdict(self, timed_out: bool) -> Verdict:
+        spec, last = self._spec, self.attempts[-1]
+        # The time limit covers the whole task, and a model that never got going may have had an outage.
+        gave_up = last.gave_up or (timed_out and not self.escalated and last.account.requests > 1)
+        if not spec.verify:
+            return "unfinished" if gave_up else "unchecked" if last.verdict == "passed" else "inconclusive"
+        failed_over_midway = len({name for each in self.attempts for name in each.account.models}) > 1
+        if spec.resumed or spec.profile.read_only or failed_over_midway:
+            return "inconclusive"
+        if last.verdict == "passed":
+            return "passed" if last.changed_files else "inconclusive"
+        if self._unconfirmed:  # It passed alone, so the work of others may be to blame.
+            return "inconclusive"
+        return "failed" if gave_up or (last.verdict == "failed" and len(self.attempts) > 1) else "inconclusive"
+
+    def _stored(self, verdict: Verdict) -> StoredAttempt:
+        spec, accounts = self._spec, [each.account for each in self.attempts]
+        # After a fail-over, the work is that of the model that answered.
+        model, effort = identity_of(accounts[-1].binding or accounts[0].binding or self.selection.target)
+        return StoredAttempt(
+            time=time.time(),
+            project=self._recorder.project,
+            session=self._recorder.session,
+            task=spec.agent_id,
+            profile=spec.profile.name,
+            model=model,
+            effort=effort,
+            main_model=identity_of(spec.caller)[0],
+            escalated=self.escalated,
+            verdict=verdict,
+            cost=_sum(account.cost for account in accounts),
+            cost_on_main=_sum(account.cost_on_main for account in accounts),
+            steps=sum(account.requests for account in accounts),
+            seconds=time.monotonic() - self._started,
+        )
+
+
+def _sum(costs: Iterable[float | None]) -> float | None:
+    listed = list(costs)
+    return None if None in listed else sum(filter(None, listed))

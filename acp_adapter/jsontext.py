@@ -10,6 +10,14 @@ Json = dict[str, Any]
 dumps = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 _SURROGATES = re.compile(r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_NEAR_JSON_TOKEN = r"""(?sx)
+    (?P<quote>["']) (?P<body>(?:[^"'\\]++ | \\. | (?!(?P=quote))["'])*+) (?P<closed>(?P=quote))?
+    | (?P<word>[A-Za-z_]\w*+) (?P<colon>:)?
+    | ,(?=\s*+[]}])     # a trailing comma
+    | \\n               # an escaped line break between values
+    | <\|\w++\|>\s*+\Z  # a chat template's end token
+"""
 
 
 def deeper_than(levels: int, data: Json) -> bool:
@@ -35,3 +43,35 @@ def loads(text: str | bytes) -> Any:
             return _decode(_SURROGATES.sub(lambda match: match[1] or "\ufffd", decoded))
     except RecursionError:
         raise TooDeep("JSON is nested too deeply") from None
+
+
+def loads_lenient(text: str) -> Any:
+    """Like `loads`, but it also takes a model's near-JSON. Nothing is ever closed, so text that was cut off fails."""
+    try:
+        return loads(text)
+    except ValueError:
+        if fenced := re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL):
+            text = fenced[1]
+        return loads(re.sub(_NEAR_JSON_TOKEN, _as_json_token, text))
+
+
+def _as_json_token(token: re.Match[str]) -> str:
+    if quote := token["quote"]:
+        if not token["closed"]:
+            raise ValueError("a string is not closed")
+        return _as_json_string(token["body"], quote)
+    if word := token["word"]:
+        return f'"{word}":' if token["colon"] else _PYTHON_CONSTANTS.get(word, word)
+    return " "
+
+
+def _as_json_string(body: str, quote: str) -> str:
+    escaped = set(re.findall(r"(?s)\\(.)", body)) - {quote}
+    # A regex such as \d+ was left unescaped. Beside it, \n or \b would have two meanings, so that stays an error.
+    unescaped = escaped.isdisjoint("\"'\\/bfnrtu")
+
+    def as_json(match: re.Match[str]) -> str:
+        piece = quote if match[0] == f"\\{quote}" else match[0]
+        return piece if len(piece) == 2 and not unescaped else dumps(piece).decode()[1:-1]
+
+    return '"' + re.sub(r'(?s)\\.|["\x00-\x1f]', as_json, body) + '"'

@@ -3,7 +3,7 @@
 from typing import Any
 
 from acp_adapter.events import TextDelta, ThoughtDelta
-from acp_adapter.jsontext import Json, deeper_than, dumps, loads
+from acp_adapter.jsontext import Json, deeper_than, dumps, loads_lenient
 from acp_adapter.messages import AssistantMessage, Author, Part, Stop, Text, Thinking, ToolCall, Usage, new_call_id
 from acp_adapter.providers.errors import ProviderError
 
@@ -122,8 +122,8 @@ class Decoder:
 def parse_arguments(text: str) -> Json | None:
     """None unless the text is a whole JSON object. Some servers encode it twice, or send null for no arguments."""
     try:
-        value = loads(text)
-        value = loads(value) if isinstance(value, str) else value
+        value = loads_lenient(text)
+        value = loads_lenient(value) if isinstance(value, str) else value
     except ValueError:
         return None
     if isinstance(value, dict):

@@ -1,22 +1,25 @@
 """A tool's arguments, declared once for both the model's schema and our validation."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from types import UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from acp_adapter.jsontext import Json, loads
+from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
-from acp_adapter.tools.base import Action, Effect, Tool, ToolContext, ToolError
+from acp_adapter.tools.base import Action, Effect, Tool, ToolContext
+from acp_adapter.tools.coercion import invalid_arguments
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 class Arguments(BaseModel):
-    """Subclass it with one field per argument; `Field(description=...)` reaches the model."""
+    """Subclass it with one field per argument; `Field(description=...)` reaches the model.
+
+    A field with `exclude=True` is accepted, but not advertised.
+    """
 
     # A misspelt option must not pass for an absent one.
     model_config = ConfigDict(defer_build=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -24,7 +27,7 @@ class Arguments(BaseModel):
     @classmethod
     def parameters(cls) -> Json:
         """The JSON Schema. pydantic's own is longer, which every request would pay for, and is slow to build."""
-        fields = cls.model_fields
+        fields = {name: field for name, field in cls.model_fields.items() if not field.exclude}
         properties = {
             name: _schema(field.annotation) | ({"description": field.description} if field.description else {})
             for name, field in fields.items()
@@ -37,19 +40,10 @@ class Arguments(BaseModel):
         """Models fill optional fields with "" or null, so those mean absent. A required field may be empty."""
         present = {name: value for name, value in given.items() if value not in ("", None) or cls._requires(name)}
         try:
-            return cls.model_validate({name: cls._unquoted(name, value) for name, value in present.items()})
+            return cls.model_validate(present)
         except ValidationError as error:
             problems = "; ".join(map(_problem, error.errors()[:5]))
-            raise ToolError(f"Invalid arguments: {problems}. Call the tool again, as its schema says.") from None
-
-    @classmethod
-    def _unquoted(cls, name: str, value: object) -> object:
-        """Some models and servers give a list or an object as JSON text."""
-        field = cls.model_fields.get(name)
-        if isinstance(value, str) and field and _schema(field.annotation)["type"] in ("array", "object"):
-            with suppress(ValueError):
-                return loads(value)
-        return value
+            raise invalid_arguments(problems, cls.parameters()["properties"]) from None
 
     @classmethod
     def _requires(cls, name: str) -> bool:

@@ -1,7 +1,6 @@
 """The Write and Edit tools. Each supplies a function from a file's bytes to new bytes, and they share the rest."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from os.path import lexists
 
 from acp_adapter.events import Card, Display, Location
@@ -11,15 +10,16 @@ from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.diffs import first_changed_line, show_change
+from acp_adapter.tools.elision import elision_note
+from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.tools.read import require_text
+from acp_adapter.tools.replacement import replaced
 from acp_adapter.workspace.disk import digest, is_utf8, plain, styled_like, write_lock
 
 # It is given None for a file that does not exist.
-Rewrite = Callable[[bytes | None], bytes]
+Rewrite = Callable[[bytes | None], Awaitable[bytes]]
 
-_LINE_END = rb"(?:\r\n|(?<!\r)\n)"
-_TWO_BYTE_CHARACTER = re.compile(rb"[\x81-\xfe][0-9\x40-\xfe]")
 _STYLE_IS_KEPT = "A file keeps its line endings and BOM: change those with a command."
 
 
@@ -41,11 +41,12 @@ async def _prepare_write(call_id: str, arguments: WriteArguments, context: ToolC
         raise ToolError("path ends in a slash. Name a file: its folders are made as needed.")
     content, existed = arguments.content.encode(), lexists(target.real)
 
-    def rewrite(before: bytes | None) -> bytes:
+    async def rewrite(before: bytes | None) -> bytes:
         if before:
             require_text(before, target)
             _require_same_encoding(before, content, target)
             _require_read(before, existed, target, context)
+            _refuse_elision(before, content)
         after = _in_style_of(before, content, target) if before else content
         _refuse_placeholder(before or b"", after)
         return after
@@ -62,12 +63,13 @@ async def _prepare_edit(call_id: str, arguments: EditArguments, context: ToolCon
     if old == new:
         raise ToolError(f"old_string and new_string are the same, so there is nothing to change. {_STYLE_IS_KEPT}")
 
-    def rewrite(before: bytes | None) -> bytes:
+    async def rewrite(before: bytes | None) -> bytes:
         if before is None:
-            raise ToolError(f"{target.label} does not exist. Find it with Glob, or create it with Write.")
+            advice = await suggestion(target, context) or "Find it with Glob, or create it with Write."
+            raise ToolError(f"{target.label} does not exist. {advice}")
         require_text(before, target)
         _require_same_encoding(before, new, target)
-        after = replaced(before, old, new, arguments.replace_all)
+        after = replaced(before, old, new, arguments.replace_all, context.secrets())
         _refuse_placeholder(before, after)
         return after
 
@@ -87,19 +89,23 @@ async def _action(
     else:
         context.permissions.raise_if_denied(access_requests := (edit,), context)
         before = await _current(target, context)
-        card = _card(title, target, before, rewrite(before))
+        card = _card(title, target, before, await rewrite(before))
     return Action(card, lambda: _apply(title, target, rewrite, context), access_requests)
 
 
 async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolContext) -> Outcome:
+    from acp_adapter.tools.syntax import new_syntax_error
+
     key = file_key(target.real)
     async with write_lock(target.real):
         before = await _current(target, context)
-        after = rewrite(before)
+        after = await rewrite(before)
         saved = await context.workspace.files.write(target.confirm(), after)
     # An edit does not count as reading the rest of the file.
     knows_all = not before or context.seen.get(key) == digest(before)
     note = "" if plain(saved) == plain(after) else " The editor reformatted it: Read it before the next Edit."
+    if error := new_syntax_error(target.real, before, saved):
+        note += f" {context.without_keys(error)}"
     return Outcome(
         content=f"{'Created' if before is None else 'Updated'} {target.label}.{note}",
         card=_card(title, target, before, after),
@@ -140,6 +146,14 @@ def _refuse_placeholder(before: bytes, after: bytes) -> None:
         )
 
 
+def _refuse_elision(before: bytes, content: bytes) -> None:
+    if note := elision_note(before, content):
+        raise ToolError(
+            f'Nothing was written: "{note}" would take the place of text that the file holds, which would be lost. '
+            "Write the whole file, or use Edit, which can also add such a line."
+        )
+
+
 def _in_style_of(before: bytes, content: bytes, target: Target) -> bytes:
     """Gives `content` the file's BOM and line endings, because Read shows neither."""
     if content.startswith(b"#!"):  # With a BOM or CRLF, the system cannot run a script.
@@ -153,55 +167,6 @@ def _in_style_of(before: bytes, content: bytes, target: Target) -> bytes:
 def _require_same_encoding(before: bytes, added: bytes, target: Target) -> None:
     if not (added.isascii() or is_utf8(before)):
         raise ToolError(f"{target.label} is not UTF-8, so only ASCII can be put in it. Convert it with iconv first.")
-
-
-def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> bytes:
-    """Replaces `old` with `new`. Both have LF line endings, and `data` may have either kind."""
-    pattern = re.compile(_LINE_END.join(map(re.escape, old.split(b"\n"))))
-    first = pattern.search(data)
-    if not first:
-        raise ToolError(f"old_string is not in the file. {_advice(data, old)}")
-    if not is_utf8(data):
-        _require_whole_characters(data, pattern)
-    if not everywhere and (second := pattern.search(data, first.start() + 1)):
-        one, two = (data.count(b"\n", 0, match.start()) + 1 for match in (first, second))
-        raise ToolError(
-            f"old_string matches more than once, first in lines {one} and {two}. "
-            "Add the lines around it to make it unique, or set replace_all."
-        )
-    if b"\r\n" not in data:
-        return data.replace(old, new)
-    new_with_crlf, line_end, is_crlf = new.replace(b"\n", b"\r\n"), -1, False
-
-    def with_the_lines_ending(match: re.Match[bytes]) -> bytes:
-        nonlocal line_end, is_crlf
-        if match.start() > line_end:  # Each line is searched once, however many matches it has.
-            found = data.find(b"\n", match.start())
-            line_end = found if found >= 0 else len(data)
-            is_crlf = data.endswith(b"\r", 0, found if found >= 0 else data.rfind(b"\n"))
-        return new_with_crlf if is_crlf else new
-
-    return pattern.sub(with_the_lines_ending, data)
-
-
-def _require_whole_characters(data: bytes, pattern: re.Pattern[bytes]) -> None:
-    """In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter or a backslash."""
-    for match in pattern.finditer(data):
-        if (start := match.start()) and _TWO_BYTE_CHARACTER.match(data, start - 1):
-            line = data.count(b"\n", 0, start) + 1
-            raise ToolError(
-                f"The file is not UTF-8, and the match in line {line} may start inside a character. "
-                "Match more of the text around it, or convert the file with iconv first."
-            )
-
-
-def _advice(data: bytes, old: bytes) -> str:
-    for stand_in in (WITHHELD, "\ufffd"):
-        if stand_in.encode() in old:
-            return f"{stand_in} stands for text that you cannot see: match only what is beside it."
-    if b"".join(old.split()) in b"".join(data.split()):
-        return "It differs only in whitespace: copy the indentation and line breaks exactly."
-    return "Read the file again and copy the text exactly, without line numbers."
 
 
 WRITE = define(

@@ -19,6 +19,7 @@ from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.images import MAX_IMAGE_BYTES, MAX_IMAGE_MIB, media_type_of, sendable_image
+from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.workspace.disk import TooLarge, digest, explained, open_regular
 
@@ -50,7 +51,8 @@ async def _read(target: Target, arguments: ReadArguments, context: ToolContext) 
         with explained("read", path), open_regular(path) as file:
             return Outcome(content=await _show(file, target, arguments, context))
     if snapshot is None:
-        raise ToolError(f"{target.label} does not exist. Find the file with Glob.")
+        advice = await suggestion(target, context) or "Find the file with Glob."
+        raise ToolError(f"{target.label} does not exist. {advice}")
     content = await _show(BytesIO(snapshot.data), target, arguments, context)
     key = file_key(path)
     seen = _progress(context.seen.get(key, ""), digest(snapshot.data), arguments.offset, content[0])

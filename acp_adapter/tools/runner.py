@@ -18,6 +18,8 @@ from acp_adapter.keys import WITHHELD
 from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
+from acp_adapter.tools.dialects import as_meant
+from acp_adapter.tools.names import tools_meant
 
 Finished = Callable[[ToolCall, Outcome, bool], None]  # The flag tells whether the user was asked.
 
@@ -54,7 +56,9 @@ class _CallRun:
     """One call, from its announcement to its outcome."""
 
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: Finished) -> None:
-        self.call = call
+        self._candidates = tools_meant(call.name, tools)
+        # From here on, cards and permissions see the call as it will run. The log keeps what the model wrote.
+        self.call = call = replace(call, name=self._candidates[0]) if len(self._candidates) == 1 else call
         self.concurrent = call.name not in tools or tools[call.name].effect in ("reads", "delegates")
         self.done = anyio.Event()
         self._tools = tools
@@ -98,10 +102,13 @@ class _CallRun:
         call = self.call
         if call.fault:
             raise ToolError(call.fault)
+        if len(self._candidates) > 1:
+            raise ToolError(f'"{call.name[:100]}" could be {" or ".join(self._candidates)}. Use the exact name.')
         if call.name not in self._tools:
             hint = did_you_mean(call.name, self._tools) or "."
             raise ToolError(f'You have no tool named "{call.name[:100]}"{hint} Use one of the tools you were given.')
         tool = self._tools[call.name]
+        self.call = call = replace(call, arguments=as_meant(call.arguments, tool.spec))
         # A command or an MCP tool could write the placeholder over the real key.
         if tool.effect == "runs" and WITHHELD.encode() in dumps(call.arguments):
             raise ToolError(f"{WITHHELD} stands for a secret that you cannot see, so it cannot be used in a call.")

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,10 +11,11 @@ from acp_adapter.events import Card, Verbatim
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
+from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, label, locate
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
-from acp_adapter.workspace.search import Match, expand, find_files, find_lines
+from acp_adapter.workspace.search import Match, count_lines, expand, find_files, find_lines
 
 _MAX_RESULTS = 500
 _LINE_CHARACTERS = 300
@@ -30,6 +32,13 @@ class GrepArguments(Arguments):
     pattern: str = Field(min_length=1, max_length=4096)
     path: str = Field(".", description="File or folder")
     glob: str = Field("**", max_length=4096, description="Only these files, such as *.py")
+    context: int = Field(0, ge=0, le=_MAX_RESULTS, description="Lines around a match")
+    files_only: bool = False
+    before: int = Field(0, ge=0, le=_MAX_RESULTS, exclude=True)
+    after: int = Field(0, ge=0, le=_MAX_RESULTS, exclude=True)
+    ignore_case: bool = Field(False, exclude=True)
+    limit: int = Field(0, ge=0, exclude=True)
+    output_mode: Literal["content", "files_with_matches", "count"] = Field("content", exclude=True)
 
 
 async def _prepare_glob(call_id: str, arguments: GlobArguments, context: ToolContext) -> Action:
@@ -37,7 +46,7 @@ async def _prepare_glob(call_id: str, arguments: GlobArguments, context: ToolCon
     title = f"Find {arguments.pattern}{_within(arguments.path)}"
 
     async def run() -> Outcome:
-        folder = _existing(target)
+        folder = await _existing(target, context)
         if not folder.is_dir():
             raise ToolError(f"{target.label} is not a folder. Give its folder as path.")
         names = await find_files(folder, context.workspace.root_of(folder), globs, _MAX_RESULTS + 1)
@@ -53,17 +62,18 @@ async def _prepare_grep(call_id: str, arguments: GrepArguments, context: ToolCon
         raise ToolError(f"pattern has a line break. {_ONE_LINE}")
 
     async def run() -> Outcome:
-        rows = await _grep(target, arguments.pattern, globs, context)
+        rows = await _grep(target, arguments, globs, context)
         if not rows and r"\n" in arguments.pattern.replace("\\\\", ""):
             rows = [f"No matches. {_ONE_LINE}"]
-        return _outcome(title, rows, context)
+        return _outcome(title, rows, context, min(arguments.limit or _MAX_RESULTS, _MAX_RESULTS))
 
     return Action(Card(title, "search"), run, (AccessRequest("Grep", "read", target.given),))
 
 
-async def _grep(target: Target, regex: str, globs: list[str], context: ToolContext) -> list[str]:
-    path = _existing(target)
-    rows: list[str] = []
+async def _grep(target: Target, arguments: GrepArguments, globs: list[str], context: ToolContext) -> list[str]:
+    path = await _existing(target, context)
+    root, regex = context.workspace.root_of(path), "(?i)" * arguments.ignore_case + arguments.pattern
+    rows: dict[tuple[str, int], str] = {}  # by file and line
     if not path.is_dir():  # Git would silently skip a file that is not text.
         with explained("read", path), open_regular(path) as file:
             require_text(file.read(SNIFF_BYTES), target)
@@ -74,14 +84,24 @@ async def _grep(target: Target, regex: str, globs: list[str], context: ToolConte
             return target.label
         return None if context.permissions.hides(path / name, context) else _shown(target.given, name, context)
 
-    def take(match: Match) -> bool:
-        if name := heading(match.path):
+    def take_line(match: Match) -> bool:
+        if (name := heading(match.path)) and not (match.is_context and (match.path, match.line) in rows):
             text = context.without_keys(match.text).removeprefix("\ufeff").removesuffix("\r")
-            rows.append(f"{name}:{match.line}:{text[:_LINE_CHARACTERS]}{'…' if len(text) > _LINE_CHARACTERS else ''}")
+            text = text[:_LINE_CHARACTERS] + "…" * (len(text) > _LINE_CHARACTERS)
+            rows[match.path, match.line] = ("-" if match.is_context else ":").join((name, str(match.line), text))
         return len(rows) <= _MAX_RESULTS
 
-    await find_lines(path, context.workspace.root_of(path), regex, globs, take)
-    return rows
+    def take_file(file: str, count: int) -> bool:
+        if name := heading(file):
+            rows.setdefault((file, 0), f"{name}:{count}" if arguments.output_mode == "count" else name)
+        return len(rows) <= _MAX_RESULTS
+
+    if arguments.files_only or arguments.output_mode != "content":
+        await count_lines(path, root, regex, globs, take_file)
+    else:
+        around = (arguments.before or arguments.context, arguments.after or arguments.context)
+        await find_lines(path, root, regex, globs, take_line, around)
+    return list(rows.values())
 
 
 def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str]]:
@@ -106,10 +126,11 @@ def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str
     return locate(folder, context.workspace), globs
 
 
-def _existing(target: Target) -> Path:
+async def _existing(target: Target, context: ToolContext) -> Path:
     path = target.confirm()
     if not (os.path.isdir(path) or os.path.isfile(path)):
-        raise ToolError(f"There is no folder or regular file at {target.label}. Check the path with Glob.")
+        advice = await suggestion(target, context) or "Check the path with Glob."
+        raise ToolError(f"There is no folder or regular file at {target.label}. {advice}")
     return path
 
 
@@ -121,10 +142,10 @@ def _shown(folder: str, name: str, context: ToolContext) -> str:
     return os.fsencode(label(os.path.join(folder, name), context.workspace)).decode(errors="replace")
 
 
-def _outcome(title: str, rows: list[str], context: ToolContext) -> Outcome:
-    whole = "\n".join(rows[:_MAX_RESULTS])
+def _outcome(title: str, rows: list[str], context: ToolContext, limit: int = _MAX_RESULTS) -> Outcome:
+    whole = "\n".join(rows[:limit])
     text = whole if len(whole) <= context.output_limit else whole[: context.output_limit].rpartition("\n")[0]
-    if len(rows) > _MAX_RESULTS or text != whole:
+    if len(rows) > limit or text != whole:
         text += "\n[There are more. Narrow the pattern or the path to see them.]"
     text = text or "No matches. Ignored files are searched only if path names them or their folder."
     return Outcome(content=text, card=Card(title, "search", (Verbatim(text[:_CARD_CHARACTERS]),)))

@@ -31,6 +31,7 @@ class Match(Struct, frozen=True):
     path: str
     line: int
     text: str
+    is_context: bool = False  # The line is only near one that matches.
 
 
 class Tree(Struct, frozen=True):
@@ -87,30 +88,62 @@ async def find_files(folder: Path, root: Path | None, globs: Sequence[str], limi
 
 
 async def find_lines(
-    path: Path, root: Path | None, regex: str, globs: Sequence[str], take: Callable[[Match], bool]
+    path: Path,
+    root: Path | None,
+    regex: str,
+    globs: Sequence[str],
+    take: Callable[[Match], bool],
+    context: tuple[int, int] = (0, 0),
 ) -> None:
-    """Search a file or a folder until `take` returns False. Paths are relative to the folder, or the file's folder."""
+    """Search a file or a folder until `take` returns False. Paths are relative to the folder, or the file's folder.
+
+    `context` is how many lines to give before and after each match. A line may be given twice.
+    """
+
+    def parse(name: str, fields: bytes, second_search: bool) -> bool:
+        number, _, rest = fields.partition(b"\0")
+        column = re.match(rb"\d+\0", rest)  # Only a line that matches has one.
+        text = rest[column.end() :] if column else rest
+        if column and second_search and is_utf8(text):  # That search is for lines that the first could not decode.
+            return True
+        return take(Match(name, int(number), text[:_RECORD_BYTES].decode(errors="replace"), not column))
+
+    await _grep(path, root, regex, globs, ["-n", "--column", f"-B{context[0]}", f"-A{context[1]}"], parse)
+
+
+async def count_lines(
+    path: Path, root: Path | None, regex: str, globs: Sequence[str], take: Callable[[str, int], bool]
+) -> None:
+    """Like `find_lines`, but it gives each file that matches with the number of lines that do."""
+    await _grep(path, root, regex, globs, ["--count"], lambda name, count, _: take(name, int(count)))
+
+
+async def _grep(
+    path: Path,
+    root: Path | None,
+    regex: str,
+    globs: Sequence[str],
+    options: Sequence[str],
+    take: Callable[[str, bytes, bool], bool],
+) -> None:
+    """`take` gets a file's name, the rest of git's record, and whether this is the search in a second locale."""
     name_start = b""
-    found: set[tuple[bytes, bytes]] = set()
     wants_more = True
 
     def parse(record: bytes) -> bool:
         nonlocal name_start, wants_more
-        if b"\0" not in record:  # The file's name holds a line break.
+        name, separator, fields = record.partition(b"\0")
+        if separator:
+            wants_more = take(os.fsdecode(name_start + name), fields, second_search)
+            name_start = b""
+        elif name_start or record != b"--":  # The name holds a line break. Two dashes only part groups of lines.
             name_start += record + b"\n"
-            return True
-        name, number, text = (name_start + record).split(b"\0", 2)
-        name_start = b""
-        # The second search is only for lines that the first could not decode.
-        if (name, number) not in found and not (second_search and is_utf8(text)):
-            wants_more = take(Match(os.fsdecode(name), int(number), text[:_RECORD_BYTES].decode(errors="replace")))
-            found.add((name, number))
         return wants_more
 
     locales = _locales_for(regex)
     # In some releases of PCRE, `\S`, `\W` and `\D` match no letter beyond ASCII, though `[^\s]` does.
     regex = TOKEN.sub(lambda token: _NEGATED_CLASSES.get(token[0], token[0]), _allow_bom_and_cr(regex))
-    command = ["grep", "--no-index", "-zIn", "--no-color", "--no-column", "--no-full-name"]
+    command = ["grep", "--no-index", "-zI", "--no-color", "--no-full-name", *options]
     names = globs if path.is_dir() else [re.sub(r"[*?[\\]", r"\\\g<0>", path.name)]
     async with _tree(path, root) as tree:
         for locale in locales:

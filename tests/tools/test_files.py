@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.diffs import show_change
-from acp_adapter.tools.edit import replaced
 from acp_adapter.tools.read import page
+from acp_adapter.tools.replacement import replaced
 from tests.harness.editor import answering
 from tests.harness.provider import call, say
 from tests.harness.workbench import bash, edit, odd_names, read, workbench, write
@@ -109,15 +109,15 @@ async def test_the_uri_of_an_attached_file_is_a_path(world, bench):
 
 
 async def test_bad_arguments_are_named(bench):
-    await bench.do(("Read", {"file_path": "a"}), read("a", limit="many"), bash("true", timeout=3601))
-    assert "path: Field required; file_path: no such argument" in bench.results[0]
+    await bench.do(("Read", {"where": "a"}), read("a", limit="many"), bash("true", timeout=3601))
+    assert "path: Field required; where: no such argument" in bench.results[0]
     assert "limit:" in bench.results[1]
     assert "3600" in bench.results[2]
 
 
 async def test_a_list_that_comes_as_json_text_is_taken_as_the_list(world, bench):
     todos = '[{"content": "Plan", "status": "completed"}]'
-    await bench.do(("TodoList", {"todos": todos}), ("TodoList", {"todos": "Plan"}), write("a.json", todos))
+    await bench.do(("TodoList", {"todos": todos}), ("TodoList", {"todos": "Plan it"}), write("a.json", todos))
     assert bench.results[0] == "Plan updated: 1 of 1 done."
     assert "todos: Input should be a valid list" in bench.results[1]
     assert (world.cwd / "a.json").read_text() == todos
@@ -187,7 +187,7 @@ async def test_an_edit_changes_only_the_matched_bytes(world, bench):
 
 async def test_an_edit_must_match_once(world, bench):
     path = world.write("a", "x = 1\n\tx = 1\naaa\n")
-    await bench.do(edit("a", "x = 1", "y"), edit("a", "aa", "b"), edit("a", "    x = 1\naaa", "y"), edit("a", "", "y"))
+    await bench.do(edit("a", "x = 1", "y"), edit("a", "aa", "b"), edit("a", "x  = 1\naaa", "y"), edit("a", "", "y"))
     for cause, result in zip(["lines 1 and 2", "more than once", "whitespace", "empty"], bench.results, strict=True):
         assert cause in result
     await bench.do(edit("a", "x = 1", r"\1", replace_all=True), edit("a", "\t\\1", "then"))
@@ -314,7 +314,7 @@ def test_a_crlf_file_is_edited_like_its_lf_twin(text, old, new):
         try:
             return replaced(data, old, new, everywhere)
         except ToolError as error:
-            return str(error).encode()
+            return repr(error).encode()  # A message has LF, whatever the file has.
 
     text += b"\n"
     for everywhere in (True, False):

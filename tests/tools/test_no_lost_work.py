@@ -7,7 +7,7 @@ from time import process_time
 
 import pytest
 
-from acp_adapter.tools.edit import replaced
+from acp_adapter.tools.replacement import replaced
 from tests.harness.repository import commit
 from tests.harness.workbench import FILES, bash, edit, read, workbench, write
 

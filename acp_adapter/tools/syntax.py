@@ -1,0 +1,152 @@
+"""Finds a syntax error that a change has brought into a file. Each parser is imported when it is first needed."""
+
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from msgspec import Struct
+
+from acp_adapter.workspace.disk import is_utf8, plain
+
+_MAX_BYTES = 200_000  # The parsers hold the event loop, for about a tenth of a second at this size.
+_MAX_SECONDS = 0.5  # Recovery from errors can be much slower than that.
+_CHUNK_BYTES = 4096
+_JSON_WITH_COMMENTS = r"([jt]sconfig[^/]*|\.vscode/[^/]*|\.zed/[^/]*|devcontainer\.json|\.eslintrc\.json)$"
+
+
+class _Error(Struct, frozen=True):
+    line: int
+    message: str
+
+
+def new_syntax_error(path: Path, before: bytes | None, after: bytes) -> str:
+    """A sentence for the model, or "". Errors that were there before, or a parser's blind spots, are not repeated."""
+    parse = _PARSERS.get(path.suffix.lower())
+    if not parse or max(len(after), len(before or b"")) > _MAX_BYTES or not is_utf8(after):
+        return ""
+    if path.suffix == ".json" and re.search(_JSON_WITH_COMMENTS, str(path)):
+        return ""
+    before, after = plain(before or b""), plain(after)
+    try:
+        errors = parse(after) if after.strip() else []
+        earlier = parse(before) if errors and before.strip() else []
+    except (TimeoutError, RecursionError, MemoryError, ValueError):  # The parser gave up, which proves nothing.
+        return ""
+    known = set(_texts(before, earlier))
+    new = [error for error, text in zip(errors, _texts(after, errors), strict=True) if text not in known]
+    if not new or len(errors) < len(earlier):
+        return ""
+    return f"It now has a syntax error in line {new[0].line}: {new[0].message[:200]}."
+
+
+def _texts(data: bytes, errors: list[_Error]) -> list[bytes]:
+    """An error is recognised by the text of its line, because an edit moves the lines after it."""
+    lines = [line.strip() for line in data.split(b"\n")]
+    return [lines[min(error.line, len(lines)) - 1] for error in errors]
+
+
+def _python(data: bytes) -> list[_Error]:
+    import ast
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(data)
+    except SyntaxError as error:
+        return [_Error(error.lineno or 1, f"{error.msg} (by Python {sys.version_info[0]}.{sys.version_info[1]})")]
+    return []
+
+
+def _json(data: bytes) -> list[_Error]:
+    import json
+
+    try:
+        json.loads(data)
+    except json.JSONDecodeError as error:
+        return [_Error(error.lineno, error.msg)]
+    return []
+
+
+def _toml(data: bytes) -> list[_Error]:
+    import tomllib
+
+    try:
+        tomllib.loads(data.decode())
+    except tomllib.TOMLDecodeError as error:
+        message, _, place = str(error).rpartition(" (at ")
+        line = re.match(r"line (\d+)", place)
+        return [_Error(int(line[1]) if line else data.rstrip().count(b"\n") + 1, message)]
+    return []
+
+
+def _yaml(data: bytes) -> list[_Error]:
+    import yaml
+
+    if re.search(rb"(?m)^ *(\{\{|\{%)", data):  # It is a template, such as a Helm chart's.
+        return []
+    deadline = time.process_time() + _MAX_SECONDS
+    try:
+        # Parsing builds no objects, so any tag is accepted and none is run.
+        for _ in yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if time.process_time() > deadline:
+                raise TimeoutError
+    except yaml.MarkedYAMLError as error:
+        return [_Error(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))]
+    except yaml.YAMLError:
+        raise ValueError from None
+    return []
+
+
+def _tree_sitter(grammar: str, function: str, data: bytes) -> list[_Error]:
+    from tree_sitter import Language, Parser
+
+    parser = Parser(Language(getattr(import_module(f"tree_sitter_{grammar}"), function)()))
+    deadline = time.process_time() + _MAX_SECONDS
+    source = data + b"\n"  # Some grammars need the last line to end.
+    tree = parser.parse(
+        lambda start, _: source[start : start + _CHUNK_BYTES] if time.process_time() < deadline else b""
+    )
+    if time.process_time() >= deadline:
+        raise TimeoutError
+    errors, pending = [], [tree.root_node] if tree.root_node.has_error else []
+    line, counted = 1, 0
+    while pending:
+        node = pending.pop()
+        if inner := [child for child in node.children if child.has_error or child.is_missing]:
+            pending += reversed(inner)
+            continue
+        line, counted = line + data.count(b"\n", counted, node.start_byte), node.start_byte
+        last = line + data.count(b"\n", node.start_byte, node.end_byte - 1)
+        where = f"the code from there to line {last}" if last > line else "the line"
+        errors.append(_Error(line, f"missing {node.type}" if node.is_missing else f"{where} does not parse"))
+    return errors
+
+
+def _grammar(name: str, suffixes: str, function: str = "language") -> dict[str, Callable[[bytes], list[_Error]]]:
+    return dict.fromkeys(suffixes.split(), partial(_tree_sitter, name, function))
+
+
+_PARSERS: dict[str, Callable[[bytes], list[_Error]]] = {
+    ".py": _python,
+    ".pyi": _python,
+    ".json": _json,
+    ".toml": _toml,
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    **_grammar("bash", ".sh .bash"),
+    **_grammar("c", ".c"),
+    **_grammar("c_sharp", ".cs"),
+    **_grammar("cpp", ".cpp .cc .cxx .hpp .hh"),
+    **_grammar("go", ".go"),
+    **_grammar("java", ".java"),
+    **_grammar("javascript", ".js .jsx .mjs .cjs"),
+    **_grammar("php", ".php", "language_php"),
+    **_grammar("ruby", ".rb"),
+    **_grammar("rust", ".rs"),
+    **_grammar("typescript", ".ts .mts .cts", "language_typescript"),
+    **_grammar("typescript", ".tsx", "language_tsx"),
+}

@@ -36,8 +36,11 @@ class Proposal(Struct):
 class Applied:
     """Work that is in the user's files, and that is taken back after a crash unless it is kept."""
 
-    def __init__(self, patch: Patch, paths: Sequence[str], finish: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, patch: Patch, paths: Sequence[str], existing: Sequence[str], finish: Callable[[], Awaitable[None]]
+    ) -> None:
         self.paths = list(paths)
+        self.existing = list(existing)  # the paths that were edited or deleted, and not added
         self._patch, self._finish = patch, finish
         self._settled = False
 

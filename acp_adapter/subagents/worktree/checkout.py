@@ -31,6 +31,12 @@ def journal() -> Journal:
     return Journal(home() / "journal")
 
 
+async def snapshot_of(repository: Repository, store: Store) -> Snapshot:
+    async with journal().lock(repository.top, shared=True):
+        # A repository of dotfiles may hold our home, with its keys and worktrees.
+        return await take_snapshot(repository, store, exclude=home().resolve())
+
+
 class Frozen(Struct, frozen=True):
     """The state to go back to after a check."""
 
@@ -47,6 +53,7 @@ class Checkout(Struct):
     lacks: str = ""
     git_dir: str = ""  # set while it is still a linked worktree of the user's repository, as 0.1.0 made them
     in_use: bool = False  # until then it holds nobody's work
+    source: str = ""  # the snapshot of the user's files that it holds, without what the setup made
     base: str = ""  # the snapshot that changes are measured from
     pinned: bool = False  # whether the base would outlast the user's `git gc`
     uncommitted: set[str] = set()  # files whose base version may be in no commit
@@ -90,7 +97,8 @@ class Checkout(Struct):
         except BaseException:
             await self.remove()
             raise
-        self.base, self.uncommitted = snapshot.tree, snapshot.uncommitted
+        self.base = self.source = snapshot.tree
+        self.uncommitted = snapshot.uncommitted
         self.placeholders = set(snapshot.placeholders.values())
         contents = (f"the content of {name}" for name in snapshot.placeholders)
         self.lacks = list_names([*snapshot.repositories, *contents, *unseen])
@@ -126,9 +134,7 @@ class Checkout(Struct):
         self.git_dir = ""
 
     async def _fill(self, repository: Repository) -> Snapshot:
-        async with journal().lock(repository.top, shared=True):
-            # A repository of dotfiles may hold our home, with its keys and worktrees.
-            snapshot = await take_snapshot(repository, self.copy.store, exclude=home().resolve())
+        snapshot = await snapshot_of(repository, self.copy.store)
         await self.copy.check_out(snapshot)
         (await clone(repository, self.copy, snapshot.absent, snapshot.unwatched)).rename(f"{self.place}/.git")
         return snapshot

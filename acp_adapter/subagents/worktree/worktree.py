@@ -19,6 +19,7 @@ from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import Work, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
 from acp_adapter.subagents.worktree.erasures import ToolEdits, without_erasures
+from acp_adapter.subagents.worktree.refresh import refresh
 from acp_adapter.subagents.worktree.upgrade import upgrade
 from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import Action, Outcome, ToolContext
@@ -41,6 +42,7 @@ class Worktree:
         self._proposal: Proposal | None = None
         self._exists = True
         self.resumed = checkout.in_use
+        self.lacks = checkout.lacks  # what the user's tree has and it does not, such as ignored files
         self.left_out = ""  # once the work is kept, what part of it was not applied
         cwd, *extra = map(self._copy_of, local.roots)
         cwd.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
@@ -66,7 +68,7 @@ class Worktree:
         if kept.git_dir:
             await upgrade(kept)
         self = cls(kept, local, written)
-        await self._thaw()
+        await self.refresh()
         return self
 
     async def prepare(self, setup_line: str | None, run_setup: Callable[[], Awaitable[None]]) -> str:
@@ -87,6 +89,12 @@ class Worktree:
             "Your changes to its files are applied when you finish, but not git-ignored files that commands make. "
             "Changes that were uncommitted when you began are the user's: do not reset, stash or commit them."
         )
+
+    async def refresh(self) -> None:
+        """Catch up with the user's files, so that a check here does not fail for want of newer work by others."""
+        await self._thaw()
+        with suppress(Failure, OSError):  # An older copy still serves, since the apply merges.
+            await refresh(self._checkout)
 
     @asynccontextmanager
     async def frozen(self) -> AsyncIterator[dict[str, bytes]]:
@@ -148,7 +156,8 @@ class Worktree:
         except BaseException:
             await patch.take_back()
             raise
-        return Applied(patch, self._paths(steps), partial(self._finish, proposal, context.scratch))
+        existing = self._paths([step for step in steps if step.before])
+        return Applied(patch, self._paths(steps), existing, partial(self._finish, proposal, context.scratch))
 
     async def close(self) -> None:
         """Remove it if it is certain that it holds no work. After a cancel there is little time to find out."""

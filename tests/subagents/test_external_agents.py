@@ -289,7 +289,8 @@ async def test_a_second_adapter_works_in_a_worktree_and_is_resumed(world):
     used = Usage(input=1000)
 
     def inner(request):
-        return say(f"Seen {len(request.user_texts)}.", usage=used) if request.results else call(WRITE, usage=used)
+        seen = [task for task in ("Make a file", "And now?") if any(task in text for text in request.user_texts)]
+        return say(f"Seen {seen}.", usage=used) if request.results else call(WRITE, usage=used)
 
     first = with_inner(world, spawn("Make a file", isolation="worktree"), inner)
     async with world.editor() as editor:
@@ -302,7 +303,7 @@ async def test_a_second_adapter_works_in_a_worktree_and_is_resumed(world):
     assert [float(header(main.results[0])["cost"][1:]) for main in (first, second)] == [0.02, 0.01]
     assert ((world.cwd / "out.txt").read_text(), worktrees(world)) == ("made\n", [])
     await all_gone(lambda: survivors(world))
-    assert second.results[0].endswith("Seen 2.")
+    assert second.results[0].endswith("Seen ['Make a file', 'And now?'].")
 
 
 async def test_a_second_adapter_takes_its_model_and_ends_its_commands_on_a_cancel(world):

@@ -233,8 +233,9 @@ async def test_members_finish_though_the_main_model_is_renamed_meanwhile(world):
 
 async def test_a_rule_that_denies_agent_denies_a_swarm_too(world):
     world.configure(POOL + '[[permission.rules]]\ndecision = "deny"\npattern = "Agent"\n')
-    main = delegating(world, swarm(["a"]))
+    world.provider.script = lambda request: say("Done.") if request.results else call(swarm(["a"]))
     async with world.editor() as editor:
         await editor.prompt(await editor.new_session("yolo"), "Go")
-    assert "rule Agent forbids" in main.results[0]
-    assert len(world.provider.requests) == 2
+    first, last = world.provider.requests
+    assert not {"Agent", "AgentSwarm"} & set(first.tools)
+    assert "rule Agent forbids" in last.results[0]

@@ -151,6 +151,11 @@ class ToolStarted(Value, frozen=True):
     status: ToolStatus = "pending"
     asked: bool = False  # in a replay: the user was asked about this call
 
+    @property
+    def delegates(self) -> bool:
+        """Whether it starts subagents. Its card then shows the task, and its title follows their progress."""
+        return self.name in ("Agent", "AgentSwarm")
+
 
 class ToolUpdated(Value, frozen=True):
     call_id: str

@@ -63,7 +63,9 @@ class _EditorHost:
             self.send(acp.ToolCall(sessionUpdate="tool_call_update", status=event.status) | shown)
         elif isinstance(event, ToolStarted):
             call = acp.ToolCall(sessionUpdate="tool_call", name=event.name, status=event.status)
-            self.send(call | self._tool_call(event.call_id, event.card) | {"rawInput": event.arguments})
+            if not event.delegates:  # Editors would show this JSON above the report.
+                call["rawInput"] = event.arguments
+            self.send(call | self._tool_call(event.call_id, event.card))
         else:
             for update in translate.updates(event):
                 self.send(update)

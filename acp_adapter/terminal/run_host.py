@@ -54,6 +54,7 @@ class TerminalHost:
         self._subagent = subagent
         self._text: list[str] = []
         self._titles: dict[str, str] = {}
+        self._delegations: set[str] = set()
         self._usage = ""
 
     @property
@@ -68,6 +69,10 @@ class TerminalHost:
             case events.ToolStarted(call_id, card=card):
                 self._flush_text()
                 self._show_title(call_id, card)
+                if event.delegates:
+                    self._delegations.add(call_id)
+            case events.ToolUpdated(call_id, "in_progress") if call_id in self._delegations:
+                pass  # Its subagents print their own progress.
             case events.ToolUpdated(call_id, "failed", card):
                 self._show(f"  failed: {events.as_title(_cause(card) or self._titles.get(call_id, ''), _LINE_LENGTH)}")
             case events.ToolUpdated(call_id, _, Card() as card):

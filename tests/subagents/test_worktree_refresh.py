@@ -13,7 +13,8 @@ async def test_a_resumed_subagent_is_checked_with_what_has_changed_since(world):
     main = delegating(world, spawn("Work", isolation="worktree", verify=check), running(replacing("line 1$", "mine")))
     async with world.editor() as editor:
         await editor.prompt(session := await editor.new_session("yolo"), "Go")
-        assert header(failed := main.results[0])["status"] == "failed"
+        [failed] = main.results
+        assert header(failed)["status"] == "failed"
         (world.cwd / "gone").unlink()
         commit(world, {"needed": "new\n"})
         world.write("shared.txt", LINES.replace("line 70\n", "theirs\n"))

@@ -55,7 +55,7 @@ ToolCallContent = BlockContent | DiffContent | TerminalContent | SessionContent
 
 class Location(TypedDict):
     path: str
-    line: int | None
+    line: NotRequired[int]
 
 
 class ToolCall(TypedDict, total=False):
@@ -68,11 +68,23 @@ class ToolCall(TypedDict, total=False):
     content: list[ToolCallContent]
     locations: list[Location]
     rawInput: dict[str, Any]
+    _meta: dict[str, Any]
+
+
+ChunkKind = Literal["user_message_chunk", "agent_message_chunk", "agent_thought_chunk"]
 
 
 class Chunk(TypedDict):
-    sessionUpdate: Literal["user_message_chunk", "agent_message_chunk", "agent_thought_chunk"]
+    sessionUpdate: ChunkKind
     content: ContentBlock
+    messageId: NotRequired[str]
+
+
+class Compaction(TypedDict):
+    sessionUpdate: Literal["compaction_update"]
+    compactionId: str
+    status: str
+    summary: NotRequired[list[ContentBlock]]
 
 
 class PlanEntry(TypedDict):
@@ -107,14 +119,14 @@ class Notice(TypedDict):
 class SelectOption(TypedDict):
     value: str
     name: str
-    description: str | None
+    description: NotRequired[str]
 
 
 class ConfigOption(TypedDict):
     type: Literal["select"]
     id: str
     name: str
-    category: str | None
+    category: NotRequired[str]
     currentValue: str
     options: list[SelectOption]
 
@@ -132,7 +144,7 @@ class CurrentMode(TypedDict):
 class AvailableCommand(TypedDict):
     name: str
     description: str
-    input: dict[Literal["hint"], str] | None
+    input: NotRequired[dict[Literal["hint"], str]]
 
 
 class AvailableCommands(TypedDict):
@@ -171,6 +183,7 @@ class SessionMessage(TypedDict):
 SessionUpdate = (
     Chunk
     | ToolCall
+    | Compaction
     | Plan
     | Usage
     | Notice

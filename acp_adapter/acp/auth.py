@@ -1,6 +1,10 @@
 """ACP's sign-in methods. There are no accounts: a connection is signed in when the main model has its key."""
 
+import os
+import sys
+
 from acp_adapter.acp.inputs import invalid
+from acp_adapter.config.home import home
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.source import ConfigSource
@@ -12,22 +16,29 @@ _CONFIG = {
     "description": "Run `acp-adapter setup` in a terminal, or put a key in config.toml, then choose this.",
 }
 _SETUP = {
-    "type": "terminal",
     "id": "setup",
     "name": "Set up a provider",
     "description": "Choose a provider, a key, a main model and a pool.",
-    "args": ["setup"],
 }
-
-
-def auth_methods(*, terminal: bool) -> list[Json]:
-    return [_SETUP, _CONFIG] if terminal else [_CONFIG]
 
 
 class Auth:
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
         self._signed_out = False
+
+    def methods(self, client: requests.Initialize) -> list[Json]:
+        setup: Json = {"type": "terminal", "args": ["setup"]} if client.offers("auth", "terminal") else {}
+        if client.offers("_meta", "terminal-auth"):
+            # In this extension of Zed's, the command gets none of the arguments or variables that we were started with.
+            command = {
+                "label": "acp-adapter setup",
+                "command": os.path.abspath(sys.argv[0]),
+                "args": ["setup", "--config", str(self._source.path)],
+                "env": {"ACP_ADAPTER_HOME": str(home())},
+            }
+            setup["_meta"] = {"terminal-auth": command}
+        return [_SETUP | setup, _CONFIG] if setup else [_CONFIG]
 
     def require(self) -> None:
         if self._signed_out:

@@ -59,6 +59,11 @@ class EditorCommands:
         }
 
 
+def _signal_named(name: str) -> int:
+    """Editors say "SIGTERM", or use the system's description, such as "Terminated"."""
+    return next((each for each in signal.Signals if name in (each.name, signal.strsignal(each))), signal.SIGKILL)
+
+
 class _Terminal:
     """One terminal in the editor, from its creation to its release."""
 
@@ -83,11 +88,11 @@ class _Terminal:
     async def wait(self) -> int:
         status = await self._call("wait_for_exit")
         match status:
+            case {"signal": str(name)} if name:  # Zed gives an exit code of 1 with it
+                return 128 + _signal_named(name)
             case {"exitCode": int(code)}:
                 self._exited = True
                 return code
-            case {"signal": str(name)}:
-                return 128 + signal.Signals.__members__.get(name, signal.SIGKILL)
         raise Failure("The editor did not say how the command ended.")
 
     async def linger(self, seconds: float) -> None:

@@ -129,7 +129,7 @@ class _EditorHost:
                 content.append(translate.tool_content(part))
             elif self.editor.subagents:
                 content.append({"type": "session", "sessionId": self.child_id(part.agent_id)})
-        places = [acp.Location(path=place.path, line=place.line) for place in card.locations]
+        places = [translate.location(place) for place in card.locations]
         return {"toolCallId": call_id, "title": card.title, "kind": card.kind, "content": content, "locations": places}
 
 

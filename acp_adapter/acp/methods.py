@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import anyio
@@ -12,22 +13,24 @@ from anyio.abc import TaskGroup
 
 from acp_adapter import __version__
 from acp_adapter.acp import inputs, translate
-from acp_adapter.acp.auth import Auth, auth_methods
+from acp_adapter.acp.auth import Auth
 from acp_adapter.acp.hosts import CHILD_SEPARATOR, Editor, SessionHost
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
-from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_REQUEST, RpcError
+from acp_adapter.rpc.errors import INVALID_REQUEST, RpcError
 from acp_adapter.sessions.options import UnknownValue
 from acp_adapter.sessions.registry import Sessions, Summary
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.store.sessions import UnknownSession
+from acp_adapter.text import escape_controls
 from protocol_schemas import requests
 
 AUTH_REQUIRED = -32000
 NOT_FOUND = -32002
+CONFIG_INVALID = -31000
 _SETTLE_SECONDS = 0.1
 _CAPABILITIES = {
     "loadSession": True,
@@ -86,7 +89,7 @@ class Methods:
             "protocolVersion": 1,
             "agentInfo": {"name": "acp-adapter", "title": "acp-adapter", "version": __version__},
             "agentCapabilities": _CAPABILITIES,
-            "authMethods": auth_methods(terminal=request.offers("auth", "terminal")),
+            "authMethods": self._auth.methods(request),
         }
 
     async def new(self, request: requests.NewSession) -> Json:
@@ -158,9 +161,7 @@ class Methods:
             except AuthRequired as error:
                 raise RpcError(AUTH_REQUIRED, str(error)) from None
             except ConfigInvalid as error:
-                problems = [{"key": problem.key, "message": problem.message} for problem in error.problems]
-                data = {"code": "CONFIG_INVALID", "path": str(error.path), "problems": problems}
-                raise RpcError(INTERNAL_ERROR, str(error), data) from None
+                raise _report(error) from None
 
         return handle
 
@@ -206,16 +207,26 @@ async def _after_opening(session: Session) -> None:
         await session.warm_up()
 
 
+def _report(error: ConfigInvalid) -> RpcError:
+    """Some editors hide the text of an error, so it goes to the log and to stderr as well."""
+    logging.getLogger(__name__).error("%s", error)
+    with suppress(OSError):
+        print(f"acp-adapter: {escape_controls(str(error))}", file=sys.stderr, flush=True)
+    problems = [{"key": problem.key, "message": problem.message} for problem in error.problems]
+    data = {"code": "CONFIG_INVALID", "path": str(error.path), "problems": problems}
+    return RpcError(CONFIG_INVALID, str(error), data)
+
+
 def _host_of(session: Session) -> SessionHost:
     assert isinstance(session.host, SessionHost)
     return session.host
 
 
 def _info(summary: Summary) -> Json:
-    return {
+    info = {
         "sessionId": summary.id,
         "cwd": summary.cwd,
         "additionalDirectories": summary.extra_directories,
-        "title": summary.title,
-        "updatedAt": datetime.fromtimestamp(summary.updated, UTC).isoformat(),
+        "updatedAt": summary.updated_at,
     }
+    return info | {"title": summary.title} if summary.title else info

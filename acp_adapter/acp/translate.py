@@ -1,4 +1,7 @@
-"""Converts events and options to ACP's messages, for live turns and replays alike."""
+"""Converts events and options to ACP's messages, for live turns and replays alike.
+
+A field with no value is left out, because a null is not nil in Neovim's Lua.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,17 +17,17 @@ _CATEGORIES = {"model": "model", "thinking": "thought_level", "mode": "mode"}
 def updates(event: events.Event) -> Sequence[acp.SessionUpdate]:
     """The updates for an event. Tool calls and subagents are left to `hosts`, since they depend on the session."""
     match event:
-        case events.TextDelta(text):
-            return [acp.Chunk(sessionUpdate="agent_message_chunk", content=block(Text(text)))]
+        case events.TextDelta(text, message_id):
+            return [_chunk("agent_message_chunk", Text(text), message_id)]
         case events.UsageChanged(used, window, cost):
             usage = acp.Usage(sessionUpdate="usage_update", used=used, size=window)
             if cost is not None:
                 usage["cost"] = {"amount": cost, "currency": "USD"}
             return [usage]
-        case events.ThoughtDelta(text):
-            return [acp.Chunk(sessionUpdate="agent_thought_chunk", content=block(Text(text)))]
-        case events.UserPrompt(content):
-            return [acp.Chunk(sessionUpdate="user_message_chunk", content=block(part)) for part in content]
+        case events.ThoughtDelta(text, message_id):
+            return [_chunk("agent_thought_chunk", Text(text), message_id)]
+        case events.UserPrompt(content, message_id):
+            return [_chunk("user_message_chunk", part, message_id) for part in content]
         case events.PlanChanged(entries):
             listed = [acp.PlanEntry(content=entry.content, priority="medium", status=entry.status) for entry in entries]
             return [acp.Plan(sessionUpdate="plan", entries=listed)]
@@ -64,19 +67,11 @@ def tool_content(part: Text | Image | events.Verbatim | events.Diff | events.Ter
 
 
 def config_options(options: Iterable[events.Option]) -> list[acp.ConfigOption]:
-    return [
-        {
-            "type": "select",
-            "id": option.id,
-            "name": option.label,
-            "category": _CATEGORIES.get(option.id),
-            "currentValue": option.current,
-            "options": [
-                {"value": c.value, "name": c.label, "description": c.description or None} for c in option.choices
-            ],
-        }
-        for option in options
-    ]
+    return [_config_option(option) for option in options]
+
+
+def location(place: events.Location) -> acp.Location:
+    return {"path": place.path} if place.line is None else {"path": place.path, "line": place.line}
 
 
 def session_state(options: Sequence[events.Option]) -> Json:
@@ -95,5 +90,31 @@ def work_state(ended: events.SubagentEnded) -> acp.WorkState:
 
 
 def _command(command: events.Command) -> acp.AvailableCommand:
-    hint = command.hint
-    return {"name": command.name, "description": command.description, "input": {"hint": hint} if hint else None}
+    available = acp.AvailableCommand(name=command.name, description=command.description)
+    if command.hint:
+        available["input"] = {"hint": command.hint}
+    return available
+
+
+def _chunk(kind: acp.ChunkKind, part: events.Input, message_id: str) -> acp.Chunk:
+    chunk = acp.Chunk(sessionUpdate=kind, content=block(part))
+    if message_id:
+        chunk["messageId"] = message_id
+    return chunk
+
+
+def _config_option(option: events.Option) -> acp.ConfigOption:
+    choices = [_choice(choice) for choice in option.choices]
+    shown = acp.ConfigOption(
+        type="select", id=option.id, name=option.label, currentValue=option.current, options=choices
+    )
+    if option.id in _CATEGORIES:
+        shown["category"] = _CATEGORIES[option.id]
+    return shown
+
+
+def _choice(choice: events.Choice) -> acp.SelectOption:
+    shown = acp.SelectOption(value=choice.value, name=choice.label)
+    if choice.description:
+        shown["description"] = choice.description
+    return shown

@@ -53,11 +53,19 @@ def _parse(words: list[str]) -> Namespace:
         return commands.add_parser(name, help=summary, description=summary, parents=[common])
 
     run = command("run", "do one task, with no editor")
-    run.add_argument("task", help="what to do; - reads it from stdin")
+    run.add_argument("task", help="what to do; piped input is sent with it, and - reads the task itself from stdin")
+    run.add_argument("--stdin", action="store_true", help="wait for the end of stdin, however long it is silent")
     run.add_argument("--model", help="the main model: an alias or provider:model")
     run.add_argument("--mode", choices=("default", "accept-edits", "plan", "yolo"), help="the permission mode")
-    run.add_argument("--resume", metavar="ID", help="continue this session")
+    earlier = run.add_mutually_exclusive_group()
+    earlier.add_argument(
+        "-c", "--continue", dest="latest", action="store_true", help="continue this folder's latest session"
+    )
+    earlier.add_argument("--resume", metavar="ID", help="continue this session; the start of its id is enough")
     run.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
+    sessions = command("sessions", "list this folder's sessions, newest first")
+    sessions.add_argument("--all", action="store_true", help="list those of every folder")
+    sessions.add_argument("--json", action="store_true", help="print them as one JSON object")
     command("setup", "choose a provider, a key, a main model and a pool")
     check = command("check", "validate the config and show the pool")
     check.add_argument("--live", action="store_true", help="also test that each model calls a tool")
@@ -72,7 +80,12 @@ def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
         case "run":
             from acp_adapter.terminal import run
 
-            return partial(run.main, source, run.Task(args.task, args.model, args.mode, args.resume, args.json))
+            task = run.Task(args.task, args.model, args.mode, args.resume, args.latest, args.stdin, args.json)
+            return partial(run.main, source, task)
+        case "sessions":
+            from acp_adapter.terminal import sessions
+
+            return partial(sessions.main, source, everywhere=args.all, as_json=args.json)
         case "setup":
             from acp_adapter.terminal import setup
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 
 import anyio
@@ -40,7 +41,11 @@ class Summary(Struct, frozen=True):
     cwd: str
     extra_directories: tuple[str, ...]
     title: str | None
-    updated: float
+    updated: float  # seconds since the epoch
+
+    @property
+    def updated_at(self) -> str:
+        return datetime.fromtimestamp(self.updated, UTC).isoformat()
 
 
 @asynccontextmanager
@@ -114,6 +119,13 @@ class Sessions:
 
     def find(self, session_id: str) -> Summary:
         return _summary(store.find(self._database, session_id))
+
+    def find_by_prefix(self, prefix: str) -> Summary:
+        """The one session whose id starts like this."""
+        ids = store.ids_starting_with(self._database, prefix) if prefix else []
+        if len(ids) > 1:
+            raise Failure(f'Several sessions start with "{prefix}", such as {", ".join(ids)}. Give more of the id.')
+        return self.find(ids[0] if ids else prefix)
 
     def set_title(self, session_id: str, title: str) -> str:
         session, title = self._open.get(session_id), as_title(title, _LONGEST_TITLE)

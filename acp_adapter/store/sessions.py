@@ -103,6 +103,12 @@ def find(database: Database, session_id: str) -> StoredSession:
     return StoredSession(database, *rows[0])
 
 
+def ids_starting_with(database: Database, prefix: str) -> list[str]:
+    """The first few, which is enough to tell whether the prefix is unique."""
+    statement = "SELECT id FROM sessions WHERE id >= ? AND id < ? ORDER BY id LIMIT 5"
+    return [session_id for (session_id,) in database.run(statement, (prefix, f"{prefix}~"))]
+
+
 def is_known(database: Database, session_id: str) -> bool:
     """Whether a session has this id, or names it in its state."""
     statement = "SELECT 1 FROM sessions WHERE id = ? OR instr(state, ?) LIMIT 1"
@@ -110,10 +116,14 @@ def is_known(database: Database, session_id: str) -> bool:
 
 
 def page(database: Database, cwd: str | None, after: Position | None) -> tuple[list[StoredSession], Position | None]:
-    """Newest first, with the position to go on from if there are more."""
+    """Newest first, with the position to go on from if there are more.
+
+    Editors open a session with each new window, so one that nobody has prompted or named is left out.
+    """
+    used = "(title IS NOT NULL OR EXISTS (SELECT 1 FROM records WHERE session = sessions.number))"
     in_folder = "cwd = ?" if cwd else "? IS NULL"
     rows = database.run(
-        f"SELECT {_COLUMNS} FROM sessions WHERE {in_folder} AND (updated, number) < (?, ?)"
+        f"SELECT {_COLUMNS} FROM sessions WHERE {in_folder} AND {used} AND (updated, number) < (?, ?)"
         f" ORDER BY updated DESC, number DESC LIMIT {_PAGE + 1}",
         (cwd, *(after or (2**62, 0))),
     )

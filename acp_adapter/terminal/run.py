@@ -1,8 +1,6 @@
 """`acp-adapter run`: one task, through the same session code that an editor uses."""
 
-import os
 import signal
-import sys
 from pathlib import Path
 
 import anyio
@@ -12,19 +10,23 @@ from msgspec.structs import asdict
 from acp_adapter.costs import report
 from acp_adapter.errors import Failure
 from acp_adapter.messages import Spend, Text
-from acp_adapter.sessions.registry import Sessions, open_sessions
+from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.output import print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
+from acp_adapter.terminal.stdin import read_stdin
+from acp_adapter.text import valid_utf8
 
 
 class Task(Struct, frozen=True):
     text: str
     model: str | None
     mode: str | None
-    resume: str | None
+    resume: str | None  # the start of a session's id
+    continue_latest: bool
+    wait_for_stdin: bool
     as_json: bool
 
 
@@ -37,23 +39,32 @@ class _Result(Struct):
 
 
 def main(source: ConfigSource, task: Task) -> int:
-    text = (sys.stdin.buffer.read() if task.text == "-" else os.fsencode(task.text)).decode("utf-8-sig", "replace")
-    result = anyio.run(_run, source, task, text)
+    try:
+        result = anyio.run(_run, source, task, _prompt(task))
+    except Failure as failure:
+        result = _Result(error=str(failure))
     (_print_json if task.as_json else _print_text)(result)
     return {"completed": 0, "cancelled": 130}.get(result.status, 1)
 
 
-async def _run(source: ConfigSource, task: Task, text: str) -> _Result:
+def _prompt(task: Task) -> tuple[Text, ...]:
+    """The task, and then what was piped in."""
+    text = read_stdin(to_the_end=True) if task.text == "-" else valid_utf8(task.text)
+    if not text.strip():
+        raise Failure("The task is empty. Say what to do.")
+    piped = "" if task.text == "-" else read_stdin(to_the_end=task.wait_for_stdin)
+    return (Text(text), Text(f"\n\n<stdin>\n{piped.rstrip()}\n</stdin>")) if piped.strip() else (Text(text),)
+
+
+async def _run(source: ConfigSource, task: Task, prompt: tuple[Text, ...]) -> _Result:
     result, host = _Result(), TerminalHost()
     async with open_sessions(source) as sessions, anyio.create_task_group() as tasks:
         try:
-            if not text.strip():
-                raise Failure("The task is empty. Say what to do.")
             session = await _open(sessions, task, host)
             result.session_id = session.id
             tasks.start_soon(_cancel_on_signal, session)
             try:
-                turn = await session.submit((Text(text),))
+                turn = await session.submit(prompt)
                 stop = await turn.wait()
             finally:
                 result.spending = session.usage()
@@ -64,13 +75,22 @@ async def _run(source: ConfigSource, task: Task, text: str) -> _Result:
     return result
 
 
-async def _open(sessions: Sessions, task: Task, host: TerminalHost) -> Session:
+def _earlier_session(sessions: Sessions, task: Task) -> Summary | None:
     if task.resume is not None:  # an empty id, as from an unset variable, must not start a new session
-        stored = sessions.find(task.resume)
+        return sessions.find_by_prefix(valid_utf8(task.resume))
+    if not task.continue_latest:
+        return None
+    if newest_first := sessions.list(valid_utf8(Path.cwd()), None)[0]:
+        return newest_first[0]
+    raise Failure("No session has worked in this folder. Leave out --continue, or see `acp-adapter sessions --all`.")
+
+
+async def _open(sessions: Sessions, task: Task, host: TerminalHost) -> Session:
+    if stored := _earlier_session(sessions, task):
         if not Path(stored.cwd).is_dir():
             raise Failure(f"This session worked in {stored.cwd}, which no longer exists. Start a new one.")
         setup = Setup(cwd=Path(stored.cwd), extra_directories=stored.extra_directories)
-        session = await sessions.reopen(task.resume, setup, lambda _: host)
+        session = await sessions.reopen(stored.id, setup, lambda _: host)
     else:
         session = await sessions.new(Setup(cwd=Path.cwd()), lambda _: host)
     for option, value in (("model", task.model), ("mode", task.mode)):
@@ -78,7 +98,7 @@ async def _open(sessions: Sessions, task: Task, host: TerminalHost) -> Session:
             try:
                 session.set_option(option, value)
             except Failure as failure:
-                if not task.resume:
+                if not stored:
                     await sessions.delete(session.id)
                 raise Failure(f"--{option}: {failure}") from None
     return session

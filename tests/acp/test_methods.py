@@ -75,7 +75,7 @@ async def test_status_and_authenticate_follow_the_config(world):
         assert await code_of(editor.new_session()) == -32000
         world.config.write_text("default_model = ")
         assert await auth_state(editor) == "unknown"
-        assert await code_of(editor.request("authenticate", methodId="config")) == -32603
+        assert await code_of(editor.request("authenticate", methodId="config")) == -31000
         for text, state in ((keyed.replace(f'api_key = "{KEY}"', ""), "not_required"), (keyed, "authenticated")):
             world.config.write_text(text)
             assert await auth_state(editor) == state
@@ -103,6 +103,9 @@ async def test_the_list_comes_in_pages_newest_first_and_by_folder(world):
         assert await editor.request("session/list") == {"sessions": []}
         here = [await editor.new_session() for _ in range(103)]
         there = await editor.new_session(cwd=f"{elsewhere}/")
+        assert await listed(editor) == []  # none has been prompted
+        for session in (*here, there):
+            await editor.prompt(session, "/usage")
         await editor.prompt(here[0], "Used last")
         first = await editor.request("session/list", cwd=str(world.cwd))
         await editor.request("session/delete", sessionId=first["sessions"][-1]["sessionId"])

@@ -37,7 +37,7 @@ _RESULTS = {
     "session/set_config_option": schema.SetSessionConfigOptionResponse,
     "session/prompt": schema.PromptResponse,
 }
-_ERROR_CODES = {-32700, -32600, -32601, -32602, -32603, -32800, -32000, -32002}
+_ERROR_CODES = {-32700, -32600, -32601, -32602, -32603, -32800, -32000, -32002, -31000}
 
 
 def check_wire(editor):

@@ -1,8 +1,9 @@
 """A home, a project folder and a fake provider: all that the adapter can reach in a test or a benchmark."""
 
 import os
+import sqlite3
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -67,6 +68,11 @@ class World:
     def log(self):
         path = self.home / "acp-adapter.log"
         return path.read_text() if path.exists() else ""
+
+    def stored_sessions(self):
+        """Every id in the database, including those of sessions that are not listed."""
+        with closing(sqlite3.connect(self.home / "sessions.db")) as database:
+            return [session for (session,) in database.execute("SELECT id FROM sessions")]
 
     @asynccontextmanager
     async def editor(self, capabilities=None, *, args=(), initialize=True, command=(ADAPTER,)):

@@ -131,7 +131,7 @@ async def test_bad_params_name_the_field_and_change_nothing(world):
             failure = await refusal(editor.request(method, **params))
             assert (failure.code, failure.data) == (-32602, {"field": field}), failure.message
             assert field in failure.message
-        assert [listed["sessionId"] for listed in (await editor.request("session/list"))["sessions"]] == [session]
+        assert world.stored_sessions() == [session]
     assert world.provider.requests == []
 
 

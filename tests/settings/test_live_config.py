@@ -59,7 +59,7 @@ async def test_each_cause_refuses_every_way_to_open_a_session_and_the_process_re
                 error = await refusal(editor.open(how, None if how == "new" else session, mcpServers=[server]))
                 [problem] = error.data["problems"]
                 assert (error.code, error.data["code"], error.data["path"]) == (
-                    -32603,
+                    -31000,
                     "CONFIG_INVALID",
                     str(world.config),
                 )
@@ -67,7 +67,8 @@ async def test_each_cause_refuses_every_way_to_open_a_session_and_the_process_re
                 assert message in problem["message"]
                 assert error.message == f"CONFIG_INVALID: {key}{': ' * bool(key)}{problem['message']} [{world.config}]"
         world.configure()
-        assert [listed["sessionId"] for listed in (await editor.request("session/list"))["sessions"]] == [session]
+        assert world.stored_sessions() == [session]
+        assert error.message in world.log
         await editor.open("resume", session)
         assert await editor.prompt(session, "Again.") == "end_turn"
     assert not started.exists()

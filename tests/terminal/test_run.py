@@ -85,6 +85,7 @@ async def test_a_retried_answer_is_printed_once(world):
 async def test_an_interrupt_cancels_the_turn(world):
     world.provider.play(hang())
     async with await anyio.open_process([ADAPTER, "run", "--json", "Go"], env=world.env, cwd=world.cwd) as process:
+        await process.stdin.aclose()
         await world.provider.wait_for()
         process.send_signal(signal.SIGINT)
         assert json.loads(await process.stdout.receive())["status"] == "cancelled"

@@ -41,7 +41,8 @@ async def full_disk(world, seed, size, leaving=file_size_limit):
                 error = await _prompt_until_refused(editor, session, "Go" if number % 5 else "/secondary-model main")
                 assert "free space" in error
                 assert str(world.home) in error
-                assert (await editor.request("session/list"))["sessions"]
+                assert "sessions" in await editor.request("session/list")
+                assert session in world.stored_sessions()
             assert not unfinished(updates_in(editor.wire, session))
             assert "Saved" not in text_in(updates_in(editor.wire, session))
             assert world.config.read_text() == config

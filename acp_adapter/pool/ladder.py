@@ -19,9 +19,10 @@ _MOST_RUNGS = 3
 _BORROWED_TRIES = 20  # the most that evidence from other projects, or from another rung, counts for
 _GUESSED_PASS_TRIES = 4  # the weight of the first guess at a pass rate, which is one half
 _GUESSED_COST_TRIES = 0.1  # the weight of the first guess at a cost, as a price per token says little of it
-_HARDER, _DEARER = 0.5, 1.3  # what one model's failure at a task does to the next one's chance and cost
-_EASIER = 0.8  # A task that a cheap model can pass would have cost the main model less than its average.
+HARDER, DEARER = 0.5, 1.3  # what one model's failure at a task does to the next one's chance and cost
+_EASIER = 0.75  # A task that a cheap model can pass would have cost the main model less than its average.
 _LEAST_COST = 0.05  # Even a free try takes time, so it counts as this share of the main model's cost.
+_COST_SPREAD = 0.8  # the standard deviation of the logarithm of one try's cost
 _BOLDNESS = 0.5  # how far the draws stray, in standard errors
 
 
@@ -91,24 +92,24 @@ def _cost_per_pass(estimate: Estimate, main_cost: float, pass_luck: float = 0, c
     # Running tries narrow the draws as finished ones do, or a whole swarm would explore the same long shot.
     rate, tries = estimate.pass_rate, estimate.tries + estimate.running
     rate += _BOLDNESS * pass_luck * sqrt(rate * (1 - rate) / (tries + _GUESSED_PASS_TRIES))
-    cost = estimate.cost / exp(_BOLDNESS * cost_luck / sqrt(tries + _GUESSED_COST_TRIES))
+    cost = estimate.cost / exp(_BOLDNESS * cost_luck * _COST_SPREAD / sqrt(tries + _GUESSED_COST_TRIES))
     return max(cost, _LEAST_COST * main_cost) / min(rate, 1)
 
 
 def _estimate(record: Record, candidate: Candidate, failures: int, task_size: float) -> Estimate:
     """For a task that so many models have failed. First tries and later ones are counted apart, as they differ."""
     escalated = failures > 0
-    harder, dearer = (_HARDER, _DEARER) if escalated else (1, 1)
+    harder, dearer = (HARDER, DEARER) if escalated else (1, 1)
     first, later = (_evidence(record, candidate.subject(escalated=each)) for each in (False, True))
     if escalated:
         known = later + _borrow(Evidence(first.tries, first.passes * harder, first.costed_tries, first.cost * dearer))
     else:
-        tries = max(later.tries * _HARDER, later.passes)  # Failing a hard task is less of a mark against a model.
-        known = first + _borrow(Evidence(tries, later.passes, later.costed_tries, later.cost / _DEARER))
+        tries = max(later.tries * HARDER, later.passes)  # Failing a hard task is less of a mark against a model.
+        known = first + _borrow(Evidence(tries, later.passes, later.costed_tries, later.cost / DEARER))
     pass_rate = (known.passes + _GUESSED_PASS_TRIES * harder / 2) / (known.tries + _GUESSED_PASS_TRIES)
     guessed_cost = candidate.price * task_size * dearer
     cost = (known.cost + _GUESSED_COST_TRIES * guessed_cost) / (known.costed_tries + _GUESSED_COST_TRIES)
-    pass_rate *= _HARDER ** max(0, failures - 1)
+    pass_rate *= HARDER ** max(0, failures - 1)
     return Estimate(pass_rate, cost, known.tries, _running(record, candidate))
 
 

@@ -11,7 +11,7 @@ from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, add
 Verdict = Literal[
     "passed",  # It changed something, and the check passed.
     "failed",  # The check failed after its retry too, or it gave up, looped or ran out of steps before a check.
-    "unchecked",  # It finished a task that had no check.
+    "unchecked",  # It finished a task with no check, or one whose check says nothing of it, as after a resume.
     "unfinished",  # It gave up, looped or ran out of steps in a task that had no check.
     "inconclusive",  # Something other than the model decided the outcome, such as an outage or a cancel.
 ]

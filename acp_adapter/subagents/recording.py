@@ -57,7 +57,8 @@ class Recording:
             return "unfinished" if gave_up else "unchecked" if last.verdict == "passed" else "inconclusive"
         failed_over_midway = len({name for each in self.attempts for name in each.account.models}) > 1
         if spec.resumed or spec.profile.read_only or failed_over_midway:
-            return "inconclusive"
+            done = last.verdict == "passed" and (last.changed_files or spec.profile.read_only)
+            return "unchecked" if done else "inconclusive"
         if last.verdict == "passed":
             return "passed" if last.changed_files else "inconclusive"
         if self._unconfirmed:  # It passed alone, so the work of others may be to blame.

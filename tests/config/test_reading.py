@@ -63,6 +63,7 @@ def test_with_no_config_the_first_preset_with_a_key_supplies_both_models():
     found, preset = ConfigSource().current(), PRESETS["deepseek"]
     assert found.default_model == f"deepseek:{preset.main_model}"
     assert found.pool.default == f"deepseek:{preset.cheap_model}"
+    assert found.file.subagent.route == "learned"
     assert found.bind(found.default_model).endpoint.api_key == SECRET
 
 

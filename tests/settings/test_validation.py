@@ -192,7 +192,7 @@ def test_the_published_schema_is_current():
         jsonschema.validate({"subagent": {"max_steps": "many"}}, published)
 
 
-@pytest.mark.parametrize("page", ["config.md", "pool.md"])
+@pytest.mark.parametrize("page", ["config.md", "pool.md", "routing.md"])
 def test_each_config_in_the_docs_loads_and_reads_as_shown(page):
     os.environ.update({variable: SECRET for preset in PRESETS.values() for variable in preset.key_variables})
     blocks = re.findall(r"```(toml|text)\n(.*?)\n```", (ROOT / "docs" / page).read_text(), re.DOTALL)

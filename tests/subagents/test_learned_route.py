@@ -127,6 +127,12 @@ async def test_only_a_checked_task_that_names_no_model_is_routed(world):
         assert (await outcome("i"))[0] == "good"
         world.configure(POOL.replace('default_model = "cheap"', 'default_model = "unpriced"'))
         assert await outcome("j") == ("unpriced", "unpriced: the default, as no two prices can be compared")
+        remember(world, "good", 100, cost=0.01, project=str(world.cwd))
+        remember(world, "main", 10, cost=1, project=str(world.cwd))
+        world.configure(f'{POOL}allowed_models = ["fake:cheap-model"]')
+        assert (await outcome("k"))[0] == "main"
+        world.configure(f'{POOL}allowed_models = ["fake:cheap-model", "fake:good-model"]')
+        assert (await outcome("l"))[0] == "fake:good-model"
 
 
 async def test_a_task_moves_on_from_a_model_that_is_down_or_gives_up(world):
@@ -170,7 +176,7 @@ async def test_what_says_nothing_of_a_model_is_no_evidence(world):
         (making("x", verify="true && no-such-program"), working, "inconclusive"),
         (making("x", subagent_type="explore"), working, "inconclusive"),
         (making("x"), working, "failed"),
-        (making("d"), failing_over, "inconclusive"),
+        (making("d"), failing_over, "unchecked"),
     ]
     async with world.editor() as editor:
         session = await editor.new_session("yolo")

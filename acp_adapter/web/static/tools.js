@@ -2,7 +2,7 @@
 
 import { card, empty, fill, grid, h, part } from "./dom.js";
 import { at } from "./draft.js";
-import { checkbox, listField, numberField, textField } from "./fields.js";
+import { checkbox, listField, numberField, selectField, textField } from "./fields.js";
 import { memberNames, poolEntries, poolSection, poolSlots } from "./pool.js";
 import { datalist } from "./suggestions.js";
 
@@ -31,6 +31,10 @@ const choosing = (section) => [
   grid(
     textField(section.at("default_model"), "Default", { suggest: "pool-names", placeholder: "Automatic" }),
     textField(section.at("rule"), "Guidance", { placeholder: "Shown above the list" }),
+    selectField(at("subagent", "route"), "Checked tasks", ["learned"], {
+      unset: "fixed",
+      hint: "With learned, past results pick the models",
+    }),
     section.name === "secondary_model" && textField(section.at("model"), "Secondary model", { suggest: "model-names" }),
   ),
   h(

@@ -43,7 +43,8 @@ class ToolNames:
 def as_tool(name: str, spec: ToolSpec, call: Callable[[Json], Awaitable[McpResult]]) -> Tool:
     async def prepare(call_id: str, arguments: Json, context: ToolContext) -> Action:
         async def run() -> Outcome:
-            return _outcome(name, await call(arguments), context)
+            async with context.recording():
+                return _outcome(name, await call(arguments), context)
 
         shown = (Verbatim(dumps(arguments).decode()),) if arguments else ()
         return Action(Card(name, content=shown), run, (AccessRequest(name, "mcp", name),))

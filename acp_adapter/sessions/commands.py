@@ -1,6 +1,8 @@
 """The built-in slash commands. Only /compact calls a model."""
 
 import re
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 
@@ -20,8 +22,13 @@ _BUILT_IN = (
     Command("pool", "Show the models that subagents can run on"),
     Command("usage", "Show tokens and cost by model"),
     Command("compact", "Summarise the conversation now"),
+    Command("undo", "Take back the last turn's changes to files"),
+    Command("redo", "Restore what /undo took back"),
+    Command("diff", "Show what the last turn changed", "turns back"),
     Command("secondary-model", "Save the default model for subagents", "name"),
 )
+_UNDO = ("undo", "redo", "diff")
+BETWEEN_TURNS = ("compact", *_UNDO)  # These wait for a running turn to end.
 
 
 def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
@@ -33,12 +40,13 @@ def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
 class SlashCommands:
     def __init__(self, options: Options, agent: MainAgent, ledger: Ledger) -> None:
         self._options, self._agent, self._ledger = options, agent, ledger
-        self._handlers = {
+        self._handlers: dict[str, Callable[[str], Awaitable[str]]] = {
             "pool": self._pool,
             "usage": self._usage,
             "compact": self._compact,
             "secondary-model": self._secondary_model,
             "secondary_model": self._secondary_model,
+            **{name: partial(agent.run_undo_command, name) for name in _UNDO},
         }
         for name in sorted(agent.skills.keys() & self._handlers.keys()):
             options.warn(f'/{name} is built in, so it does not run the skill "{name}". Rename the skill to call it so.')

@@ -44,6 +44,7 @@ from acp_adapter.subagents.tools import delegation_specs, delegation_tools
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.jobs import Jobs
+from acp_adapter.undo.recorder import ChangeRecorder, checkpoints_of
 from acp_adapter.workspace.local import local_workspace
 from acp_adapter.workspace.project import project_folders
 
@@ -78,6 +79,7 @@ class MainAgent:
         self._recorder = Recorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         private = (home(), options.source.path)
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
+        self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)
         self._context = ToolContext(
             workspace=self._host.workspace(self._local),
             host=self._host,
@@ -85,6 +87,7 @@ class MainAgent:
                 lambda: options.state.mode, lambda: options.settings.rules, self._questions, private
             ),
             jobs=Jobs(tasks),
+            changes=self.changes,
             scratch=scratch_folder(stored.id),
             inherited_scratch=tuple(map(scratch_folder, options.state.ancestors)),
             seen=conversation.history.seen,
@@ -158,6 +161,12 @@ class MainAgent:
         await loop.compact(loop.binding(), loop.binding().window, keep_images=False)
         loop.show_usage()
         return before, history.tokens
+
+    async def run_undo_command(self, name: str, argument: str) -> str:
+        """Run /undo, /redo or /diff, and give the answer."""
+        from acp_adapter.sessions.undo import UndoCommands
+
+        return await UndoCommands(self.changes.checkpoints, self._conversation, self._context).run(name, argument)
 
     def cost(self) -> float | None:
         """The session's cost, rounded because a reload sums it in another order and so changes the last digits."""

@@ -27,7 +27,7 @@ from acp_adapter.events import (
 )
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Spend, Text
-from acp_adapter.sessions.commands import SlashCommands, parse_command
+from acp_adapter.sessions.commands import BETWEEN_TURNS, SlashCommands, parse_command
 from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup
@@ -59,7 +59,7 @@ class Session:
         """
         name, argument = parse_command(content)
         cancels = self._cancels
-        while self.turn and (name == "compact" or not self.turn.joinable):
+        while self.turn and (name in BETWEEN_TURNS or not self.turn.joinable):
             await self.turn.done.wait()
         if cancels != self._cancels:  # a cancel also drops the prompts that were waiting
             dropped = Turn("", joinable=False)
@@ -133,30 +133,36 @@ class Session:
             lock.enter_context(self._stored.exclusive())
             self._catch_up()
             turn = Turn(self._conversation.ids.next_prompt(), joinable=name not in self._commands)
-            if turn.joinable:
-                self._store_prompt(content, name)  # before anything can fail or be cancelled
+            # The prompt is stored before anything can fail or be cancelled.
+            title = self._store_prompt(content, name) if turn.joinable else ""
             work = self._agent.run if turn.joinable else lambda _: self._run_command(name, argument)
-            self._tasks.start_soon(self._run_turn, turn, work, lock.pop_all())
+            self._tasks.start_soon(self._run_turn, turn, title, work, lock.pop_all())
         self.turn = turn
         self.host.emit(TurnStarted(turn.id))
         return turn
 
-    async def _run_turn(self, turn: Turn, work: Callable[[TaskGroup], Awaitable[StopReason]], lock: ExitStack) -> None:
+    async def _run_turn(
+        self, turn: Turn, title: str, work: Callable[[TaskGroup], Awaitable[StopReason]], lock: ExitStack
+    ) -> None:
         """No tool of the turn runs before `turn.run` or after it, and no other process can work in the session."""
         try:
             with lock:
-                ended = await turn.run(work)
+                async with self._agent.changes.turn(title):
+                    ended = await turn.run(work)
                 self._agent.end_turn()
                 self.host.emit(ended)
         finally:
             self.turn = None
             turn.done.set()
 
-    def _store_prompt(self, content: tuple[Input, ...], command: str) -> None:
+    def _store_prompt(self, content: tuple[Input, ...], command: str) -> str:
+        """Gives a title for the prompt."""
         stored = self._agent.add_prompt(content, command)
         self.host.emit(PromptStored(self._conversation.ids.latest))
-        if not self._stored.title and (text := next((p.text for p in stored.content if isinstance(p, Text)), "")):
-            self.set_title(as_title(text))
+        title = as_title(next((part.text for part in stored.content if isinstance(part, Text)), ""))
+        if title and not self._stored.title:
+            self.set_title(title)
+        return title
 
     async def _run_command(self, name: str, argument: str, margin: str = "") -> StopReason:
         """`margin` sets the answer apart from a model's text around it."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,14 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back to the disk, and clear their text from the write-ahead log."""
+        with suppress(sqlite3.Error):  # On a full disk the space stays in the file, for new rows.
+            if self.run("PRAGMA auto_vacuum") == [(0,)]:  # Format 1 was created without it, so it is rewritten once.
+                self._connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+            self._connection.executescript("PRAGMA incremental_vacuum")
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _connect(self) -> None:
         if not self.path.exists():
             self.path.touch(0o600)
@@ -100,6 +108,8 @@ class Database:
         if version > len(_MIGRATIONS):
             self._connection.close()
             raise StoreError(f"{self.path} was written by a newer acp-adapter; upgrade acp-adapter to open it")
+        if not version:  # This lets a new file shrink. Later it takes a VACUUM.
+            self.run("PRAGMA auto_vacuum=INCREMENTAL")
         # In WAL mode a commit survives the process's death without waiting for the disk.
         self._connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA journal_mode=WAL")
         self._connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")

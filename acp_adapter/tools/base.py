@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Set
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -21,6 +22,7 @@ from acp_adapter.workspace.interfaces import Workspace
 if TYPE_CHECKING:
     from acp_adapter.permissions.authorization import Permissions
     from acp_adapter.tools.jobs import Jobs
+    from acp_adapter.undo.recorder import ChangeRecorder
 
 
 # Calls that read or delegate may run side by side. The others run one at a time.
@@ -58,6 +60,7 @@ class ToolContext:
     host: Host
     permissions: Permissions
     jobs: Jobs
+    changes: ChangeRecorder | None = None  # for /undo
     scratch: Path  # the session's folder for long output and pasted images; made on first use, free to read
     inherited_scratch: tuple[Path, ...] = ()  # those of the sessions that this one was forked from
     seen: dict[str, str]
@@ -66,6 +69,11 @@ class ToolContext:
     # These two follow the model that is in use.
     output_limit: int = 30_000
     sees_images: bool = False
+
+    def recording(self) -> AbstractAsyncContextManager[None]:
+        """Run another program within this, so that /undo covers what it changes. A worktree's copy needs no record."""
+        only_a_copy = self.workspace.isolated and len(self.workspace.roots) == 1
+        return self.changes.command() if self.changes and not only_a_copy else nullcontext()
 
     def without_keys(self, text: str) -> str:
         """Call this on text from outside before cutting, saving or showing it."""

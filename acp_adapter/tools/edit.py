@@ -97,10 +97,14 @@ async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolCont
     from acp_adapter.tools.syntax import new_syntax_error
 
     key = file_key(target.real)
+    files, changes = context.workspace.files, context.changes
+    if changes:
+        await changes.before_edit()
     async with write_lock(target.real):
         before = await _current(target, context)
         after = await rewrite(before)
-        saved = await context.workspace.files.write(target.confirm(), after)
+        path = target.confirm()
+        saved = await (changes.write(files, path, before, after) if changes else files.write(path, after))
     # An edit does not count as reading the rest of the file.
     knows_all = not before or context.seen.get(key) == digest(before)
     note = "" if plain(saved) == plain(after) else " The editor reformatted it: Read it before the next Edit."

@@ -67,7 +67,7 @@ class _Run:
         await self._meter.wait_for_budget()
         self._context.permissions.raise_if_denied(self._launch_access, self._context)
         handlers = {"session/update": self._updates.on_update, "session/request_permission": self._updates.on_question}
-        async with launch(self._agent, self._context, handlers) as peer:
+        async with self._context.recording(), launch(self._agent, self._context, handlers) as peer:
             return await self._work(peer)
 
     async def _work(self, peer: Peer) -> Ending:

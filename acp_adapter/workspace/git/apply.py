@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence, Set
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -32,9 +32,16 @@ class Patch:
     """A set of changes to the files under `top`. Once applied, it must be kept or taken back."""
 
     def __init__(
-        self, top: Path, changes: Sequence[Change], files: Files, journal: Journal, roots: Collection[Path] = ()
+        self,
+        top: Path,
+        changes: Sequence[Change],
+        files: Files,
+        journal: Journal,
+        roots: Collection[Path] = (),
+        on_write: Callable[[Path, Version | None, Version | None], None] = lambda *_: None,
     ) -> None:
-        """`roots` are folders that stay even if they become empty."""
+        """`roots` are folders that stay even if they become empty. `on_write` gets each file, before and after."""
+        self._on_write = on_write
         self._top, self._changes, self._files, self._journal, self._roots = top, changes, files, journal, roots
         self._deleted = {top / change.name for change in changes if change.after is None}
         self._entry: JournalEntry | None = None
@@ -146,6 +153,7 @@ class Patch:
             self._written.append(step)
             saved = await put(self._top, step.name, step.after, self._files, self._roots)
             self._written[-1] = Change(step.name, step.before, saved)
+            self._on_write(self._top / step.name, step.before, saved)
         except (Failure, OSError) as error:
             stuck = await self._undo()
             outcome = f"These could not be put back: {list_names(stuck)}." if stuck else "Nothing was applied."
@@ -160,7 +168,7 @@ class Patch:
 
     async def _undo(self) -> list[str]:
         changes = [Change(step.name, step.after, step.before) for step in reversed(self._written)]
-        reverse, stuck = Patch(self._top, changes, self._files, self._journal, self._roots), []
+        reverse, stuck = Patch(self._top, changes, self._files, self._journal, self._roots, self._on_write), []
         for change in changes:
             try:
                 try:
@@ -179,7 +187,8 @@ class Patch:
         unfinished = change.after is None and now and not now.data  # `put` had only created it.
         merged = None if unfinished else await merge(change.before, now, change.after)
         if merged is None or not same(now, merged):
-            await put(self._top, change.name, merged, self._files, self._roots)
+            saved = await put(self._top, change.name, merged, self._files, self._roots)
+            self._on_write(self._top / change.name, now, saved)
 
 
 async def put(

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import anyio
@@ -34,18 +34,25 @@ class Snapshot(Struct, frozen=True):
     repositories: list[str]  # submodules and nested repositories, whose contents are left out
 
 
-async def take_snapshot(repository: Repository, store: Store, exclude: Path) -> Snapshot:
-    """`exclude` is a folder whose untracked files are left out, should the repository hold it."""
+async def take_snapshot(
+    repository: Repository, store: Store, exclude: Path, select: Callable[[set[str]], set[str]] = set
+) -> Snapshot:
+    """`exclude` is a folder whose untracked files are left out, should the repository hold it.
+
+    `select` is given the files that have to be copied. Those that it does not give back are left out too.
+    """
     for _ in range(_TRIES):
         try:
-            return await _take(repository, store, f"{os.path.relpath(exclude, repository.top)}/")
+            return await _take(repository, store, f"{os.path.relpath(exclude, repository.top)}/", select)
         except GitFailed as error:  # Git fails on a file that shrinks while it is read, as during a save.
             cause = error
     advice = "If a program keeps rewriting a file there, have git ignore that file."
     raise Failure(f"Cannot copy the files of {repository.top} ({cause}). {advice}")
 
 
-async def _take(repository: Repository, store: Store, excluded: str) -> Snapshot:
+async def _take(
+    repository: Repository, store: Store, excluded: str, select: Callable[[set[str]], set[str]]
+) -> Snapshot:
     git, top = repository.git, repository.top
     found, (staged, convertible) = await together(scan(git), together(_staged(repository), _convertible(git)))
     dirty = {name for name in found.changed | found.unwatched if not name.startswith(excluded)}
@@ -65,11 +72,11 @@ async def _take(repository: Repository, store: Store, excluded: str) -> Snapshot
     }
     with store.draft(top) as index:
         await index.set(entries)
-        await index.add(to_read)
+        await index.add(await anyio.to_thread.run_sync(select, to_read))
         tree = await index.write_tree()
     return Snapshot(
         tree,
-        permissions={name: mode & 0o777 for name, mode in modes.items() if mode not in _USUAL and stat.S_ISREG(mode)},
+        permissions=unusual_permissions(modes),
         uncommitted=dirty | (staged if repository.head else set(found.tracked)),
         unwatched=found.unwatched,
         absent=found.absent,
@@ -103,11 +110,21 @@ async def _with_attributes(git: Git, attributes: Iterable[str]) -> set[str]:
 
 async def _resized(git: Git, entries: Mapping[str, Entry], on_disk: Mapping[str, int]) -> set[str]:
     """The files whose size differs from their object's. Every conversion of line endings changes the size."""
+    return {name for name, size in (await object_sizes(git, entries)).items() if size != on_disk[name]}
+
+
+async def object_sizes(git: Git, entries: Mapping[str, Entry]) -> dict[str, int | None]:
+    """The size of each entry's object, or None if it is missing."""
     if not entries:
-        return set()
+        return {}
     ids = "\n".join(entry.object_id for entry in entries.values()).encode()
     sizes = (await git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=ids)).stdout.splitlines()
-    return {name for name, size in zip(entries, sizes, strict=True) if size != b"%d" % on_disk[name]}
+    return {name: int(size) if size.isdigit() else None for name, size in zip(entries, sizes, strict=True)}
+
+
+def unusual_permissions(modes: Mapping[str, int]) -> dict[str, int]:
+    """The permissions of the files whose mode a tree cannot express."""
+    return {name: mode & 0o777 for name, mode in modes.items() if mode not in _USUAL and stat.S_ISREG(mode)}
 
 
 def _modes_and_sizes(top: Path, names: Iterable[str]) -> tuple[dict[str, int], dict[str, int]]:

@@ -60,6 +60,22 @@ class Store:
         (self.pinned / "pack").mkdir(parents=True)
         (self.path / "info/attributes").write_text(_NO_CONVERSION)
 
+    async def create_alone(self) -> None:
+        """Create a store for a folder that is in no repository, and so has nothing to borrow."""
+        (self.path / "info").mkdir(parents=True)
+        await Git(self.path).run("init", "--quiet", "--bare", "--template=")
+        (self.path / "info/attributes").write_text(_NO_CONVERSION)
+
+    @contextmanager
+    def without_borrowing(self) -> Iterator[None]:
+        """Git sets the time of a borrowed object when it would have written the same one. In here it finds none."""
+        alternates = self.path / "objects/info/alternates"
+        hidden = alternates.rename(alternates.with_suffix(".off"))
+        try:
+            yield
+        finally:
+            hidden.rename(alternates)
+
     def pin(self, repository: Repository) -> bool:
         """Keep the user's objects readable after their `git gc` drops them. This fails across file systems."""
         objects = repository.common_dir / "objects"

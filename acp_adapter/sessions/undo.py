@@ -1,0 +1,121 @@
+"""The commands /undo, /redo and /diff, and what they tell the user and the model."""
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from acp_adapter.agent import records
+from acp_adapter.agent.conversation import Conversation
+from acp_adapter.agent.prompt import paragraphs
+from acp_adapter.errors import Failure
+from acp_adapter.events import as_markdown
+from acp_adapter.permissions.guarded_files import is_secret
+from acp_adapter.text import escape_controls, terminal_text, valid_utf8
+from acp_adapter.tools.base import ToolContext
+from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step
+from acp_adapter.undo.diff import unified_diff
+from acp_adapter.undo.revert import revert
+from acp_adapter.workspace.git.versions import Change, list_names
+
+_LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
+_MOST_LISTED = 100
+_MOST_DIFF_CHARACTERS = 100_000
+
+
+class UndoCommands:
+    def __init__(self, checkpoints: Checkpoints, conversation: Conversation, context: ToolContext) -> None:
+        self._checkpoints, self._conversation, self._context = checkpoints, conversation, context
+
+    async def run(self, name: str, argument: str) -> str:
+        """Gives the answer as Markdown."""
+        if not re.fullmatch(r"([1-9][0-9]{0,5})?" if name == "diff" else "", argument):
+            raise Failure(
+                "Use /undo or /redo alone, once for each turn. /diff takes a number: 2 is the turn before last."
+            )
+        try:
+            if name == "diff":
+                return await self._diff(int(argument or 1))
+            return await (self._revert("undo", "redo") if name == "undo" else self._revert("redo", "undo"))
+        except OSError as error:
+            raise Failure(valid_utf8(f"/{name} failed: {error}. Put that right and try again.")) from None
+
+    async def _revert(self, stack: Stack, onto: Stack) -> str:
+        if not (checkpoint := next(self._checkpoints.newest_first(stack), None)):
+            return f"There is nothing to undo. {_LIMITS}" if stack == "undo" else "There is nothing to redo."
+        done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
+        verb = "Undid" if stack == "undo" else "Redid"
+        sentences = [
+            done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
+            self._doubts(checkpoint),
+            done.saved_in and valid_utf8(f"The versions that were not put back are in {done.saved_in}."),
+            *checkpoint.remarks,
+        ]
+        if done.steps:
+            files = self._names(Path(os.fsdecode(step.path)) for step in done.steps)
+            what = "took back" if stack == "undo" else "restored"
+            note = f'With /{stack}, the user {what} the changes made for "{checkpoint.title}" to: {files}.'
+            self._conversation.append(records.NoteRecord(f"{note} Read these files again before you rely on them."))
+        listed = [f"- {_markdown(self._describe(step))}" for step in done.steps[:_MOST_LISTED]]
+        listed += [f"- and {more} more"] if (more := len(done.steps) - _MOST_LISTED) > 0 else []
+        heading = f"{verb} “{checkpoint.title}”:" if listed else f"No file was changed to {stack} “{checkpoint.title}”."
+        return paragraphs(
+            _markdown(heading),
+            "\n".join(listed),
+            *(_markdown(sentence) for sentence in sentences if sentence),
+            _LIMITS if stack == "undo" else "",
+        )
+
+    async def _diff(self, turns_back: int) -> str:
+        if not (checkpoint := next(islice(self._checkpoints.newest_first("undo"), turns_back - 1, None), None)):
+            return f"There are no changes to show. {_LIMITS}"
+        context, paths = self._context, list(checkpoint.steps)
+        hidden = {path for path in paths if is_secret(str(path)) or context.permissions.hides(path, context)}
+        shown = [path for path in paths if path not in hidden]
+        diff = ""
+        # A file has a step for each time that the user changed it in between, and their edits are not shown.
+        for index in range(max((len(checkpoint.steps[path]) for path in shown), default=0)):
+            steps = (
+                (path, step) for path in shown[:_MOST_LISTED] for step in checkpoint.steps[path][index : index + 1]
+            )
+            diff += await unified_diff(
+                [Change(self._name(path).lstrip("/"), step.before, step.after) for path, step in steps]
+            )
+        diff = await context.permissions.redact_output(context.without_keys(diff), "", context)
+        is_cut = len(diff) > _MOST_DIFF_CHARACTERS or len(shown) > _MOST_LISTED
+        sentences = [
+            is_cut and f"The diff is cut short. It covers {len(shown)} files: {self._names(shown)}.",
+            hidden and f"Also changed, but secret and so not shown: {self._names(sorted(hidden))}.",
+            self._doubts(checkpoint),
+            *checkpoint.remarks,
+        ]
+        return paragraphs(
+            _markdown(f"Changes made for “{checkpoint.title}”:"),
+            _fenced(terminal_text(diff[:_MOST_DIFF_CHARACTERS])),
+            *(_markdown(sentence) for sentence in sentences if sentence),
+        )
+
+    def _doubts(self, checkpoint: Checkpoint) -> str:
+        names = self._names(checkpoint.doubtful)
+        return names and f"These changes may be yours and not a command's, so they stay: {names}."
+
+    def _describe(self, step: Step) -> str:
+        what = "deleted" if not step.after else "changed" if step.before else "created"
+        return valid_utf8(f"{what} {self._name(Path(os.fsdecode(step.path)))}")
+
+    def _names(self, paths: Iterable[Path]) -> str:
+        return list_names(map(self._name, paths), _MOST_LISTED)
+
+    def _name(self, path: Path) -> str:
+        root = self._context.workspace.roots[0]
+        return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _markdown(text: str) -> str:
+    return as_markdown(escape_controls(text))
+
+
+def _fenced(diff: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", diff)), default=0))
+    return diff and f"{fence}diff\n{diff.rstrip()}\n{fence}"

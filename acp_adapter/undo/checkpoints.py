@@ -1,0 +1,144 @@
+"""Stores a session's checkpoints. A checkpoint is one file that holds the files that a turn changed, before and after.
+
+It needs no repository to be read. Entries are appended as the turn goes, so it survives a crash.
+"""
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from acp_adapter.workspace.git.versions import Version, same
+
+MAX_TURNS = 100
+MAX_BYTES = 256 << 20
+
+Stack = Literal["undo", "redo"]
+# "background" and "unknown" say that the user may have made the change just as well as the agent.
+Source = Literal["edit", "command", "background", "unknown"]
+
+
+class Title(Struct, frozen=True, tag="Title"):
+    text: str
+
+
+class Step(Struct, frozen=True, tag="Step"):
+    """One file before and after. None stands for no file."""
+
+    path: bytes  # absolute; bytes, because a file's name need not be UTF-8
+    before: Version | None
+    after: Version | None
+    source: Source = "edit"
+    since: int = 0  # It happened after this time, in nanoseconds.
+
+
+class Remark(Struct, frozen=True, tag="Remark"):
+    """A sentence about something that cannot be taken back."""
+
+    text: str
+
+
+class JobsEnded(Struct, frozen=True, tag="JobsEnded"):
+    """The turn's background commands ended within it. So they were tasks, not servers, and their changes count."""
+
+
+Entry = Title | Step | Remark | JobsEnded
+
+
+class Checkpoint(Struct):
+    """A checkpoint as read. A file has several steps only if somebody else changed it in between."""
+
+    path: Path
+    title: str = ""
+    steps: dict[Path, list[Step]] = {}
+    doubtful: dict[Path, Step] = {}  # the first change to each file that may have been the user's
+    remarks: list[str] = []
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        self, entries = cls(path), list(read_entries(path))
+        doubted = ("unknown",) if JobsEnded() in entries else ("unknown", "background")
+        for entry in entries:
+            match entry:
+                case Title(text):
+                    self.title = text
+                case Remark(text) if text not in self.remarks:
+                    self.remarks.append(text)
+                case Step() if entry.source in doubted:
+                    self.doubtful.setdefault(Path(os.fsdecode(entry.path)), entry)
+                case Step():
+                    self._add(entry)
+        self.steps = {file: steps for file, steps in sorted(self.steps.items()) if steps}
+        return self
+
+    def _add(self, step: Step) -> None:
+        steps = self.steps.setdefault(Path(os.fsdecode(step.path)), [])
+        if steps and same(steps[-1].after, step.before):
+            step = Step(step.path, steps.pop().before, step.after)
+        elif steps and same(steps[-1].after, step.after):  # A command's watcher saw a file tool's edit.
+            return
+        if not same(step.before, step.after):
+            steps.append(step)
+
+
+class Checkpoints:
+    """Two stacks in one folder: the turns to undo, and those to redo. A higher number is nearer the top."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def paths(self, stack: Stack | Literal["*"]) -> list[Path]:
+        """Newest first."""
+        return sorted(self.folder.glob(f"[0-9]*.{stack}"), reverse=True)
+
+    def newest_first(self, stack: Stack) -> Iterator[Checkpoint]:
+        """Passes over turns that left everything as it was."""
+        checkpoints = map(Checkpoint.read, self.paths(stack))
+        return (each for each in checkpoints if each.steps or each.doubtful or each.remarks)
+
+    def push(self, stack: Stack, entries: Iterable[Entry]) -> Path:
+        self.make_folder()
+        number = max((int(path.stem) for path in self.paths("*")), default=0) + 1
+        append(path := self.folder / f"{number:08}.{stack}", entries)
+        return path
+
+    def make_folder(self) -> None:
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+
+    def prune(self) -> None:
+        """Drop the oldest beyond the bounds. The newest always stays."""
+        room = MAX_BYTES
+        for count, path in enumerate(self.paths("*")):
+            room -= sum(each.lstat().st_size for each in (path, *(path.rglob("*") if path.is_dir() else ())))
+            if count and (room < 0 or count >= MAX_TURNS):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def copy_to(self, other: "Checkpoints") -> None:
+        for path in (*self.paths("undo"), *self.paths("redo")):
+            other.make_folder()
+            with suppress(FileNotFoundError):
+                shutil.copy2(path, other.folder)
+
+
+def append(path: Path, entries: Iterable[Entry]) -> None:
+    """Each call adds one compressed block, or nothing if it fails."""
+    block = zlib.compress(msgspec.msgpack.encode(list(entries)), 1)
+    with path.open("ab", buffering=0) as file:
+        start = file.tell()
+        if file.write(len(block).to_bytes(4) + block) < 4 + len(block):
+            file.truncate(start)
+            raise OSError(0, "the disk is full")
+
+
+def read_entries(path: Path) -> Iterator[Entry]:
+    """A block that a crash cut short ends the file."""
+    with suppress(FileNotFoundError, zlib.error), path.open("rb") as file:
+        while size := int.from_bytes(file.read(4)):
+            yield from msgspec.msgpack.decode(zlib.decompress(file.read(size)), type=list[Entry])

@@ -1,0 +1,80 @@
+"""Takes a checkpoint's changes back. That makes a checkpoint on the other stack, so undo and redo work alike."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from acp_adapter.config.home import home
+from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step, Title
+from acp_adapter.workspace.disk import DiskFiles
+from acp_adapter.workspace.git.apply import Patch, put
+from acp_adapter.workspace.git.journal import Journal
+from acp_adapter.workspace.git.merge import Conflict, merge
+from acp_adapter.workspace.git.versions import Change, Version
+from acp_adapter.workspace.interfaces import Workspace
+
+
+class Reverted(Struct, frozen=True):
+    steps: list[Step]  # what was written
+    conflicts: list[Path]  # Somebody else changed the same lines.
+    saved_in: Path | None  # the folder with the versions that were not put back
+
+
+async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, workspace: Workspace) -> Reverted:
+    """After a `Failure`, the files and the stacks are as they were."""
+    top = Path(
+        os.path.commonpath([workspace.roots[0], *(path.parent for path in (*checkpoint.steps, *checkpoint.doubtful))])
+    )
+    changes, stuck = [], {}
+    for path, steps in checkpoint.steps.items():
+        earliest, left = await _without(steps)
+        changes.append(Change(str(path.relative_to(top)), steps[-1].after, earliest))
+        if left:
+            stuck[path] = left
+    written: list[Step] = []
+
+    def note(path: Path, before: Version | None, after: Version | None) -> None:
+        written.append(Step(bytes(path), before, after, since=time.time_ns()))
+
+    while True:  # A file that has to stay can be in the way of another.
+        patch = Patch(top, changes, workspace.files, Journal(home() / "journal"), workspace.roots, note)
+        if not (conflicts := (await patch.compare(locked=True))[1]):
+            break
+        stuck |= {top / name: checkpoint.steps[top / name] for name in conflicts}
+        changes = [change for change in changes if change.name not in conflicts]
+
+    saved_in = checkpoint.path.with_suffix(".kept")
+    for path in {*stuck, *checkpoint.doubtful}:
+        doubted = [checkpoint.doubtful[path]] if path in checkpoint.doubtful else []
+        await _save(saved_in, str(path.relative_to(top)), [*stuck.get(path, ()), *doubted])
+    await patch.apply()
+    # In this order, a crash at any point leaves a checkpoint that leads to the other state.
+    try:
+        pushed = checkpoints.push(onto, [Title(checkpoint.title), *written])
+    except OSError:
+        await patch.take_back()
+        raise
+    patch.keep()
+    checkpoint.path.unlink()
+    kept = saved_in.rename(pushed.with_suffix(".kept")) if saved_in.exists() else None
+    return Reverted(written, sorted(stuck), kept)
+
+
+async def _without(steps: Sequence[Step]) -> tuple[Version | None, Sequence[Step]]:
+    """The file's last version without the steps, but with the user's edits between them, and the steps still in it."""
+    version = steps[-1].after
+    for count in range(len(steps), 0, -1):
+        try:
+            version = await merge(steps[count - 1].after, version, steps[count - 1].before)
+        except Conflict:
+            return version, steps[:count]
+    return version, ()
+
+
+async def _save(folder: Path, name: str, steps: Sequence[Step]) -> None:
+    """Keep what the file held before each step as a plain file: NAME, then NAME.2 and so on."""
+    for number, version in enumerate((step.before for step in steps if step.before and not step.before.is_link), 1):
+        await put(folder, name if number == 1 else f"{name}.{number}", version, DiskFiles())

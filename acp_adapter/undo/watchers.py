@@ -1,0 +1,157 @@
+"""Watches all of a session's workspace while commands run: each root, and each repository nested in one."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from hashlib import sha256
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+import anyio
+
+from acp_adapter.config.home import home
+from acp_adapter.errors import Failure
+from acp_adapter.text import valid_utf8
+from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step, read_entries
+from acp_adapter.workspace.git.versions import list_names, same
+from acp_adapter.workspace.git.watcher import Look, Watcher
+from acp_adapter.workspace.processes import spawn
+
+_MOST_FOLDERS = 32
+_SECONDS = 15
+_SESSIONS_KEPT_WARM = 8
+
+
+class Watchers:
+    """The watchers of one turn. They are loaded anew for each, since another process may have had the turn before."""
+
+    def __init__(
+        self, checkpoints: Checkpoints, roots: Sequence[Path], given_up: dict[Path, str], warn: Callable[[str], None]
+    ) -> None:
+        """`given_up` has the folders that cannot be watched, with the reason. The session does not try them again."""
+        self._checkpoints, self._given_up, self._warn = checkpoints, given_up, warn
+        self._roots = [root for root in dict.fromkeys(roots) if not set(root.parents) & set(roots)]
+        self._place = checkpoints.folder / "watched"
+        self._watchers: dict[Path, Watcher] = {}
+        self._looked = 0
+
+    async def catch_up(self) -> None:
+        """Take note of the files as they are. What has changed since the last look is not the agent's work."""
+        self._looked, folders = time.time_ns(), list(self._roots)
+        watchers: dict[Path, Watcher] = {}
+        for folder in folders:  # It grows as nested repositories are found.
+            if len(watchers) >= _MOST_FOLDERS and folder not in self._given_up:
+                self._given_up[folder] = "the workspace has too many repositories"
+            if folder not in self._given_up and (watcher := await self._caught_up(folder)):
+                watchers[folder] = watcher
+                folders += watcher.repositories
+        self._watchers = watchers
+
+    async def changes(self, source: Source) -> list[Step | Remark]:
+        """What has changed since the last look, and what may have changed unseen."""
+        since, self._looked = self._looked, time.time_ns()
+        entries: list[Step | Remark] = []
+        for folder, watcher in list(self._watchers.items()):
+            try:
+                with anyio.fail_after(_SECONDS):
+                    entries += _entries(watcher.top, await watcher.look(report=True), source, since)
+            except (Failure, OSError) as error:
+                entries.append(_unwatched([folder], _reason(error)))
+                del self._watchers[folder]
+                await self._forget(folder)
+        for reason in dict.fromkeys(self._given_up.values()):
+            entries.append(_unwatched([path for path, why in self._given_up.items() if why == reason], reason))
+        others = list(self._steps_of_other_sessions(since)) if entries and since else []
+        return [entry for entry in entries if not (isinstance(entry, Step) and _is_among(entry, others))]
+
+    def resume(self) -> None:
+        """Go on from the last look of a process that has died."""
+        folders = list(self._roots)
+        for folder in folders:
+            if watcher := self._load(folder):
+                self._watchers[folder] = watcher
+                folders += watcher.repositories
+
+    async def _caught_up(self, folder: Path) -> Watcher | None:
+        with suppress(Failure, OSError), anyio.fail_after(_SECONDS):
+            if (watcher := self._watchers.get(folder) or self._load(folder)) and not watcher.needs_new_baseline:
+                await watcher.look(report=False)
+                return watcher
+        await self._forget(folder)
+        try:
+            self._checkpoints.make_folder()
+            await anyio.to_thread.run_sync(self._remove_idle_watchers)
+            with anyio.fail_after(_SECONDS):
+                watcher = await Watcher.create(self._place_of(folder), folder, home().resolve())
+                await watcher.look(report=False)
+            return watcher
+        except (Failure, OSError) as error:
+            await self._forget(folder)
+            self._given_up[folder] = reason = _reason(error)
+            message = f"/undo cannot take back what commands change in {folder}: {reason}."
+            self._warn(valid_utf8(f"{message} It still covers the file tools' edits."))
+            return None
+
+    def _load(self, folder: Path) -> Watcher | None:
+        return Watcher.load(self._place_of(folder), folder, home().resolve())
+
+    def _place_of(self, folder: Path) -> Path:
+        return self._place / sha256(bytes(folder)).hexdigest()[:16]
+
+    async def _forget(self, folder: Path) -> None:
+        if (place := self._place_of(folder)).exists():
+            await anyio.to_thread.run_sync(shutil.rmtree, place, True)
+
+    def _remove_idle_watchers(self) -> None:
+        """A baseline can be large, and can be made again. So only the sessions that were used last keep theirs."""
+        with suppress(OSError):
+            places = self._checkpoints.folder.parent.glob("*/watched")
+            for place in sorted(places, key=lambda each: -each.parent.stat().st_mtime)[_SESSIONS_KEPT_WARM:]:
+                if place != self._place and not place.with_name("running").exists():
+                    shutil.rmtree(place, ignore_errors=True)
+
+    def _steps_of_other_sessions(self, since: int) -> Iterator[Step]:
+        """Their edits, and the changes of their commands that began and ended while ours ran."""
+        ours = self._checkpoints.folder
+        for folder in ours.parent.iterdir():
+            with suppress(OSError):
+                # A turn that appends to its checkpoint also sets its folder's time.
+                if folder != ours and folder.stat().st_mtime_ns >= since:
+                    for path in Checkpoints(folder).paths("*"):
+                        if path.stat().st_mtime < since / 1e9 - 1:
+                            break
+                        yield from (
+                            each for each in read_entries(path) if isinstance(each, Step) and each.since >= since
+                        )
+
+
+def touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:
+    """Until the context is left, keep a watchdog that sets the file's time when our death closes its stdin."""
+    command = ["/bin/sh", "-c", 'read _; [ -e "$0" ] && echo > "$0"', str(path)]
+    return spawn(command, Path("/"), {}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, sweep="never")
+
+
+def _entries(top: Path, look: Look, source: Source, since: int) -> Iterator[Step | Remark]:
+    for change in look.changes:
+        yield Step(os.fsencode(top / change.name), change.before, change.after, source, since)
+    if look.unrecorded:
+        why = "too large, ignored until then, or a new repository"
+        yield Remark(f"These were not recorded ({why}): {list_names(look.unrecorded)}.")
+    if look.head_moved:
+        yield Remark(
+            valid_utf8(f"A command committed or switched branch in {top}. Git's own state stays: see git reflog.")
+        )
+
+
+def _unwatched(folders: Sequence[Path], reason: str) -> Remark:
+    return Remark(valid_utf8(f"What commands changed in {list_names(map(str, folders))} was not recorded: {reason}."))
+
+
+def _reason(error: Exception) -> str:
+    return "it takes too long to scan" if isinstance(error, TimeoutError) else str(error).rstrip(".")
+
+
+def _is_among(step: Step, others: Sequence[Step]) -> bool:
+    return any(other.path == step.path and same(other.after, step.after) for other in others)

@@ -1,0 +1,131 @@
+"""Fills a store with a folder's files, so that one `git status` can later tell which of them have changed.
+
+The store's HEAD and index both hold that state. What the user's repository has is borrowed, and the rest is copied.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+from msgspec import Struct, structs
+
+from acp_adapter.errors import Failure
+from acp_adapter.workspace.git.command import Git, GitFailed
+from acp_adapter.workspace.git.repository import NoRepository, Repository
+from acp_adapter.workspace.git.scan import scan, together
+from acp_adapter.workspace.git.snapshot import take_snapshot, unusual_permissions
+from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.versions import statuses_of
+
+MAX_FILES = 30_000  # These three bound what is copied or read at one time.
+MAX_BYTES = 200 << 20
+MAX_BYTES_PER_FILE = 32 << 20
+
+_LISTING_SECONDS = 3
+_IGNORED_OUTSIDE_A_REPOSITORY = "node_modules/\n.venv/\nvenv/\n"
+_AUTHOR = {"user.name": "acp-adapter", "user.email": "acp-adapter@localhost"}
+
+
+class TooBig(Failure):
+    def __init__(self) -> None:
+        super().__init__("it holds too much that is in no commit")
+
+
+class Baseline(Struct, frozen=True):
+    """Paths are bytes, because this is stored, and a file's name need not be UTF-8."""
+
+    top: bytes  # of the repository, or else the folder itself
+    git_dirs: tuple[bytes, bytes] | None  # the repository's own, and the one that it shares with linked worktrees
+    permissions: dict[bytes, int]  # of the files whose permissions git cannot express
+
+
+def watching_git(store: Store, top: Path) -> Git:
+    """Git that notices any change of a file's status, and saves what it learns in the store's index."""
+    git = store.git(top).with_env(GIT_OPTIONAL_LOCKS="1")
+    careful = {"core.trustctime": "true", "core.checkStat": "default", "index.sparse": "false"}
+    return structs.replace(git, settings={**git.settings, **careful, **_AUTHOR})
+
+
+async def create_baseline(store: Store, folder: Path, exclude: Path) -> Baseline:
+    """`exclude` is a folder whose files are never copied."""
+    if Path.home().resolve().is_relative_to(folder):
+        raise Failure("it holds all of your home folder")
+    repository = None
+    with suppress(NoRepository):
+        repository = await Repository.open(folder)
+    # A repository of dotfiles would have the whole home scanned.
+    if repository and repository.top != Path.home().resolve():
+        top, git_dirs = repository.top, (bytes(repository.git_dir), bytes(repository.common_dir))
+        store.create(repository)
+        with store.without_borrowing():
+            pinning = anyio.to_thread.run_sync(store.pin, repository)
+            permissions, _ = await together(_borrow(store, repository, folder, exclude), pinning)
+            await _commit(store, top)
+    else:
+        top, git_dirs = folder, None
+        await store.create_alone()
+        permissions = await _copy(store, folder, exclude)
+        await _commit(store, top)
+    return Baseline(bytes(top), git_dirs, {os.fsencode(name): mode for name, mode in permissions.items()})
+
+
+async def _borrow(store: Store, repository: Repository, folder: Path, exclude: Path) -> dict[str, int]:
+    top, index = repository.top, store.path / "index"
+    snapshot = await take_snapshot(repository, store, exclude, partial(_worth_copying, top, folder, exclude))
+    git = watching_git(store, top)
+    try:
+        # The user's index has the files' times, without which git would read every file.
+        shutil.copy2(repository.git_dir / "index", index)
+        await git.run("read-tree", "--reset", "-i", snapshot.tree)
+    except (OSError, GitFailed):  # There is none yet, or it is split over several files.
+        index.unlink(missing_ok=True)
+        await git.run("read-tree", snapshot.tree)
+    left_out = {*snapshot.absent, *snapshot.placeholders, *snapshot.repositories}
+    await git.feed(left_out, "update-index", "--force-remove", "-z", "--stdin")
+    if snapshot.unwatched:
+        unwatched = snapshot.unwatched.intersection(await git.records("ls-files", "-z"))
+        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+            await git.feed(unwatched, "update-index", option, "-z", "--stdin")
+    return snapshot.permissions
+
+
+async def _copy(store: Store, folder: Path, exclude: Path) -> dict[str, int]:
+    (store.path / "info/exclude").write_text(_IGNORED_OUTSIDE_A_REPOSITORY)
+    git, found = watching_git(store, folder), None
+    with anyio.move_on_after(_LISTING_SECONDS):
+        found = await scan(git)
+    if not found:
+        raise TooBig
+    names = await anyio.to_thread.run_sync(_worth_copying, folder, folder, exclude, found.changed)
+    # With this threshold git writes one pack, which is much quicker than a file for each object.
+    packing = structs.replace(git, settings={**git.settings, "core.bigFileThreshold": "1", "pack.compression": "1"})
+    await packing.feed(sorted(names), "update-index", "--add", "--remove", "-z", "--stdin")
+    return unusual_permissions({name: status.st_mode for name, status in statuses_of(folder, names)})
+
+
+def _worth_copying(top: Path, folder: Path, exclude: Path, names: Iterable[str]) -> set[str]:
+    inside = [
+        name
+        for name in names
+        if (path := f"{top}/{name}").startswith(f"{folder}/") and not path.startswith(f"{exclude}/")
+    ]
+    if len(inside) > MAX_FILES:
+        raise TooBig
+    sizes = {
+        name: status.st_size
+        for name, status in statuses_of(top, inside)
+        if status.st_size <= MAX_BYTES_PER_FILE and (os.access(top / name, os.R_OK) or os.path.islink(top / name))
+    }
+    if sum(sizes.values()) > MAX_BYTES:
+        raise TooBig
+    return set(sizes)
+
+
+async def _commit(store: Store, top: Path) -> None:
+    git = watching_git(store, top)
+    commit = await git.line("commit-tree", "-m", "Baseline", await git.line("write-tree", "--missing-ok"))
+    (store.path / "HEAD").write_text(f"{commit}\n")

@@ -1,0 +1,199 @@
+"""Tells which files in a folder have changed since it last looked, and what they held before and after.
+
+A look is one `git status` against a baseline. The few files that differ from the baseline are remembered beside it, so
+a look writes nothing to git. When they become many, it is time for a new baseline.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterable, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import anyio
+import msgspec
+from msgspec import Struct
+
+from acp_adapter.workspace.git.baseline import (
+    MAX_BYTES,
+    MAX_BYTES_PER_FILE,
+    MAX_FILES,
+    Baseline,
+    create_baseline,
+    watching_git,
+)
+from acp_adapter.workspace.git.scan import Entry
+from acp_adapter.workspace.git.snapshot import object_sizes
+from acp_adapter.workspace.git.store import Difference, Store
+from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
+
+_STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
+_MOST_REMEMBERED_FILES = 1000
+_SETTLED_NS = 2 * 10**9  # A file that changed more recently could change again and keep its times.
+
+
+class _Seen(Struct, frozen=True):
+    """A file that differs from the baseline, or once did."""
+
+    status: tuple[int, ...] = ()  # empty if there is no file
+    version: Version | None = None  # None also if it was too large or could not be read
+    settled: bool = False
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.version or not self.status)
+
+
+class _State(Struct, frozen=True):
+    baseline: Baseline
+    files: dict[bytes, _Seen] = {}
+    unseen: set[bytes] = set()  # ignored files and folders, and other repositories; a folder ends in a slash
+    repositories: set[bytes] = set()
+    head: bytes = b""
+
+
+class Look(Struct, frozen=True):
+    """What has happened since the last look. Names are relative to the watcher's `top`."""
+
+    changes: list[Change] = []
+    unrecorded: list[str] = []  # These changed too, but one of their two versions is not known.
+    head_moved: bool = False
+
+
+class Watcher:
+    def __init__(self, store: Store, folder: Path, exclude: Path, state: _State) -> None:
+        self.top = Path(os.fsdecode(state.baseline.top))
+        self._store, self._folder, self._exclude, self._state = store, folder, exclude, state
+        self._looked = 0
+
+    @classmethod
+    async def create(cls, place: Path, folder: Path, exclude: Path) -> Self:
+        """Watch `folder`, without the folder `exclude`. The watcher keeps all that it needs in `place`."""
+        return cls(store := Store(place), folder, exclude, _State(await create_baseline(store, folder, exclude)))
+
+    @classmethod
+    def load(cls, place: Path, folder: Path, exclude: Path) -> Self | None:
+        with suppress(OSError, msgspec.DecodeError):
+            state = msgspec.msgpack.decode((place / "seen").read_bytes(), type=_State)
+            (place / "index.lock").unlink(missing_ok=True)  # A killed git leaves it behind.
+            return cls(Store(place), folder, exclude, state)
+        return None
+
+    @property
+    def repositories(self) -> list[Path]:
+        """The submodules and nested repositories, whose files this watcher does not see."""
+        return sorted(self.top / os.fsdecode(name) for name in self._state.repositories)
+
+    @property
+    def needs_new_baseline(self) -> bool:
+        files = self._state.files.values()
+        size = sum(len(seen.version.data) for seen in files if seen.version)
+        return sum(seen.is_known for seen in files) > _MOST_REMEMBERED_FILES or size > MAX_BYTES_PER_FILE
+
+    async def look(self, *, report: bool) -> Look:
+        """Without `report` it only catches up, which spares reading what the files held before."""
+        old, began = self._state, time.time_ns()
+        tracked, untracked, ignored = await self._status()
+        repositories = {name for name in untracked if name.endswith(b"/")}
+        # New files come last, so that they are the ones left out when there are too many.
+        names = dict.fromkeys((*old.files, *tracked, *sorted(untracked - repositories)))
+        files = await anyio.to_thread.run_sync(self._read, names) if names else {}
+        new = _State(old.baseline, files, ignored | repositories, repositories, self._head())
+        look = await self._compare(old, new, tracked) if report else Look()
+        if new != old or not self._looked:
+            (draft := self._store.path / "seen.tmp").write_bytes(msgspec.msgpack.encode(new))
+            draft.replace(self._store.path / "seen")
+        self._state, self._looked = new, began
+        return look
+
+    async def _status(self) -> tuple[dict[bytes, Entry], set[bytes], set[bytes]]:
+        """The baseline's entries for the files that differ from it, the files that it lacks, and the ignored ones."""
+        top = self.top
+        if not top.is_dir():  # Git needs a folder to run in, and an empty one tells it the same.
+            (top := self._store.path / "empty").mkdir(exist_ok=True)
+        paths = [f":(literal){self._folder.relative_to(self.top)}"] if self._folder != self.top else []
+        if self._exclude.is_relative_to(self._folder):
+            paths.append(f":(exclude,literal){self._exclude.relative_to(self.top)}")
+        tracked, untracked, ignored = {}, set(), set()
+        for record in (await watching_git(self._store, top).run(*_STATUS, "--", *paths)).stdout.split(b"\0"):
+            if record.startswith(b"1 "):
+                _, _, _, _, mode, _, _, object_id, name = record.split(b" ", 8)
+                tracked[name] = Entry(int(mode, 8), object_id.decode())
+            elif record.startswith(b"? ") and b"__pycache__/" not in record:
+                untracked.add(record[2:])
+            elif record.startswith(b"! ") and b"__pycache__/" not in record:
+                ignored.add(record[2:])
+        return tracked, untracked, ignored
+
+    def _read(self, names: Iterable[bytes]) -> dict[bytes, _Seen]:
+        files, room, settled_before = {}, MAX_BYTES, time.time_ns() - _SETTLED_NS
+        for count, key in enumerate(names):
+            name, old, version = os.fsdecode(key), self._state.files.get(key), None
+            if not (found := status_of(self.top, name)):
+                files[key] = _Seen()
+                continue
+            status = (found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino, found.st_mode)
+            if old and old.settled and old.status == status:
+                files[key] = old
+                continue
+            if count < MAX_FILES and found.st_size <= min(room, MAX_BYTES_PER_FILE):
+                room -= found.st_size
+                with suppress(OSError):
+                    version = read_version(self.top, name)
+            files[key] = _Seen(status, version, found.st_ctime_ns < settled_before)
+        return files
+
+    async def _compare(self, old: _State, new: _State, tracked: dict[bytes, Entry]) -> Look:
+        look = Look(head_moved=new.head != old.head)
+        look.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
+        originals = await self._originals({os.fsdecode(key): tracked[key] for key in tracked.keys() - old.files.keys()})
+        moved_out_of_hiding = any(not os.path.lexists(self.top / os.fsdecode(key)) for key in old.unseen - new.unseen)
+        for key, now in new.files.items():
+            name, before = os.fsdecode(key), old.files.get(key)
+            if before and before.status == now.status and not (before.is_known and now.is_known):
+                continue
+            if before:
+                version, known = before.version, before.is_known
+            elif key in tracked:
+                version, known = originals.get(name), name in originals
+            else:
+                # A file that was ignored until now is not new, and undoing its creation would delete the only copy.
+                is_old = bool(now.status) and now.status[0] < self._looked - _SETTLED_NS // 100
+                version, known = None, not (_is_in(key, old.unseen) or (moved_out_of_hiding and is_old))
+            if not (known and now.is_known):
+                look.unrecorded.append(name)
+            elif not same(version, now.version):
+                look.changes.append(Change(name, version, now.version))
+        return look
+
+    async def _originals(self, entries: dict[str, Entry]) -> dict[str, Version]:
+        """The baseline's versions of these files, as far as there is room for them."""
+        wanted, room = [], MAX_BYTES
+        for name, size in (await object_sizes(self._store.git(), entries)).items():
+            if size is not None and size <= min(room, MAX_BYTES_PER_FILE):
+                room -= size
+                wanted.append(Difference(name, entries[name], None))
+        versions = {change.name: change.before for change in await self._store.read(wanted) if change.before}
+        for name, version in versions.items():
+            if permissions := self._state.baseline.permissions.get(os.fsencode(name)):
+                versions[name] = Version(version.data, stat.S_IFREG | permissions)
+        return versions
+
+    def _head(self) -> bytes:
+        """Something that changes when the user's repository gets a commit or another branch. It needs no process."""
+        head = b""
+        if git_dirs := self._state.baseline.git_dirs:
+            own, common = (Path(os.fsdecode(each)) for each in git_dirs)
+            with suppress(OSError):
+                head = (own / "HEAD").read_bytes()
+                if head.startswith(b"ref: refs/"):
+                    head += (common / os.fsdecode(head[5:].strip())).read_bytes()
+        return head
+
+
+def _is_in(name: bytes, listed: Set[bytes]) -> bool:
+    """Whether the file is listed, or a folder above it."""
+    parts = name.split(b"/")
+    return name in listed or any(b"/".join(parts[:depth]) + b"/" in listed for depth in range(1, len(parts)))

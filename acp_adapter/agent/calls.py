@@ -23,10 +23,13 @@ class CallLog:
         self._conversation = conversation
         self._host = host
         self.in_background: set[str] = set()  # These calls have returned, but their work goes on.
+        self.touched: list[str] = []  # The model's calls have read or changed these files. The loop empties it.
         self._unstored: set[str] = set()  # The results of these calls could not be stored.
 
     def finish(self, call: ToolCall, outcome: Outcome, asked: bool) -> None:
         self.record_result(call.id, outcome, asked)
+        if outcome.card and not outcome.failed:
+            self.touched += (location.path for location in outcome.card.locations)
 
     def record_result(self, call_id: str, outcome: Outcome, asked: bool = False) -> None:
         """The first outcome counts, so a tool that is being cancelled can give a better one than "cancelled"."""

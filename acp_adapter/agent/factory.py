@@ -1,6 +1,7 @@
 """The one place where an agent is built, whether it is the main agent or a subagent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -20,6 +21,7 @@ class AgentFactory(Struct, frozen=True, kw_only=True):
     gateway: Gateway
     settings: Callable[[], Settings]  # the last ones that were valid
     project: str  # the project's instructions and skills, for the system prompt
+    folder_instructions: Callable[[Path], Iterable[str]] = lambda _: ()  # what else applies to work on this file
     place: str  # the working directory, for the system prompt
 
     def build(
@@ -33,7 +35,14 @@ class AgentFactory(Struct, frozen=True, kw_only=True):
     ) -> Agent:
         attempts = self.settings().file.loop_control.max_attempts_per_step
         return Agent(
-            conversation, context, binding=binding, gateway=self.gateway, caller=caller, attempts=attempts, cost=cost
+            conversation,
+            context,
+            binding=binding,
+            gateway=self.gateway,
+            caller=caller,
+            attempts=attempts,
+            cost=cost,
+            folder_instructions=self.folder_instructions,
         )
 
     def system_prompt(self, *role: str, isolated: bool = False) -> str:

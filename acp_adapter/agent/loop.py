@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Literal
 
 import anyio
@@ -46,6 +48,7 @@ class Agent:
         caller: Caller,
         attempts: int,
         cost: Callable[[], float | None],
+        folder_instructions: Callable[[Path], Iterable[str]],
     ) -> None:
         self.conversation = conversation
         self.context = context
@@ -57,6 +60,7 @@ class Agent:
         self._history = conversation.history
         self._attempts = attempts
         self._cost = cost
+        self._folder_instructions = folder_instructions
         self._usage: UsageChanged | None = None
         self._warned_of_truncation = False
 
@@ -72,6 +76,7 @@ class Agent:
             if calls := reply.calls:
                 self._set_output_limit(calls)
                 await run_calls(calls, by_name, self.context, self.calls.finish)
+                self._give_folder_instructions()
             if supervisor.is_stuck(reply):
                 return "looping"
             if not calls:
@@ -166,6 +171,19 @@ class Agent:
         cwd = self.context.workspace.cwd if self.conversation.is_main else None  # A swarm would run git many times.
         if note := await environment.environment_note(self._history, cwd):
             self.conversation.append(records.NoteRecord(note))
+
+    def _give_folder_instructions(self) -> None:
+        """They come as notes, which keeps the prefix stable. After a compaction they are given again when needed."""
+        workspace = self.context.workspace
+        while self.calls.touched:
+            path = Path(os.path.realpath(self.calls.touched.pop(0)))
+            # In a worktree an agent edits any file unasked, so only the user's own copy may instruct it.
+            if workspace.original and path.is_relative_to(workspace.roots[0]):
+                path = workspace.original / path.relative_to(workspace.roots[0])
+            for text in self._folder_instructions(path):
+                heading = text.partition("\n")[0]  # The rest may be stored with keys redacted.
+                if not any(note.startswith(heading) for note in self._history.notes):
+                    self.conversation.append(records.NoteRecord(text))
 
     async def _more_to_answer(self) -> bool:
         while self.calls.in_background and not self._history.waiting:

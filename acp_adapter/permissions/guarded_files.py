@@ -19,8 +19,8 @@ _SECRET = re.compile(
 _PUBLIC = re.compile(r"[.-](example|sample|template|dist|pub)$|/\.?(example|sample|template)\.env$")
 _SELF_RUNNING = re.compile(
     r"""/(
-        \.git | \.githooks | \.husky | \.zed | \.vscode | \.idea | \.agents | \.claude | \.kimi-code
-      | agents\.md | claude\.md | \.envrc | \.mcp\.json | \.pre-commit-config\.yaml | \.gitconfig
+        \.git | \.githooks | \.husky | \.zed | \.vscode | \.idea | \.agents | \.claude | \.kimi-code | \.codex
+      | agents(\.override)?\.md | claude(\.local)?\.md | \.envrc | \.mcp\.json | \.pre-commit-config\.yaml | \.gitconfig
       | \.exrc | \.nvim\.lua | \.dir-locals\.el | \.(bash|zsh)rc | \.(bash_|z)?profile | \.zshenv
     )(/|$)""",
     re.VERBOSE,

@@ -9,7 +9,7 @@ from typing import Literal
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import Image, Stop, Text, Value
 
-ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
+ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "switch_mode", "other"]
 ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
 OptionId = Literal["model", "thinking", "mode", "subagent_model"]
 Status = Literal["completed", "failed", "cancelled", "timed_out", "max_steps", "over_budget"]
@@ -179,6 +179,18 @@ class Notice(Value, frozen=True):
     retracts: bool = False  # the text streamed so far is abandoned, and the reply starts again
 
 
+class CompactionChanged(Value, frozen=True):
+    """The conversation is being summarised, or that has ended."""
+
+    compaction_id: str
+    status: Literal["in_progress", "completed", "failed", "cancelled"]
+    summary: str = ""
+
+
+class ModeChanged(Value, frozen=True):
+    mode: str
+
+
 class OptionsChanged(Value, frozen=True):
     options: tuple[Option, ...]
 
@@ -196,6 +208,10 @@ class SubagentEnded(Value, frozen=True, tag="ChildEnded"):
     cause: str = ""
 
 
+class SubagentInterrupted(Value, frozen=True):
+    """In a replay: the subagent's log stops in the middle of its work, so how that ended is not known."""
+
+
 Event = (
     TurnStarted
     | TurnEnded
@@ -208,11 +224,14 @@ Event = (
     | PlanChanged
     | UsageChanged
     | Notice
+    | CompactionChanged
+    | ModeChanged
     | OptionsChanged
     | CommandsChanged
     | TitleChanged
     | Subagent
     | SubagentEnded
+    | SubagentInterrupted
 )
 
 
@@ -220,6 +239,7 @@ class PermissionOption(Value, frozen=True):
     id: str
     label: str
     kind: Literal["allow_once", "allow_always", "reject_once", "reject_always"]
+    feedback: str = ""  # what the user typed with a refusal, in a front end that allows it
 
 
 class PermissionRequest(Value, frozen=True):
@@ -233,6 +253,11 @@ class PermissionRequest(Value, frozen=True):
 def as_markdown(text: str) -> str:
     """One line of Markdown that shows `text` as it is: no link, image, tag or table cell can come of it."""
     return re.sub(r"[\\`*<|]|^\[|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_quote(text: str) -> str:
+    """Markdown that sets a message of ours apart from a model's text."""
+    return f"\n\n> {as_markdown(text)}\n\n"
 
 
 def as_title(text: str, length: int = 60) -> str:

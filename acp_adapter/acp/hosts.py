@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from acp_adapter import events
 from acp_adapter.acp import translate
+from acp_adapter.acp.display_terminals import DisplayTerminals
 from acp_adapter.acp.editor_buffers import BufferTracker, TrackedCommands
 from acp_adapter.acp.editor_files import EditorFiles
 from acp_adapter.acp.editor_terminal import EditorCommands
@@ -44,6 +44,8 @@ class Editor(Struct, frozen=True, kw_only=True):
     reads: bool
     writes: bool
     terminal: bool
+    display_terminals: bool
+    compaction: bool
     subagents: bool
     notices: bool
     forms: bool
@@ -56,17 +58,25 @@ class _EditorHost:
     def __init__(self, editor: Editor, session_id: str) -> None:
         self.editor = editor
         self.session_id = session_id
+        self._children: dict[str, _ChildSession] = {}
+        self._terminals = DisplayTerminals()
 
     def emit(self, event: Event) -> None:
         if isinstance(event, ToolUpdated):
             shown = self._tool_call(event.call_id, event.card) if event.card else {"toolCallId": event.call_id}
-            self.send(acp.ToolCall(sessionUpdate="tool_call_update", status=event.status) | shown)
+            self.send(
+                acp.ToolCall(sessionUpdate="tool_call_update", status=event.status)
+                | shown
+                | self._terminals.update(event)
+            )
         elif isinstance(event, ToolStarted):
             call = acp.ToolCall(sessionUpdate="tool_call", name=event.name, status=event.status)
             if not event.delegates:  # Editors would show this JSON above the report.
                 call["rawInput"] = event.arguments
+            if self.editor.display_terminals:
+                call |= self._terminals.open(event)
             self.send(call | self._tool_call(event.call_id, event.card))
-        else:
+        elif self.editor.compaction or not isinstance(event, events.CompactionChanged):
             for update in translate.updates(event):
                 self.send(update)
 
@@ -106,13 +116,17 @@ class _EditorHost:
         return None
 
     def child(self, child: Subagent) -> Host:
-        return (_ChildSession if self.editor.subagents else _ChildInParent)(self, child)
+        if not self.editor.subagents:
+            return _ChildInParent(self, child)
+        host = self._children.setdefault(child.agent_id, _ChildSession(self, child))
+        host.emit(child)
+        return host
 
     def workspace(self, local: Workspace) -> Workspace:
         editor, files, commands = self.editor, local.files, local.commands
         if editor.reads or editor.writes:
             files = EditorFiles(local, self._request, editor.buffers, editor.reads, editor.writes)
-        if editor.terminal:
+        if editor.terminal and not editor.display_terminals:
             commands = EditorCommands(local, self._request, editor.tasks)
         return replace(local, files=files, commands=TrackedCommands(commands, editor.buffers))
 
@@ -141,17 +155,25 @@ class SessionHost(_EditorHost):
         self._held: list[Notice] = []
         self._ready = False  # editors drop updates for a session that they have not set up yet
         self._prompts = 0
+        self._unconfirmed: list[_ChildSession] = []
 
     def emit(self, event: Event) -> None:
         if not isinstance(event, Notice) or (self.editor.notices and self._ready):
             super().emit(event)
         elif self._prompts:
-            super().emit(events.TextDelta(f"\n\n> {events.as_markdown(event.text)}\n\n"))
+            super().emit(events.TextDelta(events.as_quote(event.text)))
         else:
             self._held.append(event)
 
+    def mark_opened(self) -> None:
+        """The editor takes all that it was told of children before the response to a load for history."""
+        self._unconfirmed = list(self._children.values())
+
     def mark_ready(self) -> None:
         self._ready = True
+        unconfirmed, self._unconfirmed = self._unconfirmed, []
+        for child in unconfirmed:
+            child.describe()
         held, self._held = self._held, []
         for notice in held:
             self.emit(notice)
@@ -171,22 +193,28 @@ class _ChildSession(_EditorHost):
     def __init__(self, parent: _EditorHost, child: Subagent) -> None:
         super().__init__(parent.editor, parent.child_id(child.agent_id))
         self._parent = parent
-        self.emit(child)
+        self._child = child
+        self._state: acp.WorkState = {"state": "running"}
+        self._asking = False
+        self._reported_cwd: str | None = None
 
     def emit(self, event: Event) -> None:
         match event:
-            case Subagent(title=title, model=model, effort=effort, cwd=cwd):
-                running = self._update({"state": "running"})
-                self._parent.send(running | {"title": title, "capabilities": {"cancel": {}}, "cwd": cwd})
-                fixed = (_fixed("model", "Model", model), _fixed("thinking", "Thinking", effort or "off"))
-                super().emit(events.OptionsChanged(fixed))
+            case Subagent():
+                self._child, self._state = event, {"state": "running"}
+                self.describe()
             case events.SubagentEnded():
-                # Its worktree, if it had one, is no longer where it runs, and is usually gone.
-                self._parent.send(self._update(translate.work_state(event)) | {"cwd": None})
-            case events.UserPrompt(content):
+                self._state = translate.work_state(event)
+                self._send_state()
+            case events.SubagentInterrupted():
+                self._state = {"state": "idle"}  # ACP forbids making up a reason.
+                self._send_state()
+            case events.UserPrompt(message_id=""):
+                pass  # It only separates two prompts, which are whole messages here.
+            case events.UserPrompt(content, message_id):
                 message = acp.SessionMessage(
                     sessionUpdate="session_message",
-                    messageId=os.urandom(6).hex(),
+                    messageId=message_id,
                     senderSessionId=self._parent.session_id,
                     recipientSessionId=self.session_id,
                     content=[translate.block(part) for part in content],
@@ -196,13 +224,37 @@ class _ChildSession(_EditorHost):
                 super().emit(event)
 
     async def ask(self, question: PermissionRequest) -> PermissionOption | None:
-        self._parent.send(self._update({"state": "requires_action"}))
-        answer = await super().ask(question)
-        self._parent.send(self._update({"state": "running"}))
+        self._asking = True
+        self._send_state()
+        try:
+            answer = await super().ask(question)
+        finally:
+            self._asking = False
+        self._send_state()
         return answer
 
-    def _update(self, state: acp.WorkState) -> acp.Subagent:
-        return {"sessionUpdate": "subagent_update", "sessionId": self.session_id, "state": state}
+    def describe(self) -> None:
+        """Send the subagent's present state and its config."""
+        self._send_state()
+        fixed = (
+            _fixed("model", "Model", self._child.model),
+            _fixed("thinking", "Thinking", self._child.effort or "off"),
+        )
+        super().emit(events.OptionsChanged(fixed))
+
+    def _send_state(self) -> None:
+        working = self._state["state"] != "idle"
+        update = acp.Subagent(
+            sessionUpdate="subagent_update",
+            sessionId=self.session_id,
+            title=self._child.title,
+            state={"state": "requires_action"} if working and self._asking else self._state,
+            capabilities={"cancel": {}} if working else {},
+        )
+        cwd = self._child.cwd if working else None  # A worktree is usually gone once the work has ended.
+        if cwd or self._reported_cwd:
+            update["cwd"] = self._reported_cwd = cwd  # A null clears it.
+        self._parent.send(update)
 
 
 class _ChildInParent(_EditorHost):

@@ -16,6 +16,7 @@ from acp_adapter.acp import inputs, translate
 from acp_adapter.acp.auth import Auth
 from acp_adapter.acp.hosts import CHILD_SEPARATOR, Editor, SessionHost
 from acp_adapter.config.problems import AuthRequired, ConfigInvalid
+from acp_adapter.events import ModeChanged
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
@@ -81,6 +82,8 @@ class Methods:
             reads=request.offers("fs", "readTextFile"),
             writes=request.offers("fs", "writeTextFile"),
             terminal=request.offers("terminal"),
+            display_terminals=request.offers("_meta", "terminal_output"),
+            compaction=request.offers("session", "compaction"),
             subagents=request.offers("subagents"),
             notices=request.offers("session", "notices"),
             forms=request.offers("elicitation", "form"),
@@ -182,6 +185,7 @@ class Methods:
             yield inputs.setup_of(request)
 
     def _opened(self, session: Session, *, with_id: bool = False) -> Json:
+        _host_of(session).mark_opened()
         self._tasks.start_soon(_after_opening, session)
         state = translate.session_state(session.options())
         return {"sessionId": session.id, **state} if with_id else state
@@ -193,7 +197,7 @@ class Methods:
         except UnknownValue as error:
             raise inputs.invalid(value_field if error.option_exists else "configId", str(error)) from None
         if option_id == "mode":
-            _host_of(session).send({"sessionUpdate": "current_mode_update", "currentModeId": value})
+            session.host.emit(ModeChanged(value))
         return session
 
 

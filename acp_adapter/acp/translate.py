@@ -33,6 +33,13 @@ def updates(event: events.Event) -> Sequence[acp.SessionUpdate]:
             return [acp.Plan(sessionUpdate="plan", entries=listed)]
         case events.Notice(text, severity):
             return [acp.Notice(sessionUpdate="notice", severity=severity, title=text)]
+        case events.ModeChanged(mode):
+            return [acp.CurrentMode(sessionUpdate="current_mode_update", currentModeId=mode)]
+        case events.CompactionChanged(compaction_id, status, summary):
+            compaction = acp.Compaction(sessionUpdate="compaction_update", compactionId=compaction_id, status=status)
+            if summary:
+                compaction["summary"] = [block(Text(summary))]
+            return [compaction]
         case events.OptionsChanged(options):
             return [acp.ConfigOptions(sessionUpdate="config_option_update", configOptions=config_options(options))]
         case events.CommandsChanged(commands):

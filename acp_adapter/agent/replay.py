@@ -11,6 +11,7 @@ from acp_adapter.events import (
     Card,
     PlanChanged,
     SubagentEnded,
+    SubagentInterrupted,
     TextDelta,
     ThoughtDelta,
     ToolStarted,
@@ -23,6 +24,7 @@ from acp_adapter.host import Host
 from acp_adapter.messages import Text, Thinking, ToolCall
 
 Log = list[tuple[records.Record, str]]  # Each record comes with its message id.
+_Message = UserPrompt | TextDelta | ThoughtDelta
 
 
 def status_of(record: records.ToolResultRecord) -> ToolStatus:
@@ -48,6 +50,7 @@ class _Replay:
 
     def __init__(self, log: Log, host: Host, runs_of: Callable[[str], dict[str, Log]], running: bool) -> None:
         self._log, self._host, self._runs_of, self._running = log, host, runs_of, running
+        self._last_message: _Message | None = None  # None once a card has followed it
         self._results: dict[str, records.ToolResultRecord] = {}
         self._spawned: dict[str, list[str]] = defaultdict(list)
         for record, _ in log:
@@ -58,25 +61,20 @@ class _Replay:
                     self._spawned[call_id].append(agent_id)
 
     async def play(self) -> None:
-        emit, after_text = self._host.emit, False
+        emit = self._host.emit
         for record, message_id in self._log:
             match record:
                 case records.UserRecord(content):
-                    emit(UserPrompt(content, message_id))
-                    after_text = False
+                    self._show(UserPrompt(content, message_id))
                 case records.AssistantRecord(message):
-                    if after_text:
-                        emit(TextDelta("\n\n"))
                     await self._parts(message.parts, message_id)
-                    after_text = bool(message.text) and not message.calls
                 case records.ToolResultRecord(plan=tuple() as plan):
                     emit(PlanChanged(plan))
                 case records.ActionRecord(name, done):
-                    emit(ToolStarted(done.result.call_id, name, done.card, {}, status_of(done), done.asked))
-                    after_text = False
+                    await self._call(ToolCall(done.result.call_id, name, {}), done)
                 case records.SlashCommandRecord(line, answer):
-                    emit(UserPrompt((Text(line),), message_id))
-                    emit(TextDelta(answer, command_answer_id(message_id)))
+                    self._show(UserPrompt((Text(line),), message_id))
+                    self._show(TextDelta(answer, command_answer_id(message_id)))
                 case records.SubagentRunRecord(child=child):
                     emit(child)
                 case UsageChanged() | SubagentEnded():
@@ -86,33 +84,41 @@ class _Replay:
     async def _parts(self, parts: Iterable[Text | Thinking | ToolCall], message_id: str) -> None:
         for part in parts:
             if isinstance(part, ToolCall):
-                await self._call(part)
+                await self._call(part, self._results.get(part.id))
             elif part.text:
-                self._host.emit((TextDelta if isinstance(part, Text) else ThoughtDelta)(part.text, message_id))
+                self._show((TextDelta if isinstance(part, Text) else ThoughtDelta)(part.text, message_id))
 
-    async def _call(self, call: ToolCall) -> None:
-        if done := self._results.get(call.id):
+    def _show(self, message: _Message) -> None:
+        """Editors that ignore ids join neighbouring messages of one kind, so a blank line goes between those."""
+        last, self._last_message = self._last_message, message
+        if last and type(last) is type(message) and last.message_id != message.message_id:
+            self._host.emit(UserPrompt((Text("\n\n"),)) if isinstance(last, UserPrompt) else type(last)("\n\n"))
+        self._host.emit(message)
+
+    async def _call(self, call: ToolCall, done: records.ToolResultRecord | None) -> None:
+        self._last_message = None
+        if done:
             card, status = done.card, status_of(done)
         elif self._running:
             card, status = Card(call.name), "in_progress"
         else:
             card, status = interrupted_card(call.name), "failed"
         asked = bool(done and done.asked)
-        if call.id not in self._spawned:
-            self._host.emit(ToolStarted(call.id, call.name, card, call.arguments, status, asked))
-            return
-        # The final card links to children, which must be announced before it.
-        self._host.emit(ToolStarted(call.id, call.name, Card(card.title, card.kind), call.arguments, "in_progress"))
-        for agent_id in self._spawned[call.id]:
+        # The content comes in an update, as it did live: some editors show it only then, and it links to children.
+        self._host.emit(
+            ToolStarted(call.id, call.name, Card(card.title, card.kind), call.arguments, "in_progress", asked)
+        )
+        for agent_id in self._spawned.get(call.id, ()):
             await self._child(self._runs_of(agent_id).get(call.id, []), running=status == "in_progress")
         self._host.emit(ToolUpdated(call.id, status, card))
 
     async def _child(self, log: Log, *, running: bool) -> None:
         match log:
             case [(records.SubagentRunRecord(child=child), _), *rest]:
+                host = self._host.child(child)
+                await _Replay(rest, host, self._runs_of, running).play()
                 if not running and not isinstance(log[-1][0], SubagentEnded):
-                    rest.append((SubagentEnded("failed", "it was interrupted"), ""))
-                await _Replay(rest, self._host.child(child), self._runs_of, running).play()
+                    host.emit(SubagentInterrupted())
 
 
 def _by_call(log: Log) -> dict[str, Log]:

@@ -9,6 +9,7 @@ import termios
 from collections.abc import Iterator, Sequence
 
 import anyio
+from msgspec.structs import replace
 
 from acp_adapter import events
 from acp_adapter.costs.report import format_cost
@@ -41,7 +42,7 @@ class _Screen:
             print_err(text)
             print_err(choices, end=" ")
             await anyio.wait_readable(0)
-            return os.read(0, 1024).decode(errors="replace").strip().lower()
+            return os.read(0, 4096).decode(errors="replace").strip()
         finally:
             held, self.held = self.held, None
             for line in held:
@@ -66,6 +67,10 @@ class TerminalHost:
         match event:
             case events.TextDelta(text):
                 self._text.append(text)
+            case events.ToolStarted(call_id, card=Card(kind="switch_mode") as card):
+                self._titles[call_id] = card.title  # The plan stays the answer, unless the work goes on.
+            case events.ModeChanged():
+                self._text.clear()
             case events.ToolStarted(call_id, card=card):
                 self._flush_text()
                 self._show_title(call_id, card)
@@ -98,8 +103,12 @@ class TerminalHost:
         by_key = {_KEYS[answer.kind]: answer for answer in question.answers}
         heading = f"\n? {self._prefix.lstrip()}{question.card.title}"
         choices = "  ".join(f"[{key}] {answer.label}" for key, answer in by_key.items())
-        typed = await self._screen.ask("\n".join([heading, *_details(question.card)]), f"{choices} >")
-        return by_key.get({"yes": "y", "always": "a"}.get(typed, typed))
+        text = "\n".join([heading, *_details(question.card), "(Other text refuses, and the model reads it.)"])
+        typed = await self._screen.ask(text, f"{choices} >")
+        key = {"yes": "y", "always": "a", "no": "n", "": "n"}.get(typed.lower(), typed.lower())
+        if key in by_key or "n" not in by_key:
+            return by_key.get(key)
+        return replace(by_key["n"], feedback=typed)
 
     async def pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         raise NoPicker

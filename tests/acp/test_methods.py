@@ -135,7 +135,7 @@ async def test_a_closed_session_can_be_loaded_and_a_deleted_one_is_gone(world):
     world.provider.play(call(("Glob", {"pattern": "*"}), thinking="Hmm."), say("Nothing there."))
     async with world.editor() as editor:
         await editor.prompt(session := await editor.new_session(), "Look")
-        for how, replayed in (("load", HISTORY - {"tool_call_update"}), ("resume", set())):
+        for how, replayed in (("load", HISTORY), ("resume", set())):
             start = len(editor.wire)
             assert await editor.request("session/close", sessionId=session) == {}
             await editor.open(how, session)
@@ -225,7 +225,7 @@ async def test_a_system_prompt_that_cannot_be_applied_opens_nothing(world):
             for how in ("new", "load", "resume", "fork"):
                 assert await code_of(editor.open(how, session, systemPrompt=given)) == -32602
         assert await code_of(editor.prompt(session, "Hello")) == -32002
-        assert len(await listed(editor)) == 1
+        assert len(world.stored_sessions()) == 1
 
 
 async def test_an_mcp_servers_environment_is_never_shown_stored_or_sent(world):
@@ -248,7 +248,7 @@ async def test_commands_are_announced_after_the_response_and_again_at_the_first_
         [announced] = await editor.wait_for(lambda: editor.updates("available_commands_update"))
         assert ["method" in message for message in editor.wire] == [False, False, True]
         names = [command["name"] for command in announced["availableCommands"]]
-        assert names == ["pool", "usage", "compact", "secondary-model"]
+        assert names == ["pool", "usage", "compact", "undo", "redo", "diff", "secondary-model"]
         await editor.prompt(session, "/usage")
         await editor.prompt(session, "/pool")
         assert editor.updates("available_commands_update") == [announced] * 2
@@ -361,7 +361,7 @@ async def test_a_childs_worktree_is_reported_while_it_runs_there(world):
     async with world.editor(CHILD_SESSIONS) as editor:
         await editor.prompt(await editor.new_session("yolo"), "Go")
     [worktree] = (await world.provider.wait_for(lambda request: request.asked("Look") and request.results)).results
-    assert [update["cwd"] for update in editor.updates("subagent_update")] == [None, worktree.strip(), None]
+    assert [u["cwd"] for u in editor.updates("subagent_update") if "cwd" in u] == [worktree.strip(), None]
 
 
 async def test_sessions_on_one_connection_do_not_wait_for_each_other(world):

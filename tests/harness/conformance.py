@@ -42,6 +42,7 @@ _ERROR_CODES = {-32700, -32600, -32601, -32602, -32603, -32800, -32000, -32002, 
 
 def check_wire(editor):
     for message in editor.wire:
+        _check_nulls(message.get("result") or message.get("params"))
         assert message["jsonrpc"] == "2.0"
         if "method" in message:
             assert message.keys() - {"id"} == {"jsonrpc", "method", "params"}
@@ -56,6 +57,17 @@ def check_wire(editor):
     sent = [message["params"] for message in editor.wire if "sessionId" in message.get("params", ())]
     _check_tool_calls(sent)
     _check_children(sent)
+
+
+def _check_nulls(value):
+    """A null is not nil in Neovim's Lua, so one is sent only for a new file and to clear a child's folder."""
+    if isinstance(value, list):
+        for item in value:
+            _check_nulls(item)
+    elif isinstance(value, dict):
+        for key in value.keys() - {"rawInput", "oldText", "cwd"}:
+            assert value[key] is not None, f"{key} is null in {value}"
+            _check_nulls(value[key])
 
 
 def _check_error(error):

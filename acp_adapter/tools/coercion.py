@@ -4,7 +4,7 @@ What cannot be fitted is left as it is, for the tool's own validation to refuse.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,18 +16,19 @@ _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list:
 _WRAPPERS = ("arguments", "args", "parameters", "params", "input")
 _MAX_DEPTH = 16  # A schema may refer to itself.
 _NEVER_JSON = r"(?i)path|file|command|pattern|glob|url|id$|name|_string|verify"
-# Names and enum values that agents use for the same thing, in the form that `fold` gives.
+# Names that agents use for the same argument, in the form that `fold` gives.
 _SYNONYMS = (
-    ("path", "filepath", "file", "filename", "absolutepath", "targetfile", "directory", "dirpath"),
+    ("path", "filepath", "file", "filename", "absolutepath", "targetfile"),
     ("content", "contents", "text", "filetext"),
     ("oldstring", "oldstr", "oldtext"),
     ("newstring", "newstr", "newtext"),
     ("command", "cmd"),
     ("pattern", "regex"),
-    ("completed", "complete", "done"),
-    ("pending", "todo", "notstarted"),
-    ("coder", "generalpurpose", "general"),
 )
+_VALUE_SYNONYMS = {
+    "status": (("completed", "complete", "done"), ("pending", "todo", "notstarted")),
+    "subagent_type": (("coder", "generalpurpose", "general"),),
+}
 
 
 def fold(name: str) -> str:
@@ -71,7 +72,8 @@ class Coercion:
         if isinstance(value, list) and "prefixItems" not in schema:
             return [self.value(item, schema.get("items"), name, depth) for item in value]
         if isinstance(value, str) and isinstance(choices := schema.get("enum"), list):
-            return _meant(value, [choice for choice in choices if isinstance(choice, str)]) or value
+            words = [choice for choice in choices if isinstance(choice, str)]
+            return _meant(value, words, _VALUE_SYNONYMS.get(name, ())) or value
         return value
 
     def _fitted_fields(self, given: Json, schema: Json, depth: int) -> Json:
@@ -140,18 +142,18 @@ def _is_open(schema: Json) -> bool:
     """Whether names besides its properties have a meaning, so that none of them can be taken for a slip."""
     more = ("patternProperties", "allOf", "anyOf", "oneOf", "$ref")
     return (
-        "properties" not in schema
+        not _properties(schema)
         or schema.get("additionalProperties", False) is not False
         or any(keyword in schema for keyword in more)
     )
 
 
-def _meant(name: str, known: Iterable[str]) -> str | None:
+def _meant(name: str, known: Collection[str], groups: Iterable[tuple[str, ...]] = _SYNONYMS) -> str | None:
     """The one known name that is this name, another spelling of it, or a synonym."""
     if name in known:
         return name
     folded = fold(name)
-    synonyms = next((group for group in _SYNONYMS if folded in group), ())
+    synonyms = next((group for group in groups if folded in group), ())
     found = [each for each in known if fold(each) == folded] or [each for each in known if fold(each) in synonyms]
     return found[0] if len(found) == 1 else None
 

@@ -14,6 +14,7 @@ from acp_adapter.tools.coercion import Coercion, fold
 from acp_adapter.tools.shell import MAX_TIMEOUT_SECONDS
 
 _COMMENTS = dict.fromkeys(("description", "explanation", "instruction", "justification", "reason"))
+_FOLDER = "directory dir_path"
 _FILE_TYPES = {
     **{name: f"*.{name}" for name in ("go", "java", "json", "css", "html", "php", "sql", "toml", "swift", "lua")},
     **dict.fromkeys(("py", "python"), "*.{py,pyi}"),
@@ -109,22 +110,30 @@ def _delegate(arguments: Json) -> None:
 
 
 def _aliases(*ignored: str, **others: str) -> dict[str, str | None]:
-    """Each keyword is our name, and its value lists the others."""
+    """Each keyword is our name, and its value lists the others. An empty list only makes the name known."""
     renamed = {fold(other): name for name, names in others.items() for other in (name, *names.split())}
     return {**dict.fromkeys(map(fold, ignored)), **renamed}
 
 
 _DIALECTS = {
     "Read": _Dialect(
-        _aliases(offset="start_line line_start line_offset", end_line="line_end", limit="n_lines", view_range=""), _read
+        _aliases(
+            path=_FOLDER,
+            offset="start_line line_start line_offset",
+            end_line="line_end",
+            limit="n_lines",
+            view_range="",
+        ),
+        _read,
     ),
     "Write": _Dialect({}, _write),
     "Edit": _Dialect(_aliases(edits=""), _edit),
-    "Glob": _Dialect(_aliases(pattern="glob glob_pattern")),
+    "Glob": _Dialect(_aliases(pattern="glob glob_pattern", path=_FOLDER)),
     "Grep": _Dialect(
         _aliases(
             "-n",
             pattern="query",
+            path=_FOLDER,
             glob="include include_pattern file_pattern",
             context="-C context_lines",
             files_only="-l",
@@ -138,7 +147,9 @@ _DIALECTS = {
         ),
         _grep,
     ),
-    "Bash": _Dialect(_aliases(run_in_background="background is_background", cwd="workdir", timeout_ms=""), _bash),
+    "Bash": _Dialect(
+        _aliases(run_in_background="background is_background", cwd=f"workdir {_FOLDER}", timeout_ms=""), _bash
+    ),
     "Job": _Dialect(_aliases(id="job_id bash_id shell_id task_id")),
     "TodoList": _Dialect(_aliases("activeForm", "id", "priority", todos="items plan", content="title step task")),
     "FetchURL": _Dialect(_aliases("prompt")),

@@ -22,6 +22,8 @@ async def test_an_edit_is_fitted_or_explained(world):
     async with workbench(world) as bench:
         missed = await bench.do(edit("a.py", "for item in itemz:\n        result += item", "pass"))
         assert "3\t    for item in items:\n4\t        result += item\n" in missed
+        for slip in ("5\t    return result", "item\\n    return result"):
+            assert "5\t    return result" in await bench.do(edit("a.py", slip, "pass"))
         assert "Nothing in it is similar" in await bench.do(edit("a.py", "zebra quux", "pass"))
         await bench.do(read("a.py"), write("a.py", "def total(items):\n    # ... rest unchanged ...\n"))
         assert bench.results[1].startswith("Nothing was written")

@@ -13,6 +13,7 @@ from acp_adapter.tools.names import tools_meant
 from tests.harness.provider import call, say
 from tests.harness.trial import rules, trial
 from tests.harness.workbench import bash, edit, read, workbench
+from tests.mcp.test_servers import SERVER, listing, program
 
 pytestmark = pytest.mark.anyio
 
@@ -52,7 +53,7 @@ async def test_a_slip_with_one_meaning_runs(world):
         ("Grep", {"pattern": "one|four", "-B": 1}, "a.txt:1:one\na.txt-3-three\na.txt:4:four"),
         ("Grep", {"pattern": "wo", "output_mode": "files_with_matches"}, "a.txt\nsub/b.py"),
         ("Grep", {"pattern": "wo", "output_mode": "count", "type": "py", "multiline": False}, "sub/b.py:2"),
-        ("Bash", {"command": "echo hi", "description": "Greet", "timeout": 120000}, "hi"),
+        (" bash", {"command": "echo hi", "description": "Greet", "timeout": 120000}, "hi"),
         ("shell", {"cmd": ["bash", "-lc", "ls"], "workdir": "sub", "timeout_ms": 60000}, "b.py"),
         ("TodoWrite", {"todos": [{"content": "a", "status": "completed", "activeForm": "b", "id": 1}]}, PLAN),
         ("TodoList", {"items": '{"title": "a", "status": "Done"}'}, PLAN),
@@ -63,6 +64,7 @@ async def test_a_slip_with_one_meaning_runs(world):
     ]
     async with workbench(world) as bench:
         assert await results(bench, rows) == rows
+        assert len(world.provider.requests[0].raw) < 9300
         advertised = json.dumps(bench.request.body["tools"])
     assert not any(word in advertised for word in ("file_path", "output_mode", "ignore_case", "activeForm", "workdir"))
     assert (world.cwd / "a.txt").read_text() == "1\nTwo\nthree\n\n"
@@ -140,6 +142,15 @@ async def test_a_path_that_nearly_exists_is_offered_and_never_used(world):
     assert (world.cwd / "src/app/helpers.ts").read_text() == "x\n"
 
 
+async def test_an_mcp_call_is_forgiven_and_still_judged(world):
+    world.configure(rules(deny=["mcp__sample__complain"]))
+    async with trial(world, "yolo", mcpServers=[program("sample", SERVER, "stdio")]) as session:
+        await listing(session)
+        await session.do(("sample.repeat", {"Text": {"a": 1}, "times": "2"}), ("complain", {}))
+        assert session.results[0] == '{"a":1}{"a":1}'
+        assert session.results[1].startswith("Refused.")
+
+
 def test_an_mcp_tool_is_found_by_a_short_name_that_only_it_has():
     tools = ["Read", "mcp__a__add", "mcp__a__find", "mcp__b__find", "mcp__a__write", "mcp__a__read_file"]
     for name in ("add", "a.add", "mcp_a_add", "functions.mcp__a__add"):
@@ -159,6 +170,7 @@ def test_an_mcp_tools_arguments_are_fitted_to_its_schema():
         "tags": {"type": "array", "items": {"type": "string"}},
         "env": {"type": "object", "additionalProperties": {"type": "string"}},
         "page": {"anyOf": [{"$ref": "#/$defs/Page"}, {"type": "null"}]},
+        "kind": {"type": "string", "enum": ["file", "coder"]},
         "loop": {"$ref": "#/properties/loop"},
     }
     page = {"type": "object", "properties": {"pageSize": {"type": "integer"}}}
@@ -168,7 +180,10 @@ def test_an_mcp_tools_arguments_are_fitted_to_its_schema():
     assert as_meant({"dry_run": None, "tags": ""}, spec) == {}
     valid = {"note": None, "body": "", "either": "3", "env": {"File": "1"}, "loop": "2", "description": "kept"}
     assert as_meant(valid, spec) == valid
-    assert as_meant({"tags": "a, b"}, spec) == {"tags": "a, b"}
+    for unclear in ({"tags": "a, b"}, {"kind": "path"}, {"kind": "general"}):
+        assert as_meant(unclear, spec) == unclear
+    free_form = {"name": "a", "args": {"b": None}}
+    assert as_meant(free_form, ToolSpec("mcp__a__c", "", {"type": "object", "properties": {}})) == free_form
     with pytest.raises(ToolError, match=r'did you mean "dry_run".*valid arguments are: dry_run, body'):
         as_meant({"dry_rn": True}, spec)
 

@@ -8,7 +8,7 @@ of the disk's text and is not an old version from git.
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Set
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -95,11 +95,11 @@ class TrackedCommands:
         return self._inner.hidden()
 
     @asynccontextmanager
-    async def start(self, line: str) -> AsyncIterator[Running]:
+    async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         period = _Period(time.time() - _CLOCK_SLACK_SECONDS)
         self._tracker.command_periods.append(period)
         try:
-            async with self._inner.start(line) as running:
+            async with self._inner.start(line, launcher) as running:
                 yield running
         finally:
             period.end = time.time()

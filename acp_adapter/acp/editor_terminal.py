@@ -2,7 +2,7 @@
 
 import shlex
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -31,11 +31,11 @@ class EditorCommands:
         return self._local.commands.hidden()
 
     @asynccontextmanager
-    async def start(self, line: str) -> AsyncIterator[Running]:
+    async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         await anyio.lowlevel.checkpoint_if_cancelled()
         terminal = _Terminal(self._request)
         # It has a task of its own, because a terminal that is created after a cancel must still be released.
-        self._tasks.start_soon(terminal.keep_open, self._create_params(line, terminal.mark))
+        self._tasks.start_soon(terminal.keep_open, self._create_params([*launcher, shell(), "-c", line], terminal.mark))
         try:
             await terminal.created.wait()
             if terminal.terminal is None:
@@ -46,13 +46,13 @@ class EditorCommands:
             with anyio.move_on_after(_STOP_SECONDS, shield=True):
                 await terminal.released.wait()
 
-    def _create_params(self, line: str, mark: str) -> Json:
+    def _create_params(self, command: list[str], mark: str) -> Json:
         # ACP can add variables but not remove them, and editors differ in what they connect to stdin.
         keys = filter(str.isidentifier, sorted(self.hidden()))
-        launcher = f'{shlex.join(["unset", "-v", *keys])}; exec "$0" -c "$1" </dev/null'
+        script = f'{shlex.join(["unset", "-v", *keys])}; exec "$0" "$@" </dev/null'
         return {
             "command": shell(),
-            "args": ["-c", launcher, shell(), line],
+            "args": ["-c", script, *command],
             "cwd": str(self._local.cwd),
             "env": [{"name": name, "value": value} for name, value in {**UNATTENDED, MARK: mark}.items()],
             "outputByteLimit": KEPT_BYTES,

@@ -24,7 +24,7 @@ BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
 _REJECTED = Text("[Left out: the provider's content filter rejected this. Tell the user, and do not fetch it again.]")
 _PLANNING = {
-    True: "Plan mode is on: edits and commands are refused. Investigate, then answer with a plan.",
+    True: "Plan mode is on: edits are refused, and commands can at most read. Investigate, then answer with a plan.",
     False: "Plan mode is off: you may edit files and run commands again.",
 }
 

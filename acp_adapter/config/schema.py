@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Mode = Literal["default", "accept-edits", "plan", "yolo"]
+Mode = Literal["default", "accept-edits", "sandboxed", "plan", "yolo"]
 
 
 # No check quotes the value that it refuses: it may be a key.
@@ -201,6 +201,13 @@ class PermissionSection(Table):
     rules: list[PermissionRule] = []
 
 
+class SandboxSection(Table):
+    writable: list[Annotated[str, _matching(r"(/|~/)[^\0]*", "should be a path that starts with / or ~/")]] = Field(
+        [], description="More folders that sandboxed commands may write."
+    )
+    network: bool = Field(False, description="Lets sandboxed commands use the network.")
+
+
 class ToolsSection(Table):
     enabled: list[Name] = Field([], description="If it names any tools, all others are off.")
     disabled: list[Name] = Field([], description="Tools that are off. Both lists take globs, such as mcp__github__*.")
@@ -251,5 +258,6 @@ class ConfigFile(Table):
     budget: BudgetSection = _section("Limits on spending, in USD.")
     loop_control: LoopControl = _section("Limits on retries and steps.")
     permission: PermissionSection = _section("Rules that adjust the mode.")
+    sandbox: SandboxSection = _section("Widens what commands can do in sandboxed mode.")
     tools: ToolsSection = _section("Turns tools off, for every agent.")
     mcp_servers: dict[str, McpServerConfig] = {}

@@ -9,6 +9,8 @@ from acp_adapter.host import Host
 from acp_adapter.workspace.interfaces import Workspace
 
 Access = Literal["read", "edit", "command", "fetch", "mcp", "use"]
+# The two sandboxes, by what a command in them can write.
+Confinement = Literal["read-only", "workspace"]
 
 
 class AccessRequest(Struct, frozen=True):
@@ -17,6 +19,7 @@ class AccessRequest(Struct, frozen=True):
     tool: str
     access: Access
     target: str  # an absolute path, a command line, a URL, or an MCP tool's name
+    confinements: tuple[Confinement, ...] = ()  # the sandboxes in which a command could do its job
 
 
 class Requester(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,17 +12,22 @@ from typing import TYPE_CHECKING
 import anyio
 from msgspec.structs import replace
 
+from acp_adapter.config.schema import SandboxSection
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption, PermissionRequest, Verbatim
-from acp_adapter.permissions.access import AccessRequest, Requester
+from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.guarded_files import is_secret, with_targets
+from acp_adapter.permissions.guarded_index import GuardedIndex
 from acp_adapter.permissions.policy import Grant, PermissionDecision, evaluate
-from acp_adapter.permissions.secret_output import SecretFileIndex, redact_files
+from acp_adapter.permissions.rules import restricted_files
+from acp_adapter.permissions.secret_output import redact_files
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files
 from acp_adapter.system import file_key
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import Mode, PermissionRule
+
+_Decisions = dict[AccessRequest, PermissionDecision]
 
 _MAX_GRANTS = 4  # More would not fit on a button.
 _DECLINED = (
@@ -44,12 +49,16 @@ class Permissions:
         rules: Callable[[], Sequence[PermissionRule]],
         questions: anyio.Lock,
         private: tuple[Path, ...],
+        sandbox_settings: Callable[[], SandboxSection] = SandboxSection,
     ) -> None:
         self._mode, self._rules = mode, rules  # The user can change both during a turn.
         self.private = with_targets(private)
         self.grants: set[Grant] = set()
         self._questions = questions
-        self._secret_files = SecretFileIndex()
+        self.sandbox_settings = sandbox_settings
+        self.guarded_files = GuardedIndex()
+        self.edited: set[str] = set()  # the real paths whose editing was allowed
+        self._allowed_inside: dict[AccessRequest, Confinement] = {}  # commands that were allowed only in a sandbox
 
     @property
     def mode(self) -> Mode:
@@ -68,17 +77,22 @@ class Permissions:
         on_ask: Callable[[], None] = lambda: None,
     ) -> None:
         """Returns once every request is allowed, asking the user if it must. Otherwise it raises `Refused`."""
-        if not self._pending_questions(access_requests, context):
+        if not _questions(decisions := self._decide(access_requests, context)):
+            self._remember(decisions)
             return
         async with self._questions:
             allowed: set[PermissionDecision] = set()
             # A grant, the mode, the rules or a link may change during a wait, so each wait is followed by a check.
-            while asking := [
-                decision for decision in self._pending_questions(access_requests, context) if decision not in allowed
-            ]:
+            while asking := _questions(decisions := self._decide(access_requests, context), allowed):
                 on_ask()
                 await self._ask(asking, call_id, card, context)
                 allowed.update(asking)
+            self._remember(decisions)
+
+    def confinement(self, request: AccessRequest, context: Requester) -> Confinement | None:
+        """The sandbox for a command that was authorized. A later change of mode never lets it out unasked."""
+        decision = evaluate(request, self, context)
+        return decision.confinement or (None if decision.kind == "free" else self._allowed_inside.get(request))
 
     async def confirm(self, question: PermissionRequest, context: Requester) -> bool:
         """Asks a question that no rule or grant can answer. In `yolo` nobody may be there, so the answer is no."""
@@ -90,7 +104,7 @@ class Permissions:
 
     def raise_if_denied(self, access_requests: Sequence[AccessRequest], context: Requester) -> None:
         """Raise `Refused` for what no answer could allow."""
-        self._pending_questions(access_requests, context)
+        self._decide(access_requests, context)
 
     def would_ask(self, request: AccessRequest, context: Requester) -> bool:
         return evaluate(request, self, context).kind != "free"
@@ -120,17 +134,26 @@ class Permissions:
             return not (asked_with_command or file_key(Path(real)) in context.seen)
 
         roots = (*workspace.roots, *filter(None, [workspace.original]))
-        secret_files = await anyio.to_thread.run_sync(self._secret_files.find, roots, abandon_on_cancel=True)
+        globs = restricted_files(self.rules)
+        found = await anyio.to_thread.run_sync(self.guarded_files.find, roots, globs, abandon_on_cancel=True)
+        secret_files = {each.path for each in found if not each.is_folder and is_secret(each.path)}
         return redact_files(output, workspace.cwd, secret_files, is_hidden)
 
-    def _pending_questions(
-        self, access_requests: Sequence[AccessRequest], context: Requester
-    ) -> list[PermissionDecision]:
-        decisions = [evaluate(request, self, context) for request in access_requests]
-        for decision in decisions:
+    def _decide(self, access_requests: Sequence[AccessRequest], context: Requester) -> _Decisions:
+        decisions = {request: evaluate(request, self, context) for request in access_requests}
+        for decision in decisions.values():
             if decision.kind == "refuse":
                 raise Refused(f"Refused. {decision.reason}")
-        return [decision for decision in decisions if decision.kind == "ask"]
+        return decisions
+
+    def _remember(self, allowed: _Decisions) -> None:
+        for request, decision in allowed.items():
+            if request.access == "edit":
+                self.edited.add(os.path.realpath(request.target))
+            elif decision.confinement:
+                self._allowed_inside[request] = decision.confinement
+            else:
+                self._allowed_inside.pop(request, None)
 
     async def _ask(self, decisions: list[PermissionDecision], call_id: str, card: Card, context: Requester) -> None:
         grants = _grants_to_offer(decisions)
@@ -141,6 +164,10 @@ class Permissions:
             raise Refused(_DECLINED)
         if answer.kind == "allow_always":
             self.grants.update(grants)
+
+
+def _questions(decisions: _Decisions, answered: Collection[PermissionDecision] = ()) -> list[PermissionDecision]:
+    return [decision for decision in decisions.values() if decision.kind == "ask" and decision not in answered]
 
 
 def _grants_to_offer(decisions: list[PermissionDecision]) -> list[Grant]:

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from acp_adapter.permissions.access import AccessRequest, Requester
+from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.guarded_files import is_database, is_private, is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
 from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
 from acp_adapter.workspace.project import SKILLS, project_folders
+from acp_adapter.workspace.sandbox.engine import engine
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import Mode, PermissionRule
@@ -59,6 +62,7 @@ class PermissionDecision(Struct, frozen=True):
     reason: str = ""  # for the model if refused, else for the user
     grants: tuple[Grant, ...] = ()  # what "always" would add; it is not offered without any
     guarded: bool = False  # It asks because of what the target is, wherever that lies.
+    confinement: Confinement | None = None  # the sandbox that a command must run in
 
 
 _FREE = PermissionDecision("free")
@@ -75,27 +79,68 @@ def evaluate(request: AccessRequest, policy: Policy, context: Requester) -> Perm
         )
     if on_disk and is_database(real, policy.private):
         return PermissionDecision("refuse", "This is acp-adapter's live database. Use a command, such as sqlite3.")
-    if request.access in ("edit", "command", "mcp") and (reason := _why_forbidden(request, real, policy, context)):
+    confinement = _confinement(request, policy, context)
+    has_effects = request.access in ("edit", "command", "mcp") and not confinement
+    if has_effects and (reason := _why_forbidden(request, real, policy, context)):
         return PermissionDecision("refuse", reason)
     if pattern := restricting(policy.rules, "ask", request, names, roots):
-        return PermissionDecision("ask", f"Your rule {pattern} asks for this.", guarded="(" in pattern)
+        reason = f"Your rule {pattern} asks for this."
+        return PermissionDecision("ask", reason, guarded="(" in pattern, confinement=confinement)
+    if confinement:
+        guarded = "" if policy.mode == "yolo" else _guarded_in_history(request.target, policy, context)
+        return PermissionDecision("ask" if guarded else "free", guarded, confinement=confinement)
     if policy.mode == "yolo" or request.access == "use":
         return _FREE
     if on_disk:
         return _evaluate_file(request, real, policy, context)
-    return (
-        _evaluate_command(request, policy, context)
-        if request.access == "command"
-        else _evaluate_remote(request, policy)
-    )
+    if request.access != "command":
+        return _evaluate_remote(request, policy)
+    decision = _evaluate_command(request, policy, context)
+    if decision.kind == "ask" and _reads_only_free_files(request, policy, context):
+        return PermissionDecision("free", confinement="read-only")
+    if decision.kind == "ask" and policy.mode == "sandboxed":
+        return replace(decision, reason=f"It would run outside the sandbox. {decision.reason}".strip())
+    return decision
+
+
+def _confinement(request: AccessRequest, policy: Policy, context: Requester) -> Confinement | None:
+    """The sandbox that this agent's commands run in, if there is one and this command can use it."""
+    wanted: Confinement | None = None
+    if context.read_only or policy.mode == "plan":
+        wanted = "read-only"
+    elif policy.mode == "sandboxed" or context.workspace.always_confined:
+        wanted = "workspace"
+    return wanted if wanted in request.confinements and engine().works else None
+
+
+def _reads_only_free_files(request: AccessRequest, policy: Policy, context: Requester) -> bool:
+    """Whether the line plainly only reads, names nothing that `Read` would ask about, and has a sandbox to run in."""
+    commands = plain_commands(request.target) if "read-only" in request.confinements else None
+    if not (commands and only_reads(commands) and engine().works):
+        return False
+    for words, files in with_named_files(commands, context.workspace.cwd):
+        # A word that names nothing on the disk is a pattern, unless git finds it in the history.
+        named = (path for path in files if words[0] == "git" or os.path.lexists(path))
+        if any(evaluate(AccessRequest("Read", "read", path), policy, context).kind != "free" for path in named):
+            return False
+    return True
+
+
+def _guarded_in_history(line: str, policy: Policy, context: Requester) -> str:
+    """A sandbox hides files, but not the versions that git has stored."""
+    commands = with_named_files(plain_commands(line) or (), context.workspace.cwd) if "git" in line else ()
+    return _guarded_among({path for words, files in commands if words[0] == "git" for path in files}, policy, context)
 
 
 def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:
     """Why this agent may not have this effect, whatever the user would answer; empty if it may."""
+    commands = "commands outside the sandbox" if engine().works else "commands"
     if context.read_only:
-        return "You are read-only: no edits, commands or MCP tools. Report what should be done."
+        return f"You are read-only: no edits, {commands} or MCP tools. Report what should be done."
     if policy.mode == "plan":
-        return "Plan mode allows no edits, commands or MCP tools. Describe your plan instead."
+        return f"Plan mode allows no edits, {commands} or MCP tools. Describe your plan instead."
+    if request.access == "command" and context.workspace.always_confined:
+        return "No command may run outside the sandbox here."
     top, original = context.workspace.roots[0], context.workspace.original
     if request.access == "edit" and original and is_under(real, original) and not is_under(real, top):
         return f"You work in a worktree: edit {top / Path(real).relative_to(original)} instead."
@@ -130,7 +175,7 @@ def _evaluate_file(request: AccessRequest, real: str, policy: Policy, context: R
         if reading:
             return _evaluate_outside_read(Path(real), policy, outside)
         return _ask_unless_granted(this_file, policy, outside)
-    if policy.mode == "accept-edits" or _in_worktree(real, context):
+    if policy.mode in ("accept-edits", "sandboxed") or _in_worktree(real, context):
         return _FREE
     return _ask_unless_granted(Grant(_EDITS), policy)
 

@@ -56,6 +56,12 @@ def turns_off(rules: Sequence[PermissionRule], name: str) -> bool:
     return False
 
 
+def restricted_files(rules: Sequence[PermissionRule]) -> tuple[str, ...]:
+    """The globs of the deny and ask rules that name files."""
+    expanded = (*_expanded_rules(rules, "deny"), *_expanded_rules(rules, "ask"))
+    return tuple(glob for _, tool, glob in expanded if glob != "*" and _ACCESS.get(tool) in ("read", "edit"))
+
+
 def allowed_globs(rules: Sequence[PermissionRule], request: AccessRequest) -> list[str]:
     """The globs of the allow rules for this kind of request, with "*" for a rule without one."""
     return [glob for _, tool, glob in _expanded_rules(rules, "allow") if _applies_to(tool, request)]

@@ -12,6 +12,8 @@ from acp_adapter.project.files import UnusableFile, Warn, folders_to_search
 from acp_adapter.project.front_matter import Document, parse
 from acp_adapter.tools.base import Tool
 from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.tools.shell import BASH, JOB
+from acp_adapter.workspace.sandbox.engine import engine
 
 _FOLDERS = (".agents/agents", ".claude/agents", ".kimi-code/agents")
 # Other agents' names for our tools, and their tools that we lack, which are no mistake in a profile.
@@ -34,7 +36,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     def allows(self, tool: Tool) -> bool:
         name = tool.spec.name
-        if (self.read_only and tool.effect != "reads") or _listed(name, self.withheld):
+        only_reads = tool.effect == "reads" or (self.read_only and tool in (BASH, JOB) and engine().works)
+        if (self.read_only and not only_reads) or _listed(name, self.withheld):
             return False
         return self.tools is None or _listed(name, self.tools)
 
@@ -53,7 +56,7 @@ BUILT_IN = (
         name="explore",
         description="Read-only. Finds code and answers questions about it.",
         instructions=(
-            "You are read-only: you cannot edit files or run commands. Search broadly with several calls at once, "
+            "You are read-only: you cannot change any file. Search broadly with several calls at once, "
             "then read only what matters, and stop when you can answer. Lead with the answer, cite path:line for "
             "each finding, and say what you inferred or looked for and did not find."
         ),
@@ -63,7 +66,7 @@ BUILT_IN = (
         name="plan",
         description="Read-only. Studies the code and designs a change, step by step.",
         instructions=(
-            "You are read-only: you cannot edit files or run commands. Read the code that the change touches, with "
+            "You are read-only: you cannot change any file. Read the code that the change touches, with "
             "its callers and tests. Report one recommended plan that someone else can follow: ordered steps with "
             "their files, existing code to reuse, how to test it, and the risks and open questions."
         ),

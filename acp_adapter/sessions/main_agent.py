@@ -84,7 +84,11 @@ class MainAgent:
             workspace=self._host.workspace(self._local),
             host=self._host,
             permissions=Permissions(
-                lambda: options.state.mode, lambda: options.settings.rules, self._questions, private
+                lambda: options.state.mode,
+                lambda: options.settings.rules,
+                self._questions,
+                private,
+                lambda: options.settings.file.sandbox,
             ),
             jobs=Jobs(tasks),
             changes=self.changes,

@@ -20,10 +20,12 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.workspace.sandbox.engine import engine
 
 MODES = (
     Choice("default", "Default", "Asks before edits and commands"),
     Choice("accept-edits", "Accept edits", "Edits the workspace freely, and asks before commands"),
+    Choice("sandboxed", "Sandboxed", "Edits the workspace and runs commands freely, in a sandbox with no network"),
     Choice("plan", "Plan", "Reads only"),
     Choice("yolo", "YOLO", "Never asks"),
 )
@@ -34,8 +36,8 @@ _FIELDS = {"thinking": "effort"}
 class UnknownValue(Failure):
     """An option, or a value for one, that the session does not offer."""
 
-    def __init__(self, name: str, known: list[str], *, option_exists: bool) -> None:
-        super().__init__(f'"{name[:100]}" is not one of {listing(known)}{did_you_mean(name, known)}')
+    def __init__(self, name: str, known: list[str], *, option_exists: bool, hint: str = "") -> None:
+        super().__init__(f'"{name[:100]}" is not one of {listing(known)}{hint or did_you_mean(name, known)}')
         self.option_exists = option_exists
 
 
@@ -57,6 +59,9 @@ class Options:
         self._warned: set[str] = set()
         self._use(settings)
         self.state = State.decode(stored.state)
+        if self.state.mode == "sandboxed" and not engine().works:
+            self.state = replace(self.state, mode="accept-edits")
+            self.warn(f"There is no sandbox, so the mode is accept-edits and commands ask. {engine().problem}")
         self._announced = (self.settings, self.settings.revision, self.state)
 
     def current_settings(self) -> Settings:
@@ -103,7 +108,7 @@ class Options:
         return (
             Option("model", "Model", state.model, _including(state.model, settings.models)),
             Option("thinking", "Thinking", effort or "off", _including(effort or "off", _named(levels))),
-            Option("mode", "Mode", state.mode, MODES),
+            Option("mode", "Mode", state.mode, tuple(m for m in MODES if m.value != "sandboxed" or engine().works)),
             Option("subagent_model", "Subagent model", subagent, _including(subagent, subagent_choices)),
         )
 
@@ -113,7 +118,8 @@ class Options:
             raise UnknownValue(option_id, list(options), option_exists=False)
         values = [choice.value for choice in options[option_id].choices]
         if value not in values and not (option_id == "model" and self._resolves(value)):
-            raise UnknownValue(value, values, option_exists=True)
+            hint = f". {engine().problem}" if (option_id, value) == ("mode", "sandboxed") else ""
+            raise UnknownValue(value, values, option_exists=True, hint=hint)
         self.change(**{_FIELDS.get(option_id, option_id): None if value == _UNPIN.value else value})
 
     def change(self, **fields: object) -> None:

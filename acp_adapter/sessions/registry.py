@@ -28,6 +28,7 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
 from acp_adapter.store.database import Database
+from acp_adapter.workspace.sandbox.engine import engine
 
 MakeHost = Callable[[str], Host]
 _LONGEST_TITLE = 500
@@ -50,6 +51,7 @@ class Summary(Struct, frozen=True):
 
 @asynccontextmanager
 async def open_sessions(source: ConfigSource) -> AsyncIterator[Sessions]:
+    engine()  # Its probe runs beside the rest of start-up.
     with ExitStack() as at_end:
         async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
             yield Sessions(source, gateway, tasks, at_end)

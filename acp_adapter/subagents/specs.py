@@ -15,6 +15,7 @@ from acp_adapter.pool.route import is_routed, learned_route
 from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
+from acp_adapter.subagents.checks.command import check_request
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.tools.base import ToolError
 from acp_adapter.workspace.interfaces import Workspace
@@ -52,7 +53,8 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
         """The commands that will run with no model asking for them."""
         launches = [shlex.join(s.target.command) for s in self.selections if isinstance(s.target, ExternalAgent)]
         setup = self.settings.file.subagent.worktree_setup if self.isolated else None
-        return [AccessRequest("Bash", "command", line) for line in (*launches, setup, self.verify) if line]
+        checks = [check_request(self.verify)] if self.verify else []
+        return [AccessRequest("Bash", "command", line) for line in (*launches, setup) if line] + checks
 
 
 def new_specs(

@@ -21,6 +21,7 @@ class Job:
         self.line = line
         self.state = "running"
         self.failed = False
+        self.confined = False  # whether it runs in a sandbox
         self.ended = anyio.Event()
         self._scope = anyio.CancelScope()
         self._running: Running | None = None

@@ -7,12 +7,12 @@ from msgspec import Struct
 from pydantic import Field
 
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
-from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.permissions.access import AccessRequest, Confinement
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
 from acp_adapter.tools.output import clip
-from acp_adapter.workspace.interfaces import Running
+from acp_adapter.workspace.interfaces import Commands, Running
 
 MAX_TIMEOUT_SECONDS = 3600
 _MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
@@ -27,6 +27,7 @@ class BashArguments(Arguments):
     command: str = Field(min_length=1)
     timeout: float = Field(120, gt=0, le=MAX_TIMEOUT_SECONDS, description="Seconds: 120 by default, at most 3600")
     run_in_background: bool = Field(False, description="For servers and watchers, in place of &. Gives an id for Job")
+    sandbox: bool = Field(True, description="Omit, unless a sandbox blocked it")
 
 
 class JobArguments(Arguments):
@@ -42,16 +43,31 @@ class Finished(Struct, frozen=True):
     timed_out: bool
 
 
-async def run_command(line: str, timeout: float, context: ToolContext, call_id: str | None = None) -> Finished:  # noqa: ASYNC109
+async def run_command(
+    line: str,
+    seconds: float,
+    context: ToolContext,
+    call_id: str | None = None,
+    *,
+    confinement: Confinement | None = None,
+) -> Finished:
     """Run a line with no permission check, live on the card of `call_id`. Raises `Failure` if it cannot start."""
     code = None
-    async with context.workspace.commands.start(line) as running:
-        with anyio.move_on_after(timeout):
+    async with _commands(context, confinement, background=False).start(line) as running:
+        with anyio.move_on_after(seconds):
             code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
         if code is not None:
             await running.linger(_STRAGGLER_SECONDS)
         output = await running.output()
-    return Finished(code, await _for_model(output, line, context), timed_out=code is None)
+    return Finished(code, await _for_model(output, "" if confinement else line, context), timed_out=code is None)
+
+
+def _commands(context: ToolContext, confinement: Confinement | None, *, background: bool) -> Commands:
+    if not (confinement or context.workspace.view):
+        return context.workspace.commands
+    from acp_adapter.tools.sandboxed import SandboxedCommands
+
+    return SandboxedCommands(context, confinement, background=background)
 
 
 async def _wait_on_card(running: Running, line: str, call_id: str, context: ToolContext) -> int:
@@ -74,12 +90,17 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             f"command must have no NUL and at most {_MAX_COMMAND_BYTES:,} bytes. Write a script and run that."
         )
 
+    request = AccessRequest("Bash", "command", line, ("read-only", "workspace") if arguments.sandbox else ())
+
     async def in_foreground() -> Outcome:
-        finished = await run_command(line, arguments.timeout, context, call_id)
+        confinement = context.permissions.confinement(request, context)
+        finished = await run_command(line, arguments.timeout, context, call_id, confinement=confinement)
         return _outcome(line, finished.output, _ending(finished, arguments.timeout), finished.exit_code != 0, context)
 
     async def in_background() -> Outcome:
-        job = context.jobs.start(line, context.workspace.commands)
+        confinement = context.permissions.confinement(request, context)
+        job = context.jobs.start(line, _commands(context, confinement, background=True))
+        job.confined = bool(confinement)
         try:
             with anyio.move_on_after(_STARTUP_SECONDS):
                 await job.ended.wait()
@@ -89,7 +110,7 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             raise
 
     run = in_background if arguments.run_in_background else in_foreground
-    return Action(_card(line), run, (AccessRequest("Bash", "command", line),))
+    return Action(_card(line), run, (request,))
 
 
 async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolContext) -> Action:
@@ -106,7 +127,7 @@ async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolConte
 
 async def _report(job: Job, failed: bool, context: ToolContext) -> Outcome:
     state = job.state  # It is read first, so that "exited" never comes with only part of the output.
-    output = await _for_model(await job.new_output(), job.line, context)
+    output = await _for_model(await job.new_output(), "" if job.confined else job.line, context)
     return _outcome(job.line, output, f"[{job.id}: {state}]", failed, context)
 
 
@@ -128,6 +149,7 @@ def _card(line: str, *content: Display) -> Card:
 
 
 async def _for_model(output: str, line: str, context: ToolContext) -> str:
+    """The secrets that `line` names are shown. Leave it empty for a sandboxed one, which nobody was asked about."""
     return await context.permissions.redact_output(_readable(output, context), line, context)
 
 

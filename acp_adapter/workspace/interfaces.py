@@ -1,11 +1,13 @@
 """The interfaces through which an agent uses files and runs commands."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
+
+from acp_adapter.workspace.sandbox.view import ProjectView
 
 
 class FileContent(Struct, frozen=True):
@@ -46,8 +48,11 @@ class Commands(Protocol):
     def hidden(self) -> Set[str]:
         """The environment variables that no child process may see."""
 
-    def start(self, line: str) -> AbstractAsyncContextManager[Running]:
-        """Run a shell line in the working directory. Leaving the context ends all that still runs."""
+    def start(self, line: str, launcher: Sequence[str] = ()) -> AbstractAsyncContextManager[Running]:
+        """Run a shell line in the working directory. Leaving the context ends all that still runs.
+
+        `launcher` is a program with its arguments, such as a sandbox, that is to start the shell.
+        """
 
 
 class Workspace(Struct, frozen=True, kw_only=True):
@@ -59,6 +64,12 @@ class Workspace(Struct, frozen=True, kw_only=True):
     commands: Commands
     isolated: bool = False  # In a worktree, edits reach the user's files only when they are applied.
     original: Path | None = None  # In a worktree, `roots[0]` is a copy of this folder.
+    view: ProjectView | None = None  # In a worktree, what a sandbox shows to its commands.
+
+    @property
+    def always_confined(self) -> bool:
+        """Whether its commands run in the full sandbox, whatever the mode and the config say."""
+        return bool(self.view and self.view.always_confined)
 
     def root_of(self, path: Path) -> Path | None:
         """The root that holds a resolved path."""

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Set
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence, Set
 from contextlib import ExitStack, asynccontextmanager
 from functools import cache
 from pathlib import Path
@@ -38,7 +39,7 @@ class LocalCommands:
         return self._hidden()
 
     @asynccontextmanager
-    async def start(self, line: str) -> AsyncIterator[Running]:
+    async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         env = environment(self.hidden()) | UNATTENDED | {"PWD": str(self._cwd)}
         # With the event loop's own pipe, the shell's exit would go unseen while any child held the pipe open.
         reader, writer = os.pipe()
@@ -47,7 +48,12 @@ class LocalCommands:
             reading.callback(os.close, reader)
             writing.callback(os.close, writer)
             # A command that finishes may have meant to leave a daemon, such as a database or a build server.
-            child = spawn([shell(), "-c", line], self._cwd, env, stdout=writer, stderr=writer, sweep="if_stopped")
+            # In a sandbox it may not. Linux sees to that by itself.
+            sweeps = launcher and sys.platform == "darwin"
+            command = [*launcher, shell(), "-c", line]
+            child = spawn(
+                command, self._cwd, env, stdout=writer, stderr=writer, sweep="always" if sweeps else "if_stopped"
+            )
             async with child as process, anyio.create_task_group() as watching:
                 writing.close()
                 watching.start_soon(end_if_we_are_killed, process.pid)

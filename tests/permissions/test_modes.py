@@ -277,15 +277,19 @@ async def test_a_copy_in_a_worktree_is_guarded_like_its_original(world):
         "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a", cwd=world.cwd, env=world.env
     )
     spawn = ("Agent", {"description": "errand", "prompt": "Do it.", "isolation": "worktree"})
-    calls = [("Read", {"path": "vault/a"}), ("Read", {"path": "settings.toml"}), write(".git"), write("AGENTS.md")]
-    calls.insert(2, ("Read", {"path": ".git"}))
+    calls = [
+        ("Read", {"path": "vault/a"}),
+        ("Read", {"path": "settings.toml"}),
+        write(".git/hooks/pre-commit"),
+        write("AGENTS.md"),
+    ]
     world.provider.play(call(spawn), call(*calls), say("Done."))
     async with world.editor(args=["--config", str(config)]) as editor:
         editor.handlers["session/request_permission"] = answering("reject_once")
         await editor.prompt(await editor.new_session("accept-edits"), "Go.")
-    vault, settings, _, link, instructions = world.provider.requests[2].results
+    vault, settings, hook, instructions = world.provider.requests[2].results
     assert "forbids this" in vault
-    assert all("did not allow" in result for result in (settings, link))
+    assert all("did not allow" in result for result in (settings, hook))
     assert instructions == "Created AGENTS.md."
     assert "instruct an agent" in text_of(editor.questions[-1]["toolCall"])
     assert not (world.cwd / "AGENTS.md").exists()

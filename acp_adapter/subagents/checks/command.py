@@ -45,11 +45,19 @@ async def run_check(line: str, calls: CallLog, context: ToolContext, name: str =
     return results[0] if results else CheckResult("could not start", f"`{line}` could not start: {outcome.content}")
 
 
+def check_request(line: str) -> AccessRequest:
+    """What a check needs permission for. Most checks write files, so a read-only sandbox would not do."""
+    return AccessRequest("Bash", "command", line, ("workspace",))
+
+
 async def run_allowed(line: str, seconds: float, context: ToolContext) -> Finished:
     """The user allowed the line at the spawn. Raises `Failure` if a rule or the mode has come to forbid it since."""
-    context.permissions.raise_if_denied([AccessRequest("Bash", "command", line)], context)
+    context.permissions.raise_if_denied([request := check_request(line)], context)
+    confinement = context.permissions.confinement(request, context)
     # Python trusts cached bytecode if the source has the same size and second, and trials can be that quick.
-    return await run_command(f"export PYTHONDONTWRITEBYTECODE=1; {strict_pipelines(line)}", seconds, context)
+    return await run_command(
+        f"export PYTHONDONTWRITEBYTECODE=1; {strict_pipelines(line)}", seconds, context, confinement=confinement
+    )
 
 
 def result_of(line: str, finished: Finished, context: ToolContext) -> CheckResult:

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from string import Template
@@ -94,5 +94,5 @@ class _WithVariables:
     def hidden(self) -> Set[str]:
         return self._inner.hidden()
 
-    def start(self, line: str) -> AbstractAsyncContextManager[Running]:
-        return self._inner.start(f"export {self._exports}; {line}")
+    def start(self, line: str, launcher: Sequence[str] = ()) -> AbstractAsyncContextManager[Running]:
+        return self._inner.start(f"export {self._exports}; {line}", launcher)

@@ -1,0 +1,122 @@
+"""Turns what an agent may do into the sandbox policy for one of its commands."""
+
+import os
+from pathlib import Path
+
+import anyio
+from msgspec.structs import replace
+
+from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
+from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.permissions.guarded_files import is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.guarded_index import Guarded
+from acp_adapter.permissions.policy import evaluate
+from acp_adapter.permissions.rules import restricted_files
+from acp_adapter.permissions.shell_line import plain_commands, with_named_files
+from acp_adapter.workspace.project import repository_of
+from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.sandbox.git_index import overlook
+from acp_adapter.workspace.sandbox.machine import surroundings, unix_sockets
+from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
+
+_FOLDERS_ELSEWHERE = 300  # how far the search for guarded files goes in the home, and in other folders outside
+_PUBLIC_CERTIFICATES = "/cacert.pem"  # Its name is that of a secret, and TLS fails without it.
+
+
+class Confiner:
+    """Makes the policy for one command, and afterwards finds the guarded files that appeared while it ran."""
+
+    def __init__(self, confinement: Confinement, permissions: Permissions, context: Requester) -> None:
+        self._permissions, self._context, self._workspace = permissions, context, context.workspace
+        self._writes = confinement == "workspace"
+        settings = permissions.sandbox_settings() if self._writes and not context.workspace.always_confined else None
+        widened, self._network = (settings.writable, settings.network) if settings else ([], False)
+        self._widened = [Path(os.path.realpath(os.path.expanduser(path))) for path in widened]
+        self._globs = restricted_files(permissions.rules)
+        self._top = repository_of(self._workspace.roots[0])
+        self._before: list[Guarded] = []
+
+    async def policy(self, line: str) -> SandboxPolicy:
+        policy = self._unguarded_policy()
+        self._before, elsewhere, sockets = await anyio.to_thread.run_sync(self._search, abandon_on_cancel=True)
+        named = with_named_files(plain_commands(line) or (), self._workspace.cwd)
+        found = [
+            *self._before,
+            *elsewhere,
+            *(Guarded(path, os.path.isdir(path)) for _, paths in named for path in paths),
+        ]
+        private = _on_disk(list(map(str, self._permissions.private)))
+        hidden = _on_disk([*sockets, *(each.path for each in found if self._is_unreadable(each))])
+        for path in sorted({*private, *hidden}):  # A folder comes before its files, which then need no mount.
+            policy.hide(path)
+        if self._writes:
+            for folder in {str(parent) for path in private for parent in Path(path).parents}:
+                policy.pin(folder)
+            writable = (*self._workspace.roots, *self._widened)
+            exposed = (each for each in found if any(is_under(each.path, root) for root in writable))
+            for path in sorted(_on_disk([each.path for each in exposed if self._is_unwritable(each)])):
+                policy.protect(path)
+        if self._top and engine().can_mount:
+            await overlook(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
+        return policy
+
+    def new_guarded_files(self) -> list[str]:
+        """No mount can guard a name that does not exist yet, short of putting a placeholder among the user's files."""
+        if not self._writes:
+            return []
+        known = {each.identity for each in self._before}
+        allowed = set(self._permissions.edited)
+        return [
+            each.path
+            for each in self._permissions.guarded_files.find(self._workspace.roots, self._globs)
+            if each.identity not in known
+            and (runs_by_itself(os.path.basename(each.path)) or not is_secret(each.sample))
+            and self._is_unwritable(each)
+            and not any(is_under(path, each.path) for path in allowed)
+        ]
+
+    def _unguarded_policy(self) -> SandboxPolicy:
+        context, workspace = self._context, self._workspace
+        temporary = context.scratch.resolve() / "tmp"
+        context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        temporary.mkdir(exist_ok=True)
+        places, env = surroundings(str(temporary), filter(None, [Path.home(), self._top, workspace.original]))
+        # The model is pointed at saved output and at the user's skills, which lie in our home.
+        ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
+        places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())
+        own = [Place(str(root), "write") for root in self._widened]
+        own += workspace.view.places if workspace.view else ()
+        own += (Place(str(root), "write") for root in _outermost(workspace.roots)[bool(workspace.view) :])
+        places += (
+            replace(each, access="read") if each.access == "write" and not self._writes else each for each in own
+        )
+        cwd = workspace.view.cwd if workspace.view else workspace.roots[0]
+        return SandboxPolicy(str(cwd), places, confined=True, network=self._network, env=env | {"PWD": str(cwd)})
+
+    def _search(self) -> tuple[list[Guarded], list[Guarded], list[str]]:
+        """The guarded files in the workspace, those elsewhere, and the sockets."""
+        index, workspace, home = self._permissions.guarded_files, self._workspace, Path.home()
+        others = [root for root in (home, home / ".config", self._top, *self._widened) if root]
+        elsewhere = index.find({*others} - {*workspace.roots}, self._globs, _FOLDERS_ELSEWHERE)
+        elsewhere += index.find(filter(None, [workspace.original]), self._globs)
+        return index.find(workspace.roots, self._globs), elsewhere, list(unix_sockets())
+
+    def _is_unreadable(self, found: Guarded) -> bool:
+        if found.path.endswith(_PUBLIC_CERTIFICATES):
+            return False
+        return found.is_socket or self._permissions.hides(found.sample, self._context)
+
+    def _is_unwritable(self, found: Guarded) -> bool:
+        decision = evaluate(AccessRequest("Edit", "edit", found.sample), self._permissions, self._context)
+        return decision.guarded or decision.kind == "refuse"
+
+
+def _outermost(roots: tuple[Path, ...]) -> list[Path]:
+    """The roots that lie in no earlier one. Files could not be renamed from one mount to another."""
+    return [root for number, root in enumerate(roots) if not any(map(root.is_relative_to, roots[:number]))]
+
+
+def _on_disk(paths: list[str]) -> set[str]:
+    """Where the paths lead, if that exists. A sandbox has its own /proc and /dev."""
+    targets = map(os.path.realpath, filter(os.path.exists, paths))
+    return {path for path in targets if not path.startswith(("/proc/", "/dev/"))}

@@ -1,0 +1,56 @@
+"""Keeps git working in a sandbox that hides tracked files, such as a committed `.npmrc`.
+
+Git would report each as changed, and `git diff` would fail. So it is shown an index that tells it not to look at them.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Set
+from contextlib import suppress
+from pathlib import Path
+
+from acp_adapter.errors import Failure
+from acp_adapter.workspace.git.command import Git
+from acp_adapter.workspace.sandbox.policy import SandboxPolicy
+
+
+async def overlook(policy: SandboxPolicy, top: Path, hidden: Set[str], cache: Path) -> None:
+    """Git is only run after the index or the hidden files have changed."""
+    names = sorted(path.removeprefix(f"{top}/") for path in hidden if path.startswith(f"{top}/"))
+    if not names:
+        return
+    with suppress(OSError, Failure):  # Without an index, or without git, there is nothing to mend.
+        index = _git_dir(top) / "index"
+        folder, status = cache / _digest(top), index.stat()
+        copy = folder / _digest(names, status.st_ino, status.st_mtime_ns)
+        if not copy.exists():
+            await _write_copy(top, index, names, copy)
+        if copy.stat().st_size:
+            policy.protect(os.path.realpath(index), stand_in=str(copy))
+
+
+async def _write_copy(top: Path, index: Path, names: list[str], copy: Path) -> None:
+    """The copy is left empty if none of the files is tracked."""
+    draft = copy.with_name(f"{os.urandom(6).hex()}.draft")
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(index, draft)  # Git judges by the index's own time which entries it can trust.
+    git = (await Git.open(top)).with_env(GIT_INDEX_FILE=str(draft), GIT_LITERAL_PATHSPECS="1")
+    if tracked := await git.records("ls-files", "-z", "--", *names):
+        await git.feed(tracked, "update-index", "--no-split-index", "--assume-unchanged", "-z", "--stdin")
+    else:
+        draft.write_bytes(b"")
+    for old in copy.parent.iterdir():
+        if old != copy and not old.suffix:
+            old.unlink()
+    draft.rename(copy)
+
+
+def _git_dir(top: Path) -> Path:
+    """In a linked worktree or a submodule, `.git` is a file that names the folder."""
+    entry = top / ".git"
+    return top / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip() if entry.is_file() else entry
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:20]

@@ -1,0 +1,64 @@
+"""What a confined command gets of the machine outside its workspace: a temporary folder, caches, and no sockets."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.sandbox.policy import Place
+
+# Sockets and other programs' private files gather in these.
+_SHARED = ("/tmp", "/var/tmp", "/run")
+# The variables that move a cache, with its usual place in the home. Tools fill these again by themselves.
+_CACHES = {
+    "XDG_CACHE_HOME": ".cache",
+    "npm_config_cache": ".npm",
+    "UV_CACHE_DIR": ".cache/uv",
+    "PIP_CACHE_DIR": ".cache/pip",
+    "GOCACHE": ".cache/go-build",
+}
+# These hold downloaded packages, so they must keep their content, and yet their tools write locks in them.
+_PACKAGE_STORES = (".cargo", ".gradle", ".m2")
+_BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
+
+
+def surroundings(temporary: str, needed: Iterable[Path]) -> tuple[list[Place], dict[str, str]]:
+    """The places and the variables. `needed` are folders that stay readable, even if they lie in /tmp."""
+    places: list[Place] = []
+    if engine().can_mount:
+        shared = [folder for folder in _SHARED if os.path.realpath(folder) == folder and os.path.isdir(folder)]
+        places += (Place(path, "hidden") if path == "/run" else Place(path, "write", temporary) for path in shared)
+        wanted = (*map(str, needed), *_toolchains(), os.path.realpath("/etc/resolv.conf"))
+        inside = tuple(f"{folder}/" for folder in shared)
+        places += (Place(path, "read", os.path.realpath(path)) for path in wanted if path.startswith(inside))
+        temporary = "/tmp"
+    else:
+        places.append(Place(temporary, "write"))
+    env = {"TMPDIR": temporary, "XDG_RUNTIME_DIR": temporary}
+    kept = [os.path.realpath(Path.home() / name) for name in (".cache", ".npm", *_PACKAGE_STORES)]
+    kept = [folder for folder in kept if os.path.isdir(folder) and engine().can_overlay]
+    places += (Place(folder, "throwaway") for folder in kept)
+    for variable, usual in _CACHES.items():
+        folder = os.path.realpath(os.environ.get(variable) or Path.home() / usual)
+        if not any(f"{folder}/".startswith(f"{each}/") for each in kept):
+            env[variable] = f"{temporary}/{usual}"
+    return places, env
+
+
+def unix_sockets() -> Iterator[str]:
+    """The sockets that programs have bound, anywhere on the disk. A read-only mount would not stop a connection."""
+    with suppress(OSError):  # macOS has no such list, and its profile refuses them all.
+        for name in set(_BOUND_SOCKET.findall(Path("/proc/net/unix").read_bytes())):
+            with suppress(OSError):
+                if stat.S_ISSOCK(os.stat(name).st_mode):
+                    yield os.path.realpath(os.fsdecode(name))
+
+
+def _toolchains() -> Iterator[str]:
+    """The folders on the PATH. The programs in a `bin` also need the libraries beside it."""
+    for folder in map(os.path.normpath, os.get_exec_path()):
+        parent, name = os.path.split(folder)
+        yield parent if name == "bin" and parent not in _SHARED else folder

@@ -1,0 +1,23 @@
+"""Choosing whether a test's adapter has a sandbox."""
+
+import os
+import sys
+
+import pytest
+
+from acp_adapter.workspace.sandbox.engine import engine
+
+_REQUIRED = os.environ.get("CI") == "true"
+
+needs_sandbox = pytest.mark.skipif(
+    not _REQUIRED and not (sys.platform == "linux" and engine().works), reason="bubblewrap does not work here"
+)
+
+
+def without_sandbox(world):
+    """As on a system that forbids user namespaces."""
+    stub = world.root / "no-sandbox" / "bwrap"
+    stub.parent.mkdir(exist_ok=True)
+    stub.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
+    stub.chmod(0o755)
+    world.env["PATH"] = f"{stub.parent}:{world.env['PATH']}"

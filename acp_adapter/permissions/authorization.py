@@ -49,7 +49,7 @@ class Permissions:
         rules: Callable[[], Sequence[PermissionRule]],
         questions: anyio.Lock,
         private: tuple[Path, ...],
-        sandbox_settings: Callable[[], SandboxSection] = SandboxSection,
+        sandbox_settings: Callable[[], SandboxSection] = SandboxSection.model_construct,
     ) -> None:
         self._mode, self._rules = mode, rules  # The user can change both during a turn.
         self.private = with_targets(private)

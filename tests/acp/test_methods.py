@@ -9,6 +9,7 @@ from tests.harness.delegating import delegating, spawn
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit
+from tests.harness.sandbox import without_sandbox
 from tests.harness.world import KEY, POOL
 
 HISTORY = {"user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update"}
@@ -162,6 +163,8 @@ async def test_the_first_prompt_gives_a_title_unless_the_user_gave_one(world):
 
 
 async def test_options_are_whole_and_modes_stay_in_step_with_them(world):
+    without_sandbox(world)
+
     def current(answer):
         for option in answer["configOptions"]:
             assert option["type"] == "select"

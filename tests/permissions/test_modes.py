@@ -9,6 +9,7 @@ from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.local import local_workspace
 from tests.harness.editor import RpcFailure, answering, never, text_of
 from tests.harness.provider import call, say
+from tests.harness.sandbox import without_sandbox
 from tests.harness.trial import expect, rules, trial
 from tests.harness.workbench import bash
 from tests.harness.world import KEY, POOL
@@ -19,6 +20,7 @@ def write(path, content="new"):
 
 
 async def test_the_four_modes(world):
+    without_sandbox(world)
     world.write("a.txt", "a")
     (outside := world.root / "outside.txt").write_text("outside")
     table = {}
@@ -130,6 +132,7 @@ async def test_a_swarm_that_edits_sixty_files_costs_one_answer(world):
 
 
 async def test_always_on_a_command_covers_what_its_label_says(world):
+    without_sandbox(world)
     async with trial(world) as session:
         await session.do(bash("touch a"), answer="allow_always")
         assert session.always == "Always allow this exact command (this session)"
@@ -211,6 +214,7 @@ async def test_a_link_that_changes_during_the_question_is_not_followed(world):
 
 
 async def test_the_mode_and_grants_bind_subagents_and_read_only_is_enforced(world):
+    without_sandbox(world)
     async with trial(world, "plan") as session:
         assert "Plan mode" in await session.do(write("a"), profile="coder")
         await session.set_mode("yolo")

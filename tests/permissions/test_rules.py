@@ -1,6 +1,7 @@
 """The user's permission rules, through the real process."""
 
 from tests.harness.editor import text_of
+from tests.harness.sandbox import without_sandbox
 from tests.harness.trial import expect, rules, trial
 from tests.harness.workbench import bash
 from tests.harness.world import POOL
@@ -19,6 +20,7 @@ async def test_deny_finds_its_command_anywhere_even_in_yolo(world):
 
 
 async def test_allow_rules_cover_only_what_they_name(world):
+    without_sandbox(world)
     allow = ["Bash(echo *)", "Bash(printf:*)", "Bash(true)", "Edit(src/**)", "Read", "Read(.env.test)", "Edit(.zed/*)"]
     world.configure(POOL + rules(allow=allow))
     (world.cwd / "src").mkdir()

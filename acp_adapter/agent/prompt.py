@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from acp_adapter.project.skills import Skill
-
 _HOW_TO_WORK = """\
 - Read the code before you change it, and follow its conventions. Make the smallest change that does the whole job.
 - Prefer Read, Grep, Glob and Edit to shell commands. Put several calls in one response: they take effect in \
@@ -33,11 +31,10 @@ stay within the task.
 (path:line), how you checked it, and anything unfinished or unsure."""
 
 
-def describe_project(instructions: str, skills: Iterable[Skill]) -> str:
-    listed = "\n".join(f"- {skill.name} ({skill.path}): {skill.description}" for skill in skills)
+def describe_project(instructions: str, skills: str) -> str:
     return paragraphs(
         instructions and f"# Project instructions\n{instructions}",
-        listed and f"# Skills\nWhen one fits the task, Read its file first and follow it.\n{listed}",
+        skills and f"# Skills\nWhen one fits the task, Read its file first and follow it.\n{skills}",
     )
 
 

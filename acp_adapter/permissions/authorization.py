@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import anyio
@@ -50,9 +51,11 @@ class Permissions:
         questions: anyio.Lock,
         private: tuple[Path, ...],
         sandbox_settings: Callable[[], SandboxSection] = SandboxSection.model_construct,
+        instruction_files: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         self._mode, self._rules = mode, rules  # The user can change both during a turn.
         self.private = with_targets(private)
+        self.instruction_files = instruction_files
         self.grants: set[Grant] = set()
         self._questions = questions
         self.sandbox_settings = sandbox_settings

@@ -43,6 +43,7 @@ class Confiner:
         found = [
             *self._before,
             *elsewhere,
+            *(Guarded(path, False) for path in self._permissions.instruction_files.values()),
             *(Guarded(path, os.path.isdir(path)) for _, paths in named for path in paths),
         ]
         private = _on_disk(list(map(str, self._permissions.private)))

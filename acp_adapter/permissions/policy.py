@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 from urllib.parse import urlsplit
@@ -14,11 +14,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
-from acp_adapter.permissions.guarded_files import is_database, is_private, is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.guarded_files import fold, is_database, is_private, is_secret, is_under, runs_by_itself
 from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
 from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
-from acp_adapter.workspace.project import SKILLS, project_folders
+from acp_adapter.workspace.project import SKILL_FOLDERS, project_folders, user_paths
 from acp_adapter.workspace.sandbox.engine import engine
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class Policy(Protocol):
 
     private: tuple[Path, ...]  # our home and the config file
     grants: set[Grant]
+    instruction_files: Mapping[str, str]  # imports and the targets of links, by their folded real paths
 
     @property
     def mode(self) -> Mode: ...
@@ -164,7 +165,13 @@ def _evaluate_file(request: AccessRequest, real: str, policy: Policy, context: R
         and (inside or _is_scratch_or_skill(name, policy, context) or _is_project_skill(name, real, context))
     ):
         return _FREE
-    globs = [glob for glob in allowed_globs(policy.rules, request) if not guard_reason or _names_guarded(glob, policy)]
+    # A rule opens an imported file only by its exact name.
+    exact_name = os.path.basename(real) if fold(real) in policy.instruction_files else None
+    globs = [
+        glob
+        for glob in allowed_globs(policy.rules, request)
+        if not guard_reason or _names_guarded(glob, policy) or os.path.basename(glob) == exact_name
+    ]
     if any(glob == "*" or matches_path(glob, real, roots) for glob in globs):
         return _FREE
     this_file = Grant(f"{'reading' if reading else 'editing'} {real}")
@@ -192,7 +199,7 @@ def _why_guarded(paths: set[str], reading: bool, policy: Policy, context: Reques
             # Other files are checked when the worktree is applied. `.git` decides which repository our git calls use.
             if not reading and "/.git/" in f"{_from_root(path, context).casefold()}/":
                 return "belongs to git"
-        elif not reading and runs_by_itself(_from_root(path, context)):
+        elif not reading and (runs_by_itself(_from_root(path, context)) or fold(path) in policy.instruction_files):
             return "can run commands or instruct an agent by itself"
     return ""
 
@@ -224,13 +231,16 @@ def _roots(context: Requester) -> tuple[Path, ...]:
 def _is_scratch_or_skill(path: str, policy: Policy, context: Requester) -> bool:
     """Whether we point the model at this file ourselves: saved output, or one of the user's skills."""
     folders = [context.scratch, *context.inherited_scratch, *(place / "skills" for place in policy.private)]
+    folders += user_paths(*SKILL_FOLDERS)
     return any(is_under(path, folder) or is_under(path, os.path.realpath(folder)) for folder in folders)
 
 
 def _is_project_skill(name: str, real: str, context: Requester) -> bool:
     """The project's skills lie outside a workspace that is a subfolder, or a worktree."""
     folders = project_folders(Path(_original(str(context.workspace.cwd), context)))
-    return is_under(real, folders[0]) and any(is_under(name, folder / SKILLS) for folder in folders)
+    return is_under(real, folders[0]) and any(
+        is_under(name, folder / skills) for folder in folders for skills in SKILL_FOLDERS
+    )
 
 
 def _names_guarded(glob: str, policy: Policy) -> bool:

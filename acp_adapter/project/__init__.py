@@ -1,1 +1,1 @@
-"""Instructions, skills and profiles, read safely from a repository or the home."""
+"""Instructions, skills, commands and profiles, read safely from a repository and from the user's own folders."""

@@ -1,83 +1,124 @@
-"""Reading the files that a repository or the user's home supplies. A repository is not trusted."""
+"""Finds and reads the files that instruct the agent. The user's own files are trusted, and a repository's are not."""
 
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from contextlib import contextmanager
 from pathlib import Path
 
+from acp_adapter.config.schema import PermissionRule
 from acp_adapter.errors import Failure
-from acp_adapter.permissions.guarded_files import fold, is_private, is_secret, is_under, with_targets
-from acp_adapter.text import escape_controls
-from acp_adapter.workspace.project import project_folders
+from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.permissions.guarded_files import fold, is_private, is_secret, is_under, runs_by_itself, with_targets
+from acp_adapter.permissions.rules import restricting
+from acp_adapter.project.report import LoadReport
+from acp_adapter.workspace.project import project_folders, user_paths
 
-Warn = Callable[[str], None]
-
-_LARGEST = 128 * 1024
-_MOST_FILES = 200
+_MAX_FILE_BYTES = 128 * 1024
+_MAX_FILES = 2000  # This limits both the files that one search gives and the folders that it opens.
+_MAX_DEPTH = 4
 
 
 class UnusableFile(Failure):
-    """Why a supplied file is skipped."""
+    """Says why a file is skipped."""
 
 
-class FileSource:
-    """A folder that supplies files. Those of a repository must stay inside it; the user's own may lead anywhere."""
+class ProjectFiles:
+    """Reads files for one working directory. `own` marks a file as the user's, so that it may lead anywhere."""
 
-    def __init__(self, root: Path, private: tuple[Path, ...], warn: Warn, *, own: bool = False) -> None:
-        self.root = root
-        self.own = own
-        self._private = private
-        self._warn = warn
+    def __init__(self, cwd: Path, home: Path, config: Path, rules: Callable[[], Sequence[PermissionRule]]) -> None:
+        self.home = home
+        self.folders = project_folders(cwd)  # from the repository's root down to `cwd`
+        self.root = self.folders[0]
+        self.report = LoadReport()
+        # The files that instruct the agent although their names do not show it: each real path, by its folded form.
+        self.guarded: dict[str, str] = {}
+        self._private = with_targets((home, config))
+        self._rules = rules
 
-    def find(self, folder: Path, patterns: Sequence[str]) -> list[Path]:
-        if not os.path.isdir(folder):
-            return []
+    def search_path(self, in_home: str, names: Sequence[str]) -> Iterator[tuple[Path, bool]]:
+        """Each folder to search and whether it is the user's own: those first, then the project's, nearest first."""
+        own = [self.home / in_home, *user_paths(*names)]
+        project = (folder / name for folder in reversed(self.folders) for name in names)
+        for folder in dict.fromkeys([*own, *project]):
+            if os.path.isdir(folder):
+                yield folder, folder in own
+
+    def find(self, top: Path, *, own: bool, named: str = "") -> list[Path]:
+        """The Markdown files under `top`. With `named`, only files of that name, and nothing below their folders."""
+        found: list[Path] = []
+        waiting, visited = deque([(str(top), 0)]), set[str]()
+        while waiting and len(found) <= _MAX_FILES and len(visited) <= _MAX_FILES:
+            folder, depth = waiting.popleft()
+            with self.skipping(Path(folder)):
+                if (real := self._real_path(folder, own)) in visited:
+                    continue
+                visited.add(real)
+                entries = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name[0] != "."]
+                files = [Path(entry) for entry in entries if _is_wanted(os.path.basename(entry), named)]
+                found += files
+                if depth < _MAX_DEPTH and not (named and files):
+                    waiting += ((entry, depth + 1) for entry in entries if os.path.isdir(entry))
+        if waiting or len(found) > _MAX_FILES:
+            self.report.skipped(top, f"what it holds beyond its first {_MAX_FILES:,} files or folders")
+        return found[:_MAX_FILES]
+
+    def read(self, path: Path, *, own: bool) -> str:
+        """The file's text. Raises `UnusableFile` or `OSError`."""
+        real = self._real_path(str(path), own)
+        if not own and real != str(path):
+            self._check_rules(path, real)
+        return self._text(real)
+
+    def read_import(self, path: Path, *, own: bool) -> str:
+        """Like `read`, for a file that another one names. Even the user's own file cannot import a secret."""
+        real = self._real_path(str(path), own)
+        if is_secret(str(path)) or is_secret(real) or (is_private(real, self._private) and not real.endswith(".md")):
+            raise UnusableFile("it may hold secrets")
+        self._check_rules(path, real)
+        return self._text(real)
+
+    @contextmanager
+    def skipping(self, path: Path) -> Iterator[None]:
+        """Reports the file as skipped if the block cannot use it."""
         try:
-            self._check(folder)
-            paths = list(islice(chain.from_iterable(map(folder.glob, patterns)), _MOST_FILES + 1))
-            if len(paths) > _MOST_FILES:
-                raise UnusableFile(f"it holds more than {_MOST_FILES} files")
+            yield
         except (UnusableFile, OSError) as error:
-            self.skip(folder, error)
-            return []
-        return sorted(paths)
+            self.report.skipped(path, error)
 
-    def read(self, path: Path) -> str:
-        """The file's text, or `UnusableFile` or `OSError`."""
-        self._check(path)
-        status = path.stat()
+    def _real_path(self, path: str, own: bool) -> str:
+        if not path.isprintable():
+            raise UnusableFile("its name has characters that cannot be shown")
+        real = os.path.realpath(path)
+        if not own and not is_under(real, self.root):
+            raise UnusableFile("it leads outside the repository")
+        if not own and (is_secret(real) or is_private(real, self._private) or "/.git/" in fold(real)):
+            raise UnusableFile("it leads to a file that may hold secrets")
+        return real
+
+    def _check_rules(self, path: Path, real: str) -> None:
+        """A link or an import must not show the model a file that the user's rules keep from it."""
+        request, names = AccessRequest("Read", "read", real), {real, os.path.normpath(path)}
+        for decision in ("deny", "ask"):
+            if pattern := restricting(self._rules(), decision, request, names, (self.folders[-1],)):
+                raise UnusableFile(f"your rule {pattern} covers it")
+
+    def _text(self, real: str) -> str:
+        if not runs_by_itself(real.removeprefix(str(self.root))):
+            self.guarded[fold(real)] = real  # It may be missing, and whoever creates it would instruct the agent.
+        status = os.stat(real)
         if not stat.S_ISREG(status.st_mode):
             raise UnusableFile("it is not a regular file")
-        if status.st_size > _LARGEST:
-            raise UnusableFile(f"it is larger than {_LARGEST // 1024} KiB; shorten it")
+        if status.st_size > _MAX_FILE_BYTES:
+            raise UnusableFile(f"it is larger than {_MAX_FILE_BYTES // 1024} KiB; shorten it")
         try:
-            return path.read_text("utf-8-sig")
+            with open(real, encoding="utf-8-sig") as file:
+                return file.read()
         except UnicodeDecodeError:
             raise UnusableFile("it is not UTF-8 text; save it as UTF-8") from None
 
-    def skip(self, path: Path, error: Exception) -> None:
-        self._warn(f"Skipped {escape_controls(str(path))}: {getattr(error, 'strerror', None) or error}.")
 
-    def _check(self, path: Path) -> None:
-        real = os.path.realpath(path)
-        if not str(path).isprintable():
-            raise UnusableFile("its name has characters that cannot be shown")
-        if self.own:
-            return
-        if not is_under(real, self.root):
-            raise UnusableFile("it leads outside the repository")
-        if is_secret(real) or is_private(real, with_targets(self._private)) or "/.git/" in fold(real):
-            raise UnusableFile("it leads to a file that may hold secrets")
-
-
-def folders_to_search(
-    cwd: Path, own: Path, names: Sequence[str], private: tuple[Path, ...], warn: Warn
-) -> Iterator[tuple[FileSource, Path]]:
-    """In order of precedence: the user's own folder, then the project's, the nearest first."""
-    yield FileSource(own, private, warn, own=True), own
-    folders = project_folders(cwd)
-    project = FileSource(folders[0], private, warn)
-    for folder in reversed(folders):
-        for name in names:
-            yield project, folder / name
+def _is_wanted(name: str, named: str) -> bool:
+    name = name.lower()
+    return name == named if named else name.endswith(".md") and name != "readme.md"

@@ -1,4 +1,4 @@
-"""Markdown with YAML front matter, as profiles and skills are written."""
+"""Parses Markdown with YAML front matter, which is how profiles, skills and commands are written."""
 
 import json
 import re
@@ -10,15 +10,18 @@ from acp_adapter.project.files import UnusableFile
 
 _LONGEST_HEADER = 16_000
 _LONGEST_DESCRIPTION = 1024
-_MOST_BRACKETS = 200  # the YAML scanner's time grows with the square of their depth
+_MOST_BRACKETS = 200  # The YAML scanner's time grows with the square of their depth.
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_FREE_TEXT = ("description", "argument-hint", "when_to_use")
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
-# Free text that people write unquoted, colons and all, up to the next field. Examples in it have speakers.
-_PROSE = re.compile(
-    r"^(description|argument-hint):(.*(?:\n(?!(?!user:|assistant:)[a-z][\w-]*[ \t]*:).*)*)", re.MULTILINE
-)
+# People write these fields as free text, which is often not valid YAML. The text runs up to the next field, and the
+# "user:" and "assistant:" lines of an example dialogue do not count as fields.
+_PROSE = re.compile(rf"^({'|'.join(_FREE_TEXT)}):(.*(?:\n(?!(?!user:|assistant:)[a-z][\w-]*[ \t]*:).*)*)", re.MULTILINE)
 
 
 class Document(Struct, frozen=True):
+    """A file's front matter, with its keys in lower case, and the text below it."""
+
     fields: dict[str, Any]
     body: str
 
@@ -26,6 +29,8 @@ class Document(Struct, frozen=True):
         """The first of these fields that has a value, on one line."""
         for key in keys:
             value = self.fields.get(key, "")
+            if key in _FREE_TEXT and is_list_of_text(value):
+                value = f"[{', '.join(value)}]"  # YAML reads a hint such as [file] as a list.
             if not isinstance(value, str):
                 raise UnusableFile(f"its {key} must be text; put it in quotes")
             if line := _one_line(value):
@@ -37,42 +42,55 @@ class Document(Struct, frozen=True):
         value = self.fields.get(key, "")
         if isinstance(value, str):
             return re.findall(r"[^\s,;(]+(?:\([^)]*\)?)?", _one_line(value)) or None
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        if is_list_of_text(value):
             return [_one_line(item) for item in dict.fromkeys(value)]
         raise UnusableFile(f"its {key} must be a list of names")
 
-    def name(self, default: str) -> str:
-        name = (self.text("name") or default).replace(" ", "-")
-        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-            raise UnusableFile("its name must be at most 64 letters, digits, dots and dashes")
-        return name
+    def flag(self, key: str, default: bool) -> bool:
+        value = (self.text(key) or str(default)).lower()
+        if value not in _BOOLEANS:
+            raise UnusableFile(f"its {key} must be true or false")
+        return _BOOLEANS[value]
 
-    def description(self) -> str:
-        if description := self.text("description"):
+    def name(self, default: str) -> str:
+        return as_name(self.text("name") or default)
+
+    def description(self, default: str = "") -> str:
+        if description := self.text("description") or _one_line(default):
             return description[:_LONGEST_DESCRIPTION]
         raise UnusableFile("its front matter has no description, which tells the model when to use it")
 
 
-def parse(text: str) -> Document:
+def parse(text: str, *, optional: bool = False) -> Document:
+    """With `optional`, a file that has no front matter is all body."""
     before, *rest = _FENCE.split(text, maxsplit=2)
+    if optional and (before.strip() or not rest):
+        return Document({}, text.strip())
     if before.strip() or len(rest) != 2:
         raise UnusableFile("it must start with front matter between two lines of ---")
     header, body = rest
     if len(header) > _LONGEST_HEADER or header.count("[") + header.count("{") > _MOST_BRACKETS:
         raise UnusableFile("its front matter is too large; move the detail below it")
-    fields = _load((before + header).replace("\t", "  "))
+    fields = _load((before + header).replace("\t", "  ")) or {}
     if not isinstance(fields, dict):
         raise UnusableFile("its front matter must be lines of `key: value`")
     return Document({key.lower(): value for key, value in fields.items()}, body.strip())
 
 
+def as_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.:-]{0,63}", name := text.replace(" ", "-")):
+        raise UnusableFile("its name must be at most 64 letters, digits, dots and dashes")
+    return name
+
+
 def _load(header: str) -> object:
     import yaml
 
+    # These loaders build only text, lists and tables: `off` stays a word, and no tag runs anything.
+    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     for attempt in (header, _PROSE.sub(_quote, header)):
         try:
-            # This loader builds only text, lists and tables: `off` stays a word, and no tag runs anything.
-            return yaml.load(attempt, yaml.BaseLoader)
+            return yaml.load(attempt, loader)
         except yaml.reader.ReaderError:
             raise UnusableFile("its front matter has control characters; remove them") from None
         except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
@@ -83,6 +101,10 @@ def _load(header: str) -> object:
 def _quote(match: re.Match[str]) -> str:
     # The line breaks stay, so that an error further down has its true line number.
     return f"{match[1]}: {json.dumps(_one_line(match[2]), ensure_ascii=False)}" + "\n" * match[2].count("\n")
+
+
+def is_list_of_text(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def _one_line(text: str) -> str:

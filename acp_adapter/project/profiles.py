@@ -1,4 +1,4 @@
-"""Profiles: what kind of worker a subagent is. A profile can take tools away, and can never grant a permission."""
+"""Loads profiles, which are the kinds of subagent. A profile can take tools away, but never grant a permission."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -8,23 +8,35 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.errors import did_you_mean
-from acp_adapter.project.files import UnusableFile, Warn, folders_to_search
+from acp_adapter.project.files import ProjectFiles, UnusableFile
+from acp_adapter.project.foreign import MISSING_TOOLS, report_missing_tools
 from acp_adapter.project.front_matter import Document, parse
+from acp_adapter.project.lookup import LOOKUP
+from acp_adapter.project.report import LoadReport
 from acp_adapter.tools.base import Tool
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.shell import BASH, JOB
 from acp_adapter.workspace.sandbox.engine import engine
 
 _FOLDERS = (".agents/agents", ".claude/agents", ".kimi-code/agents")
-# Other agents' names for our tools, and their tools that we lack, which are no mistake in a profile.
+_CLAUDE_MODELS = ("sonnet", "haiku", "opus")
+# Other agents have these names for our tools.
 _ALIASES = {"webfetch": "FetchURL", "todowrite": "TodoList", "multiedit": "Edit", "ls": "Glob", "readmediafile": "Read"}
-_FOREIGN = {
-    *("agent", "agentswarm", "task", "skill", "websearch", "notebookread", "notebookedit", "todoread"),
-    *("bashoutput", "killbash", "killshell", "askuserquestion", "exitplanmode", "slashcommand"),
+# A subagent has no use for these tools of other agents, or gets the same from ours, so they bring no warning.
+_NOT_NEEDED = {
+    *("agent", "agentswarm", "task", "skill", "slashcommand", "toolsearch", "lookup", "askuserquestion"),
+    *("todoread", "taskcreate", "taskupdate", "tasklist", "taskget", "taskoutput", "taskstop"),
+    *("bashoutput", "killbash", "killshell", "enterplanmode", "exitplanmode"),
 }
+_UNKNOWN_TOOLS = (
+    "Profiles name tools that do not exist here, which are left out. An MCP tool is written mcp__server__tool, and "
+    "a limit such as Bash(git *) belongs in a permission rule"
+)
 
 
 class Profile(Struct, frozen=True, kw_only=True):
+    """The instructions, tools and model of one kind of subagent."""
+
     name: str
     description: str
     instructions: str
@@ -39,7 +51,14 @@ class Profile(Struct, frozen=True, kw_only=True):
         only_reads = tool.effect == "reads" or (self.read_only and tool in (BASH, JOB) and engine().works)
         if (self.read_only and not only_reads) or _listed(name, self.withheld):
             return False
-        return self.tools is None or _listed(name, self.tools)
+        # Lookup finds the skills that the model is told of, so it goes with Read.
+        return self.tools is None or _listed("Read" if name == LOOKUP else name, self.tools)
+
+    def model_among(self, offered: Iterable[str]) -> str | None:
+        """The model to ask for. Claude Code's names for its models count only if the pool has them."""
+        if not self.model or (name := self.model.lower()) not in _CLAUDE_MODELS:
+            return self.model
+        return next((last for each in offered if (last := each.rpartition(":")[2]).lower() == name), None)
 
 
 BUILT_IN = (
@@ -75,31 +94,41 @@ BUILT_IN = (
 )
 
 
-def load_profiles(cwd: Path, home: Path, private: tuple[Path, ...], warn: Warn) -> Mapping[str, Profile]:
+def load_profiles(files: ProjectFiles) -> Mapping[str, Profile]:
     profiles = {profile.name: profile for profile in BUILT_IN}
-    for source, folder in folders_to_search(cwd, home / "agents", _FOLDERS, private, warn):
-        for path in source.find(folder, ["*.md", "*/*.md"]):
-            try:
-                if path.name.casefold() != "readme.md":
-                    _add(profiles, _profile(parse(source.read(path)), path, warn), own=source.own)
-            except (UnusableFile, OSError) as error:
-                source.skip(path, error)
+    for folder, own in files.search_path("agents", _FOLDERS):
+        for path in files.find(folder, own=own):
+            with files.skipping(path):
+                profile = _profile(parse(files.read(path, own=own)), path, files.report)
+                if _add(profiles, profile, own=own):
+                    files.report.loaded("Profiles", folder, profile.name)
     return {profile.name: profile for profile in profiles.values()}
 
 
-def _add(profiles: dict[str, Profile], profile: Profile, *, own: bool) -> None:
+def find_profile(profiles: Mapping[str, Profile], name: str) -> Profile | None:
+    """Commands written for Claude Code ask for `Explore` or `general-purpose`, so those are found too."""
+    folded = {"general-purpose": profiles["coder"]} | {key.casefold(): each for key, each in profiles.items()}
+    return folded.get(name.casefold())
+
+
+def _add(profiles: dict[str, Profile], profile: Profile, *, own: bool) -> bool:
+    """Returns False for a copy of a profile that is there already."""
     key = profile.name.casefold()
     if taken := profiles.get(key):
+        if taken == profile:
+            return False
         if not (own and taken in BUILT_IN):
             raise UnusableFile(f'there is already a profile named "{taken.name}"; rename it')
         profile = replace(profile, name=taken.name, read_only=taken.read_only or profile.read_only)
     profiles[key] = profile
+    return True
 
 
-def _profile(document: Document, path: Path, warn: Warn) -> Profile:
+def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
     listed = document.names("tools")
-    tools = None if listed is None else _our_names(listed, path, warn)
-    # `Bash(git push)` withholds all of Bash: a profile cannot speak of arguments, so it errs toward less.
+    report_missing_tools(listed or (), report)
+    tools = None if listed is None else _our_names(listed, path, report)
+    # `Bash(git push)` withholds all of Bash. A profile cannot limit arguments, and this is the safe reading.
     withheld = [name.partition("(")[0] for name in document.names("disallowedtools") or ()]
     reading = {tool.spec.name for tool in BUILTIN if tool.effect == "reads"}
     return Profile(
@@ -107,24 +136,24 @@ def _profile(document: Document, path: Path, warn: Warn) -> Profile:
         description=document.description(),
         instructions=document.body,
         tools=tools,
-        withheld=_our_names(withheld, path, warn),
+        withheld=_our_names(withheld, path, report),
         read_only=document.text("permissionmode") == "plan" or (tools is not None and tools <= reading),
         model=document.text("model_preference", "model"),
         effort=document.text("thinking_effort", "effort"),
     )
 
 
-def _our_names(names: Iterable[str], path: Path, warn: Warn) -> frozenset[str]:
+def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozenset[str]:
     known = {tool.spec.name.casefold(): tool.spec.name for tool in BUILTIN} | _ALIASES | {"*": "*"}
     ours, unknown = set(), []
     for name in names:
         if name.casefold() in known or name.startswith("mcp__"):
             ours.add(known.get(name.casefold(), name))
-        elif name.casefold() not in _FOREIGN:
+        elif name.casefold() not in _NOT_NEEDED | MISSING_TOOLS:
             unknown.append(name)
     if unknown:
-        hint = did_you_mean(unknown[0], known.values()) or "."
-        warn(f"{path} names tools that do not exist here, which are left out: {', '.join(unknown)[:200]}{hint}")
+        hint = did_you_mean(unknown[0], known.values())
+        report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{hint}")
     return frozenset(ours | {"Job"} if "Bash" in ours else ours)
 
 

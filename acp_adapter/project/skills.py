@@ -1,31 +1,82 @@
-"""Skills: instructions that are listed by name and read only when they are needed."""
+"""Loads skills and custom slash commands. A command is a skill that only the user can start."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from acp_adapter.project.files import UnusableFile, Warn, folders_to_search
-from acp_adapter.project.front_matter import parse
-from acp_adapter.workspace.project import SKILLS
+from acp_adapter.project.files import ProjectFiles, UnusableFile
+from acp_adapter.project.foreign import report_missing_tools
+from acp_adapter.project.front_matter import Document, as_name, is_list_of_text, parse
+from acp_adapter.workspace.project import SKILL_FOLDERS
+
+_COMMAND_FOLDERS = (".agents/commands", ".claude/commands")
 
 
-class Skill(Struct, frozen=True):
+class Skill(Struct, frozen=True, kw_only=True):
+    """Instructions that are known by name, and given in full only when they are needed."""
+
     name: str
     description: str
     path: Path
     body: str
+    hint: str = ""  # what to type after the name
+    argument_names: tuple[str, ...] = ()
+    for_model: bool = True  # The model is told of it.
+    for_user: bool = True  # It is a slash command.
 
 
-def load_skills(cwd: Path, home: Path, private: tuple[Path, ...], warn: Warn) -> Mapping[str, Skill]:
+def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
+    """Skills and commands by name. Where two share a name, the user's own wins, and then a skill."""
+    found: list[tuple[bool, str, Path, Path, Callable[[Document, Path, Path], Skill]]] = []
+    for folder, own in files.search_path("skills", SKILL_FOLDERS):
+        found += [(own, "Skills", folder, path, _skill) for path in files.find(folder, own=own, named="skill.md")]
+    for folder, own in files.search_path("commands", _COMMAND_FOLDERS):
+        found += [(own, "Commands", folder, path, _command) for path in files.find(folder, own=own)]
     skills: dict[str, Skill] = {}
-    for source, folder in folders_to_search(cwd, home / "skills", [SKILLS], private, warn):
-        for path in source.find(folder, ["*/[Ss][Kk][Ii][Ll][Ll].md"]):
-            try:
-                document = parse(source.read(path))
-                skill = Skill(document.name(path.parent.name), document.description(), path, document.body)
-                if skills.setdefault(skill.name.casefold(), skill) is not skill:
-                    raise UnusableFile(f'there is already a skill named "{skill.name}"; rename it')
-            except (UnusableFile, OSError) as error:
-                source.skip(path, error)
+    for own, kind, folder, path, build in sorted(found, key=lambda each: not each[0]):
+        with files.skipping(path):
+            document = parse(files.read(path, own=own), optional=True)
+            skill = build(document, path, folder)
+            taken = skills.setdefault(skill.name.casefold(), skill)
+            if taken is skill:
+                files.report.loaded(kind, folder, skill.name)
+                with suppress(UnusableFile):  # This field grants nothing, so a fault in it does no harm.
+                    report_missing_tools(document.names("allowed-tools") or (), files.report)
+            elif taken.body != skill.body:  # People often link or copy one skill into several agents' folders.
+                raise UnusableFile(f'there is already a "{taken.name}", in {taken.path}; rename one')
     return {skill.name: skill for skill in skills.values()}
+
+
+def _skill(document: Document, path: Path, _: Path) -> Skill:
+    try:
+        name = document.name(path.parent.name)
+    except UnusableFile:  # Some skills have a title as their name.
+        name = as_name(path.parent.name)
+    return _named(name, document, path)
+
+
+def _command(document: Document, path: Path, folder: Path) -> Skill:
+    """`git/sync.md` is named `git:sync`."""
+    name = as_name(":".join(path.relative_to(folder).with_suffix("").parts))
+    return replace(_named(name, document, path), for_model=False)
+
+
+def _named(name: str, document: Document, path: Path) -> Skill:
+    if not document.body and not document.text("description"):
+        raise UnusableFile("it is empty")
+    first_line = document.body.partition("\n")[0].lstrip("# ")
+    names = document.fields.get("arguments", "")  # Other agents have a table for each argument here.
+    has_names = isinstance(names, str) or is_list_of_text(names)
+    return Skill(
+        name=name,
+        description=document.description(default=first_line or name),
+        path=path,
+        body=document.body,
+        hint=document.text("argument-hint") or "",
+        argument_names=tuple(document.names("arguments") or ()) if has_names else (),
+        for_model=not document.flag("disable-model-invocation", False),
+        for_user=document.flag("user-invocable", True),
+    )

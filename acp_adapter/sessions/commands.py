@@ -14,6 +14,7 @@ from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.pool.secondary import default_choices, set_default_patch
+from acp_adapter.project.templates import has_shell_lines
 from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
 
@@ -28,7 +29,7 @@ _BUILT_IN = (
     Command("secondary-model", "Save the default model for subagents", "name"),
 )
 _UNDO = ("undo", "redo", "diff")
-BETWEEN_TURNS = ("compact", *_UNDO)  # These wait for a running turn to end.
+_BETWEEN_TURNS = ("compact", *_UNDO)  # These wait for a running turn to end.
 
 
 def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
@@ -48,16 +49,21 @@ class SlashCommands:
             "secondary_model": self._secondary_model,
             **{name: partial(agent.run_undo_command, name) for name in _UNDO},
         }
-        for name in sorted(agent.skills.keys() & self._handlers.keys()):
-            options.warn(f'/{name} is built in, so it does not run the skill "{name}". Rename the skill to call it so.')
+        self._custom = agent.project.commands
+        if hidden := ", ".join(f"/{name}" for name in self._custom if name in self):
+            options.warn(f"{hidden} is built in, so it does not run the skill or command of that name. Rename yours.")
 
     def __contains__(self, name: str) -> bool:
         return name in self._handlers
 
+    def needs_own_turn(self, name: str) -> bool:
+        """Whether this command must wait for a running turn to end."""
+        return name in _BETWEEN_TURNS if name in self else name in self._custom and has_shell_lines(self._custom[name])
+
     def listed(self) -> tuple[Command, ...]:
-        """The built-in commands, and one for each skill."""
-        skills = (skill for skill in self._agent.skills.values() if skill.name not in self)
-        return (*_BUILT_IN, *(Command(skill.name, skill.description, "request") for skill in skills))
+        """The built-in commands, then the skills and the custom commands."""
+        custom = (each for each in self._custom.values() if each.name not in self)
+        return (*_BUILT_IN, *(Command(each.name, each.description, each.hint or "request") for each in custom))
 
     async def run(self, name: str, argument: str) -> str:
         """Return the command's answer, or the reason why it failed, as Markdown."""

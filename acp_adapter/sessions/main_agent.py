@@ -30,13 +30,13 @@ from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Image
 from acp_adapter.permissions.authorization import Permissions
-from acp_adapter.pool.choose import ModelRequest, choose
-from acp_adapter.project.instructions import load_instructions
-from acp_adapter.project.profiles import load_profiles
-from acp_adapter.project.skills import load_skills
-from acp_adapter.providers.binding import Binding
+from acp_adapter.project.files import ProjectFiles
+from acp_adapter.project.loader import Project
+from acp_adapter.project.report import Problems
+from acp_adapter.project.templates import expand
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup, scratch_folder
+from acp_adapter.sessions.shell_lines import run_shell_lines
 from acp_adapter.settings.discovery import Discovery
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.subagents.context import DelegationContext, Parent
@@ -78,6 +78,10 @@ class MainAgent:
         self._worktrees = home() / "worktrees" / stored.id
         self._recorder = Recorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         private = (home(), options.source.path)
+        files = ProjectFiles(setup.cwd, *private, lambda: options.settings.rules)
+        self.project = Project(files, {*options.settings.file.mcp_servers, *setup.mcp_servers})
+        self._warn_of(files.report.problems)
+        self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
         self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)
         self._context = ToolContext(
@@ -89,6 +93,7 @@ class MainAgent:
                 self._questions,
                 private,
                 lambda: options.settings.file.sandbox,
+                files.guarded,
             ),
             jobs=Jobs(tasks),
             changes=self.changes,
@@ -97,15 +102,15 @@ class MainAgent:
             seen=conversation.history.seen,
             secrets=lambda: options.settings.secrets,
         )
-        self.skills = load_skills(setup.cwd, home(), private, options.warn)
-        self._profiles = load_profiles(setup.cwd, home(), private, options.warn)
         client = options.state.system_prompt
         role, addition = (client.text, "") if client and client.replaces else (MAIN_ROLE, client.text if client else "")
-        instructions = load_instructions(setup.cwd, private, options.warn)
         self._factory = AgentFactory(
             gateway=gateway,
             settings=lambda: options.settings,
-            project=paragraphs(describe_project(instructions, self.skills.values()), addition),
+            project=paragraphs(
+                describe_project(self.project.instructions.text, self.project.skill_list.text), addition
+            ),
+            folder_instructions=self.project.instructions.for_file,
             place=describe_place(setup.cwd, setup.extra_directories),
         )
         self._system = self._factory.system_prompt(role)
@@ -116,11 +121,10 @@ class MainAgent:
         self._mcp_config: dict[str, McpServerConfig] = {}
         self._start_mcp()
 
-    def add_prompt(self, content: tuple[Input, ...], command: str) -> records.UserRecord:
-        """Store a prompt for the model's next step, with the text of the skill that `command` names, if any."""
-        skill = self.skills.get(command)
+    def add_prompt(self, content: tuple[Input, ...], command: str, arguments: str) -> records.UserRecord:
+        """Store a prompt for the model's next step, with the text of the custom command that it names, if any."""
         for_model = paragraphs(
-            f'<skill path="{skill.path}">\n{skill.body}\n</skill>' if skill else "",
+            self._expand(command, arguments),
             *(self._save_image(part) for part in content if isinstance(part, Image)),
         )
         record = self._conversation.append(records.UserRecord(content, for_model))
@@ -131,8 +135,9 @@ class MainAgent:
     async def run(self, turn_tasks: TaskGroup) -> StopReason:
         """Work until every stored prompt is answered. Background subagents run in `turn_tasks`."""
         loop = self._loop = await self._new_loop()
-        self._check_profiles(loop.binding())
+        self._warn_of(self.project.model_problems(self._options.settings, loop.binding()))
         tools = await self._tools(loop, turn_tasks)
+        await run_shell_lines(self._shell_lines, loop, tools)
         stop: StopReason
         try:
             stop = await loop.run(self._system, tools, self._options.settings.file.loop_control.max_steps_per_turn)
@@ -150,6 +155,8 @@ class MainAgent:
         if self._loop and self._delegation:
             self._loop.show_usage()
         self._loop = self._delegation = None
+        self._shell_lines = ()
+        self._warn_of(self.project.files.report.problems)  # A subfolder's instructions are read during a turn.
 
     def cancel_subagent(self, agent_id: str) -> None:
         if self._delegation:
@@ -195,7 +202,7 @@ class MainAgent:
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
         self._start_mcp()
-        tools = self._enabled(BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN)
+        tools = self._enabled(BUILTIN + self.project.tools + (await self._mcp.tools() if self._mcp else ()))
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,
@@ -203,26 +210,31 @@ class MainAgent:
             source=options.source,
             settings=options.current_settings,
             session_default=lambda: options.state.subagent_model,
-            profiles=self._profiles,
+            profiles=self.project.profiles,
             tools=tools,
             local=self._local,
             worktrees=self._worktrees,
             tasks=turn_tasks,
         )
-        specs = delegation_specs(options.settings, self._profiles, options.state.model, options.state.subagent_model)
+        specs = delegation_specs(
+            options.settings, self.project.profiles, options.state.model, options.state.subagent_model
+        )
         return (*tools, *self._enabled(delegation_tools(specs, self._delegation)))
 
     def _enabled(self, tools: Iterable[Tool]) -> tuple[Tool, ...]:
         return tuple(tool for tool in tools if self._options.settings.file.tools.allows(tool.spec.name))
 
-    def _check_profiles(self, caller: Binding) -> None:
-        for profile in self._profiles.values():
-            if profile.model or profile.effort:
-                request = ModelRequest(profile_model=profile.model, profile_effort=profile.effort)
-                try:
-                    choose(self._options.settings, request, caller)
-                except Failure as failure:
-                    self._options.warn(f'The profile "{profile.name}" cannot run as it is written. {failure}')
+    def _warn_of(self, problems: Problems) -> None:
+        for notice in problems.take_notices():
+            self._options.warn(notice)
+
+    def _expand(self, name: str, arguments: str) -> str:
+        """The command's text for the model. Its shell lines are kept for the start of the turn."""
+        if not (command := self.project.commands.get(name)):
+            return ""
+        expansion = expand(command, arguments, self.project.files.root)
+        self._shell_lines += expansion.shell_lines
+        return f'<skill path="{command.path}">\n{expansion.text}\n</skill>'
 
     def _save_image(self, image: Image) -> str:
         """A model that cannot see images can still give the file's path to a subagent that can."""

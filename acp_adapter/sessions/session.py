@@ -27,7 +27,7 @@ from acp_adapter.events import (
 )
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Spend, Text
-from acp_adapter.sessions.commands import BETWEEN_TURNS, SlashCommands, parse_command
+from acp_adapter.sessions.commands import SlashCommands, parse_command
 from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup
@@ -59,7 +59,7 @@ class Session:
         """
         name, argument = parse_command(content)
         cancels = self._cancels
-        while self.turn and (name in BETWEEN_TURNS or not self.turn.joinable):
+        while self.turn and (self._commands.needs_own_turn(name) or not self.turn.joinable):
             await self.turn.done.wait()
         if cancels != self._cancels:  # a cancel also drops the prompts that were waiting
             dropped = Turn("", joinable=False)
@@ -75,7 +75,7 @@ class Session:
         if name in self._commands:
             self.turn.start_soon(partial(self._run_command, name, argument, margin="\n\n"))
         else:
-            self._store_prompt(content, name)
+            self._store_prompt(content, name, argument)
         return self.turn
 
     def cancel(self, agent_id: str = "") -> None:
@@ -134,7 +134,7 @@ class Session:
             self._catch_up()
             turn = Turn(self._conversation.ids.next_prompt(), joinable=name not in self._commands)
             # The prompt is stored before anything can fail or be cancelled.
-            title = self._store_prompt(content, name) if turn.joinable else ""
+            title = self._store_prompt(content, name, argument) if turn.joinable else ""
             work = self._agent.run if turn.joinable else lambda _: self._run_command(name, argument)
             self._tasks.start_soon(self._run_turn, turn, title, work, lock.pop_all())
         self.turn = turn
@@ -155,9 +155,9 @@ class Session:
             self.turn = None
             turn.done.set()
 
-    def _store_prompt(self, content: tuple[Input, ...], command: str) -> str:
+    def _store_prompt(self, content: tuple[Input, ...], command: str, argument: str) -> str:
         """Gives a title for the prompt."""
-        stored = self._agent.add_prompt(content, command)
+        stored = self._agent.add_prompt(content, command, argument)
         self.host.emit(PromptStored(self._conversation.ids.latest))
         title = as_title(next((part.text for part in stored.content if isinstance(part, Text)), ""))
         if title and not self._stored.title:

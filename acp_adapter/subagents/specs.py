@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from acp_adapter.config.problems import listing
 from acp_adapter.errors import did_you_mean
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, ModelSelection, choose, escalations, recall
 from acp_adapter.pool.route import is_routed, learned_route
-from acp_adapter.project.profiles import Profile
+from acp_adapter.project.profiles import Profile, find_profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.command import check_request
@@ -64,7 +65,7 @@ def new_specs(
     profile = _profile(context, options.profile or "coder")
     requested = replace(
         options.model,
-        profile_model=profile.model,
+        profile_model=profile.model_among(settings.offered),
         profile_effort=profile.effort,
         session_default=context.session_default(),
     )
@@ -110,10 +111,10 @@ def resumed_spec(
 
 
 def _profile(context: DelegationContext, name: str) -> Profile:
-    if name not in context.profiles:
+    if not (profile := find_profile(context.profiles, name)):
         hint = did_you_mean(name, context.profiles) or "."
-        raise ToolError(f'There is no subagent_type "{name[:100]}"{hint} Use one of: {", ".join(context.profiles)}.')
-    return context.profiles[name]
+        raise ToolError(f'There is no subagent_type "{name[:100]}"{hint} Use one of: {listing(context.profiles)}.')
+    return profile
 
 
 def _fixed_route(

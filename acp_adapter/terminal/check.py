@@ -1,13 +1,18 @@
-"""`acp-adapter check`: validates the config, and shows the pool as the main agent will read it."""
+"""`acp-adapter check`: validates the config, and shows the pool and the project's files as a session gets them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 
+from acp_adapter.config.home import home
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.pool.describe import pool_summary
+from acp_adapter.project.files import ProjectFiles
+from acp_adapter.project.foreign import report_settings
+from acp_adapter.project.loader import Project
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.options import config_warnings
 from acp_adapter.settings.discovery import Discovery
@@ -45,6 +50,7 @@ def main(source: ConfigSource, live: bool) -> int:
         print_out(escape_controls(f"- {model.name}: {_facts(model)}"))
     problem = engine().problem
     print_out("\nSandbox: " + escape_controls(f"none, so commands ask. {problem}" if problem else engine().program))
+    _show_project(source, settings)
     return _try_models(settings) if live else 0
 
 
@@ -58,6 +64,16 @@ def show(source: ConfigSource, settings: Settings) -> None:
     origin = source.path if source.path.exists() else "none; using a key from the environment"
     text = f"Config: {origin}\nMain model: {settings.default_model}\n\n{pool_summary(settings, settings.default_model)}"
     print_out(text)
+
+
+def _show_project(source: ConfigSource, settings: Settings) -> None:
+    files = ProjectFiles(Path.cwd(), home(), source.path, lambda: settings.rules)
+    project = Project(files, settings.file.mcp_servers)
+    report_settings(files)
+    lines = [*files.report.loaded_lines(), *files.report.problems.lines()]
+    lines += project.model_problems(settings, settings.bind(settings.default_model)).lines()
+    print_out(f"\nLoaded for {escape_controls(str(files.folders[-1]))}:")
+    print_out("\n".join(lines) or "- No instructions, skills, commands or profiles")
 
 
 def _facts(model: Model) -> str:

@@ -1,9 +1,15 @@
-"""Finds the git repository that holds a folder."""
+"""Finds the git repository that holds a folder, and the folders where agents keep skills."""
 
 import os
 from pathlib import Path
 
-SKILLS = ".agents/skills"
+SKILL_FOLDERS = (".agents/skills", ".claude/skills")  # in a project, and in the user's home folder
+
+
+def user_paths(*names: str) -> list[Path]:
+    """These names under the user's home folder, or nothing if that folder is not known."""
+    user = Path(os.path.expanduser("~"))
+    return [user / name for name in names] if user.is_absolute() else []
 
 
 def repository_of(folder: Path) -> Path | None:

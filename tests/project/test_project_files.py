@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_adapter.project.files import UnusableFile
+from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.front_matter import parse
-from acp_adapter.project.instructions import load_instructions
+from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN, load_profiles
 from acp_adapter.project.skills import load_skills
 from tests.harness.trial import trial
@@ -34,29 +34,36 @@ class Project:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
 
+    def load(self, loader):
+        files = ProjectFiles(self.cwd, self.home, self.home / "config.toml", list)
+        loaded = loader(files)
+        self.warnings += (line for line in files.report.problems.lines() if line.startswith("- "))
+        return loaded
+
     def profiles(self):
-        return load_profiles(self.cwd, self.home, (self.home,), self.warnings.append)
+        return self.load(load_profiles)
 
     def profile(self, content):
         self.write(".claude/agents/reviewer.md", content)
         return self.profiles().get("reviewer")
 
     def skills(self):
-        return load_skills(self.cwd, self.home, (self.home,), self.warnings.append)
+        return self.load(load_skills)
 
     def instructions(self):
-        return load_instructions(self.cwd, (self.home,), self.warnings.append)
+        return self.load(Instructions).text
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
     return Project(tmp_path.resolve())
 
 
 async def test_what_a_project_supplies_reaches_the_model(world):
     world.write(".git/HEAD", "")
     world.write("AGENTS.md", "Root rule.")
-    world.write("CLAUDE.md", "Shadowed rule.")
+    world.write("CLAUDE.md", "Second rule.")
     world.write("api/CLAUDE.md", "Inner rule.")
     world.write("web/AGENTS.md", "Sibling rule.")
     world.write("../AGENTS.md", "Outer rule.")
@@ -70,6 +77,7 @@ async def test_what_a_project_supplies_reaches_the_model(world):
         request = await session.ask_model()
         assert [line for line in request.system.splitlines() if line.endswith(" rule.")] == [
             "Root rule.",
+            "Second rule.",
             "Inner rule.",
         ]
         assert str(shared) in request.system
@@ -127,7 +135,7 @@ def test_a_profile_written_for_claude_code(project):
     assert profile.description == 'Use it when: asked. <example> Context: a change. user: "Check it" </example>'
     assert profile.tools == {"Read", "FetchURL", "Bash", "Job", "mcp__docs"}
     assert (profile.withheld, profile.model, profile.read_only) == ({"mcp__docs__drop"}, "inherit", False)
-    assert project.warnings == []
+    assert project.warnings == ["- WebSearch"]
 
 
 def test_tools_that_we_cannot_honour_are_left_out_with_a_warning(project):
@@ -201,11 +209,11 @@ def test_a_repository_replaces_neither_a_built_in_nor_the_users_own(project):
     assert ["there is already" in warning for warning in project.warnings] == [True] * 3
 
 
-def test_a_flood_of_files_is_refused_with_one_warning(project):
-    for number in range(201):
-        project.write(f".agents/skills/{number}/SKILL.md", document())
-    assert project.skills() == {}
-    assert ["more than 200" in warning for warning in project.warnings] == [True]
+def test_a_flood_of_files_is_cut_short_with_one_warning(project):
+    for number in range(2001):
+        project.write(f".claude/commands/{number}.md", "Go.")
+    assert len(project.skills()) == 2000
+    assert ["first 2,000" in warning for warning in project.warnings] == [True]
 
 
 PIECES = [

@@ -1,0 +1,55 @@
+"""Loads everything that a project and the user's own folders supply to a session."""
+
+from collections.abc import Collection
+
+from acp_adapter.errors import Failure
+from acp_adapter.pool.choose import ModelRequest, choose
+from acp_adapter.project.files import ProjectFiles
+from acp_adapter.project.foreign import report_mcp_servers
+from acp_adapter.project.instructions import Instructions
+from acp_adapter.project.lookup import list_for_model, lookup_tool
+from acp_adapter.project.profiles import load_profiles
+from acp_adapter.project.report import Problems
+from acp_adapter.project.skills import load_skills
+from acp_adapter.providers.binding import Binding
+from acp_adapter.settings.settings import Settings
+
+_UNMAPPED = (
+    "Some profiles name a Claude model that is not in your pool, so they run on the pool's default. To map one, add a "
+    'slot of that name to your config, such as [subagent_models.sonnet] with model = "your-alias"'
+)
+
+
+class Project:
+    """The instructions, skills, commands and profiles of one working directory."""
+
+    def __init__(self, files: ProjectFiles, mcp_servers: Collection[str]) -> None:
+        self.files = files
+        self.instructions = Instructions(files)
+        skills = load_skills(files).values()
+        self.profiles = load_profiles(files)
+        report_mcp_servers(files, mcp_servers)
+        self.commands = {skill.name: skill for skill in skills if skill.for_user}
+        self.skills = [skill for skill in skills if skill.for_model]
+        self.skill_list = list_for_model(self.skills)
+        shortened = self.skill_list.shortened or list_for_model(self.profiles.values()).shortened
+        self.tools = (lookup_tool([*self.skills, *self.profiles.values()]),) if shortened else ()
+
+    def model_problems(self, settings: Settings, caller: Binding) -> Problems:
+        """The profiles whose model or effort this config does not have."""
+        problems = Problems()
+        names: dict[tuple[str | None, str | None, str | None], list[str]] = {}
+        for profile in self.profiles.values():
+            if profile.model or profile.effort:
+                names.setdefault((profile.model, profile.model_among(settings.offered), profile.effort), []).append(
+                    profile.name
+                )
+        for (written, model, effort), same in names.items():
+            if written and not model:
+                problems.add(_UNMAPPED, written.lower())
+            try:
+                choose(settings, ModelRequest(profile_model=model, profile_effort=effort), caller)
+            except Failure as failure:
+                for name in same:
+                    problems.add("Some profiles cannot run as they are written", f'"{name}": {failure}')
+        return problems

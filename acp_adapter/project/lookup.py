@@ -1,0 +1,84 @@
+"""Keeps the model's lists of skills and profiles short, and gives it a tool to search what they leave out."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from acp_adapter.events import Card
+from acp_adapter.project.skills import Skill
+from acp_adapter.tools.arguments import Arguments, define
+from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
+
+LOOKUP = "Lookup"
+MAX_LIST_BYTES = 10_000
+_SHORTEST_DESCRIPTION = 30  # A shorter piece says no more than the name does.
+_MAX_RESULTS = 10
+
+
+class Described(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+
+class Listing(Struct, frozen=True):
+    """A list for the model, of at most `MAX_LIST_BYTES`."""
+
+    text: str
+    shortened: bool
+
+
+class LookupArguments(Arguments):
+    query: str
+
+
+def list_for_model(entries: Collection[Described]) -> Listing:
+    """Gives the whole list if it fits. Otherwise descriptions are cut, then dropped, and then the last names are."""
+    whole = "\n".join(map(_line, entries))
+    if len(whole.encode()) <= MAX_LIST_BYTES:
+        return Listing(whole, shortened=False)
+    advice = f"\nThis list of {len(entries):,} is shortened. Use {LOOKUP} to find one, with its details."
+    room = MAX_LIST_BYTES - len(advice)
+    share = (room - sum(len(f"- {entry.name}: \n".encode()) for entry in entries)) // len(entries)
+    if share >= _SHORTEST_DESCRIPTION:
+        text = "\n".join(f"- {entry.name}: {_first_bytes(entry.description, share)}" for entry in entries)
+    else:
+        text = _first_bytes("".join(f"{entry.name}, " for entry in entries), room).rpartition(", ")[0]
+    return Listing(text + advice, shortened=True)
+
+
+def lookup_tool(entries: Sequence[Described]) -> Tool:
+    async def prepare(call_id: str, arguments: LookupArguments, context: ToolContext) -> Action:
+        async def run() -> Outcome:
+            return Outcome(content=_search(entries, arguments.query))
+
+        return Action(Card(f"Look up {arguments.query[:100]}", "search"), run)
+
+    description = "Find skills and subagent types by name or keywords. Gives their descriptions, and each skill's file."
+    return define(LOOKUP, description, LookupArguments, prepare, "reads")
+
+
+def _search(entries: Sequence[Described], query: str) -> str:
+    words = query.casefold().replace(",", " ").split()[:20]
+
+    def score(entry: Described) -> int:
+        name, description = entry.name.casefold(), entry.description.casefold()
+        return sum(100 * (word == name) + 3 * (word in name) + (word in description) for word in words)
+
+    matches = sorted(filter(score, entries), key=score, reverse=True)
+    lines = [_line(entry, "skill " if isinstance(entry, Skill) else "subagent_type ") for entry in matches]
+    if len(lines) > _MAX_RESULTS:
+        lines[_MAX_RESULTS:] = [f"{len(lines) - _MAX_RESULTS:,} more match. Use other words to see them."]
+    return "\n".join(lines) or "Nothing matches. Try other or shorter words."
+
+
+def _line(entry: Described, kind: str = "") -> str:
+    path = f" ({entry.path})" if isinstance(entry, Skill) else ""
+    return f"- {kind}{entry.name}{path}: {entry.description}"
+
+
+def _first_bytes(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")

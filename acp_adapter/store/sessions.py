@@ -88,7 +88,7 @@ class StoredSession(Struct):
     def delete(self) -> None:
         with self.exclusive():
             self.database.run("DELETE FROM sessions WHERE number = ?", (self.number,))
-        self.database.run("PRAGMA wal_checkpoint(TRUNCATE)")  # Otherwise its text would stay in the write-ahead log.
+        self.database.shrink()
 
 
 def create(database: Database, cwd: str, state: bytes, title: str | None = None) -> StoredSession:

@@ -216,7 +216,8 @@ class Worktree:
         return self._proposal
 
     def _patch(self, changes: Sequence[Change], context: ToolContext) -> Patch:
-        return Patch(self._original, changes, context.workspace.files, journal(), context.workspace.roots)
+        workspace, record = context.workspace, context.changes and context.changes.edited
+        return Patch(self._original, changes, workspace.files, journal(), workspace.roots, record)
 
     def _requests(self, proposal: Proposal) -> tuple[AccessRequest, ...]:
         return tuple(AccessRequest("Edit", "edit", path) for path in self._paths(proposal.changes))

@@ -38,10 +38,10 @@ class Patch:
         files: Files,
         journal: Journal,
         roots: Collection[Path] = (),
-        on_write: Callable[[Path, Version | None, Version | None], None] = lambda *_: None,
+        on_write: Callable[[Path, Version | None, Version | None], None] | None = None,
     ) -> None:
         """`roots` are folders that stay even if they become empty. `on_write` gets each file, before and after."""
-        self._on_write = on_write
+        self._on_write = on_write or (lambda *_: None)
         self._top, self._changes, self._files, self._journal, self._roots = top, changes, files, journal, roots
         self._deleted = {top / change.name for change in changes if change.after is None}
         self._entry: JournalEntry | None = None

@@ -8,23 +8,18 @@ from statistics import median
 import anyio
 
 from benchmarks._gauges import milliseconds
+from benchmarks._repository import large_repository
 from tests.harness.delegating import delegating, header, spawn
 from tests.harness.provider import call, say
-from tests.harness.repository import commit, git, worktrees
+from tests.harness.repository import git, worktrees
 from tests.harness.world import open_world
 
-FILES = 20_000
 RUNS = 7
 
 
 async def measure():
     async with open_world(strict=False) as world:
-        body = "a line of some source file, about fifty bytes long\n" * 40
-        commit(world, {f"package{n // 500}/module{n // 25}/file{n}.py": f"# {n}\n{body}" for n in range(FILES)})
-        git(world, "gc", "-q")
-        await anyio.sleep(1)  # git reads every file again that is no older than its index
-        git(world, "update-index", "--refresh")
-        world.write("package0/module0/file0.py", "an uncommitted change\n")
+        await large_repository(world)
         async with world.editor() as editor:
             session = await editor.new_session("yolo")
             await _turn(world, editor, session, None)

@@ -16,9 +16,9 @@ from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure, first_cause
 from acp_adapter.jsontext import Json, dumps
 from acp_adapter.keys import redact
-from acp_adapter.mcp.tool import McpResult
+from acp_adapter.mcp.tool import McpResult, McpToolSpec
 from acp_adapter.mcp.transports import transport
-from acp_adapter.messages import Image, ToolSpec
+from acp_adapter.messages import Image
 from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.images import sendable_image
 
@@ -27,7 +27,7 @@ _MOST_PAGES = 100
 _MOST_IMAGES = 10
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
-OnTools = Callable[[list[ToolSpec]], None]
+OnTools = Callable[[list[McpToolSpec]], None]
 
 
 class McpConnection:
@@ -104,12 +104,14 @@ class McpConnection:
         return " ".join(text.split())[:600].rstrip(".")
 
 
-async def _list_tools(client: Client) -> list[ToolSpec]:
-    specs: dict[str, ToolSpec] = {}
+async def _list_tools(client: Client) -> list[McpToolSpec]:
+    specs: dict[str, McpToolSpec] = {}
     cursor = None
     for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
         page = await client.list_tools(cursor=cursor)
-        specs |= {tool.name: ToolSpec(tool.name, tool.description or "", tool.input_schema) for tool in page.tools}
+        for tool in page.tools:
+            only_reads = bool(tool.annotations and tool.annotations.read_only_hint)
+            specs[tool.name] = McpToolSpec(tool.name, tool.description or "", tool.input_schema, only_reads)
         if not (cursor := page.next_cursor):
             break
     return [specs[name] for name in sorted(specs)]  # some servers shuffle them, which would spoil the prompt cache

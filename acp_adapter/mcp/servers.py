@@ -14,8 +14,7 @@ from anyio.abc import TaskGroup
 
 from acp_adapter.events import Notice
 from acp_adapter.jsontext import Json
-from acp_adapter.mcp.tool import McpResult, ToolNames, as_tool
-from acp_adapter.messages import ToolSpec
+from acp_adapter.mcp.tool import McpResult, McpToolSpec, ToolNames, as_tool
 from acp_adapter.tools.base import Tool, ToolError
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class McpServers:
         self._servers: list[_Server] = []
         self._lifetime = anyio.CancelScope()
         self._names = ToolNames()
-        self._listed: list[list[ToolSpec]] = []
+        self._listed: list[list[McpToolSpec]] = []
         self._tools: tuple[Tool, ...] = ()
         self._waited = anyio.Event()
 
@@ -94,7 +93,7 @@ class _Server:
         notify: Callable[[Notice], None],
     ) -> None:
         self.name = name
-        self.specs: list[ToolSpec] = []
+        self.specs: list[McpToolSpec] = []
         self.settled = anyio.Event()  # the latest start has succeeded or failed
         self._config = config
         self._cwd = cwd
@@ -126,7 +125,7 @@ class _Server:
         return await self._connection.call(tool, arguments)
 
     async def _run(self, connection: McpConnection, settled: anyio.Event) -> None:
-        def on_tools(specs: list[ToolSpec]) -> None:
+        def on_tools(specs: list[McpToolSpec]) -> None:
             self.specs = specs
             settled.set()
 

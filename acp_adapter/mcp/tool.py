@@ -17,6 +17,10 @@ _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4000
 
 
+class McpToolSpec(ToolSpec, frozen=True):
+    only_reads: bool  # The server says so. That spares a checkpoint, but never a question.
+
+
 class McpResult(Struct, frozen=True):
     text: str
     images: tuple[Image, ...]
@@ -40,10 +44,10 @@ class ToolNames:
         return self._given[server, tool]
 
 
-def as_tool(name: str, spec: ToolSpec, call: Callable[[Json], Awaitable[McpResult]]) -> Tool:
+def as_tool(name: str, spec: McpToolSpec, call: Callable[[Json], Awaitable[McpResult]]) -> Tool:
     async def prepare(call_id: str, arguments: Json, context: ToolContext) -> Action:
         async def run() -> Outcome:
-            async with context.recording():
+            async with context.recording(only_reads=spec.only_reads):
                 return _outcome(name, await call(arguments), context)
 
         shown = (Verbatim(dumps(arguments).decode()),) if arguments else ()

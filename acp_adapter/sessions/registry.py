@@ -28,6 +28,8 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
 from acp_adapter.store.database import Database
+from acp_adapter.undo.recorder import checkpoints_of
+from acp_adapter.workspace.disk import explained
 from acp_adapter.workspace.sandbox.engine import engine
 
 MakeHost = Callable[[str], Host]
@@ -100,6 +102,8 @@ class Sessions:
         original = store.find(self._database, session_id)
         state = State.decode(original.state)
         copy = original.fork(dumps(replace(state, ancestors=(*state.ancestors, original.id))))
+        with explained("copy", (checkpoints := checkpoints_of(original.id)).folder):
+            await anyio.to_thread.run_sync(checkpoints.copy_to, checkpoints_of(copy.id))
         return await self._start(copy, setup, settings, make_host)
 
     async def close(self, session_id: str) -> None:
@@ -112,6 +116,7 @@ class Sessions:
                 await self._close(session)
             with suppress(store.UnknownSession):
                 (stored := store.find(self._database, session_id)).delete()
+                await anyio.to_thread.run_sync(checkpoints_of(stored.id).delete)
                 for owner in (stored.id, *State.decode(stored.state).ancestors):
                     self._remove_unused_scratch(owner)
 

@@ -3,8 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
+
+import anyio
 
 from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
@@ -12,6 +15,8 @@ from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.errors import Failure
 from acp_adapter.events import as_markdown
 from acp_adapter.permissions.guarded_files import is_secret
+from acp_adapter.permissions.rules import restricted_files
+from acp_adapter.permissions.secret_output import redact_files
 from acp_adapter.text import escape_controls, terminal_text, valid_utf8
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step
@@ -70,9 +75,8 @@ class UndoCommands:
     async def _diff(self, turns_back: int) -> str:
         if not (checkpoint := next(islice(self._checkpoints.newest_first("undo"), turns_back - 1, None), None)):
             return f"There are no changes to show. {_LIMITS}"
-        context, paths = self._context, list(checkpoint.steps)
-        hidden = {path for path in paths if is_secret(str(path)) or context.permissions.hides(path, context)}
-        shown = [path for path in paths if path not in hidden]
+        hidden = self._secret_files(checkpoint)
+        shown = [path for path in checkpoint.steps if path not in hidden]
         diff = ""
         # A file has a step for each time that the user changed it in between, and their edits are not shown.
         for index in range(max((len(checkpoint.steps[path]) for path in shown), default=0)):
@@ -82,7 +86,7 @@ class UndoCommands:
             diff += await unified_diff(
                 [Change(self._name(path).lstrip("/"), step.before, step.after) for path, step in steps]
             )
-        diff = await context.permissions.redact_output(context.without_keys(diff), "", context)
+        diff = await self._without_secrets(diff)
         is_cut = len(diff) > _MOST_DIFF_CHARACTERS or len(shown) > _MOST_LISTED
         sentences = [
             is_cut and f"The diff is cut short. It covers {len(shown)} files: {self._names(shown)}.",
@@ -95,6 +99,26 @@ class UndoCommands:
             _fenced(terminal_text(diff[:_MOST_DIFF_CHARACTERS])),
             *(_markdown(sentence) for sentence in sentences if sentence),
         )
+
+    def _is_secret(self, path: str) -> bool:
+        """In every mode, since an answer is stored, and is often shown to others."""
+        return is_secret(path) or self._context.permissions.hides(path, self._context)
+
+    def _secret_files(self, checkpoint: Checkpoint) -> set[Path]:
+        """Those that are secret by name, and their copies."""
+        contents = {
+            path: {version.data for step in steps for version in (step.before, step.after) if version and version.data}
+            for path, steps in checkpoint.steps.items()
+        }
+        named = {path for path in contents if self._is_secret(str(path))}
+        secrets = {data for path in named for data in contents[path]}
+        return named | {path for path, held in contents.items() if held & secrets}
+
+    async def _without_secrets(self, text: str) -> str:
+        workspace, permissions = self._context.workspace, self._context.permissions
+        find = partial(permissions.guarded_files.find, workspace.roots, restricted_files(permissions.rules))
+        files = [each.path for each in await anyio.to_thread.run_sync(find, abandon_on_cancel=True)]
+        return redact_files(self._context.without_keys(text), workspace.cwd, files, self._is_secret)
 
     def _doubts(self, checkpoint: Checkpoint) -> str:
         names = self._names(checkpoint.doubtful)

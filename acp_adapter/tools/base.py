@@ -70,10 +70,10 @@ class ToolContext:
     output_limit: int = 30_000
     sees_images: bool = False
 
-    def recording(self) -> AbstractAsyncContextManager[None]:
+    def recording(self, *, only_reads: bool = False) -> AbstractAsyncContextManager[None]:
         """Run another program within this, so that /undo covers what it changes. A worktree's copy needs no record."""
         only_a_copy = self.workspace.isolated and len(self.workspace.roots) == 1
-        return self.changes.command() if self.changes and not only_a_copy else nullcontext()
+        return self.changes.command() if self.changes and not (only_reads or only_a_copy) else nullcontext()
 
     def without_keys(self, text: str) -> str:
         """Call this on text from outside before cutting, saving or showing it."""

@@ -1,6 +1,7 @@
 """The Bash tool, and the Job tool for its background commands."""
 
 import re
+from contextlib import AbstractAsyncContextManager
 
 import anyio
 from msgspec import Struct
@@ -8,6 +9,8 @@ from pydantic import Field
 
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
 from acp_adapter.permissions.access import AccessRequest, Confinement
+from acp_adapter.permissions.read_only_lines import only_reads
+from acp_adapter.permissions.shell_line import plain_commands
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
@@ -53,13 +56,18 @@ async def run_command(
 ) -> Finished:
     """Run a line with no permission check, live on the card of `call_id`. Raises `Failure` if it cannot start."""
     code = None
-    async with _commands(context, confinement, background=False).start(line) as running:
+    commands = _commands(context, confinement, background=False)
+    async with _recording(line, context, confinement), commands.start(line) as running:
         with anyio.move_on_after(seconds):
             code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
         if code is not None:
             await running.linger(_STRAGGLER_SECONDS)
         output = await running.output()
     return Finished(code, await _for_model(output, "" if confinement else line, context), timed_out=code is None)
+
+
+def _recording(line: str, context: ToolContext, confinement: Confinement | None) -> AbstractAsyncContextManager[None]:
+    return context.recording(only_reads=confinement == "read-only" or only_reads(plain_commands(line) or ()))
 
 
 def _commands(context: ToolContext, confinement: Confinement | None, *, background: bool) -> Commands:
@@ -99,15 +107,18 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
 
     async def in_background() -> Outcome:
         confinement = context.permissions.confinement(request, context)
-        job = context.jobs.start(line, _commands(context, confinement, background=True))
-        job.confined = bool(confinement)
-        try:
-            with anyio.move_on_after(_STARTUP_SECONDS):
-                await job.ended.wait()
-            return await _report(job, job.failed, context)
-        except anyio.get_cancelled_exc_class():  # Nobody would learn its id, so nobody could stop it.
-            job.stop()
-            raise
+        async with _recording(line, context, confinement):
+            job = context.jobs.start(line, _commands(context, confinement, background=True))
+            job.confined = bool(confinement)
+            if context.changes:
+                context.changes.add_job(job.ended)
+            try:
+                with anyio.move_on_after(_STARTUP_SECONDS):
+                    await job.ended.wait()
+                return await _report(job, job.failed, context)
+            except anyio.get_cancelled_exc_class():  # Nobody would learn its id, so nobody could stop it.
+                job.stop()
+                raise
 
     run = in_background if arguments.run_in_background else in_foreground
     return Action(_card(line), run, (request,))

@@ -62,7 +62,7 @@ class Checkpoint(Struct):
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        self, entries = cls(path), list(read_entries(path))
+        self, entries = cls(path), list(_read_entries(path))
         doubted = ("unknown",) if JobsEnded() in entries else ("unknown", "background")
         for entry in entries:
             match entry:
@@ -102,6 +102,11 @@ class Checkpoints:
         checkpoints = map(Checkpoint.read, self.paths(stack))
         return (each for each in checkpoints if each.steps or each.doubtful or each.remarks)
 
+    def steps_since(self, since: int) -> Iterator[Step]:
+        for path in (*self.paths("undo"), *self.paths("redo")):
+            if path.stat().st_mtime >= since / 1e9 - 1:  # File times come from a coarser clock.
+                yield from (each for each in _read_entries(path) if isinstance(each, Step) and each.since >= since)
+
     def push(self, stack: Stack, entries: Iterable[Entry]) -> Path:
         self.make_folder()
         number = max((int(path.stem) for path in self.paths("*")), default=0) + 1
@@ -120,6 +125,9 @@ class Checkpoints:
             if count and (room < 0 or count >= MAX_TURNS):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
+    def delete(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
     def copy_to(self, other: "Checkpoints") -> None:
         for path in (*self.paths("undo"), *self.paths("redo")):
             other.make_folder()
@@ -137,7 +145,7 @@ def append(path: Path, entries: Iterable[Entry]) -> None:
             raise OSError(0, "the disk is full")
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
+def _read_entries(path: Path) -> Iterator[Entry]:
     """A block that a crash cut short ends the file."""
     with suppress(FileNotFoundError, zlib.error), path.open("rb") as file:
         while size := int.from_bytes(file.read(4)):

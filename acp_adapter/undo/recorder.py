@@ -102,8 +102,9 @@ class ChangeRecorder:
                         self._running.unlink(missing_ok=True)
 
     def add_job(self, ended: anyio.Event) -> None:
-        """Call this within `command`, for a command that goes on in the background."""
-        self._jobs.append(ended)
+        """Call this within `command`, for a command that goes on in the background. Outside it, this does nothing."""
+        if self._commands:
+            self._jobs.append(ended)
 
     async def before_edit(self) -> None:
         """Record what running commands have done so far, so that each file's steps are in order."""

@@ -60,7 +60,7 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     patch.keep()
     checkpoint.path.unlink()
     kept = saved_in.rename(pushed.with_suffix(".kept")) if saved_in.exists() else None
-    return Reverted(written, sorted(stuck), kept)
+    return Reverted(sorted(written, key=lambda step: step.path), sorted(stuck), kept)
 
 
 async def _without(steps: Sequence[Step]) -> tuple[Version | None, Sequence[Step]]:

@@ -14,7 +14,7 @@ import anyio
 from acp_adapter.config.home import home
 from acp_adapter.errors import Failure
 from acp_adapter.text import valid_utf8
-from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step, read_entries
+from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step
 from acp_adapter.workspace.git.versions import list_names, same
 from acp_adapter.workspace.git.watcher import Look, Watcher
 from acp_adapter.workspace.processes import spawn
@@ -119,12 +119,7 @@ class Watchers:
             with suppress(OSError):
                 # A turn that appends to its checkpoint also sets its folder's time.
                 if folder != ours and folder.stat().st_mtime_ns >= since:
-                    for path in Checkpoints(folder).paths("*"):
-                        if path.stat().st_mtime < since / 1e9 - 1:
-                            break
-                        yield from (
-                            each for each in read_entries(path) if isinstance(each, Step) and each.since >= since
-                        )
+                    yield from Checkpoints(folder).steps_since(since)
 
 
 def touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:

@@ -216,7 +216,7 @@ class Worktree:
         return self._proposal
 
     def _patch(self, changes: Sequence[Change], context: ToolContext) -> Patch:
-        workspace, record = context.workspace, context.changes and context.changes.edited
+        workspace, record = context.workspace, context.changes.edited if context.changes else None
         return Patch(self._original, changes, workspace.files, journal(), workspace.roots, record)
 
     def _requests(self, proposal: Proposal) -> tuple[AccessRequest, ...]:

@@ -17,7 +17,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 from acp_adapter.workspace.git.scan import scan, together
-from acp_adapter.workspace.git.snapshot import take_snapshot, unusual_permissions
+from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot, unusual_permissions
 from acp_adapter.workspace.git.store import Store
 from acp_adapter.workspace.git.versions import statuses_of
 
@@ -41,6 +41,7 @@ class Baseline(Struct, frozen=True):
     top: bytes  # of the repository, or else the folder itself
     git_dirs: tuple[bytes, bytes] | None  # the repository's own, and the one that it shares with linked worktrees
     permissions: dict[bytes, int]  # of the files whose permissions git cannot express
+    placeholders: set[bytes]  # large filtered files, whose content git does not have
 
 
 def watching_git(store: Store, top: Path) -> Git:
@@ -58,22 +59,28 @@ async def create_baseline(store: Store, folder: Path, exclude: Path) -> Baseline
     with suppress(NoRepository):
         repository = await Repository.open(folder)
     # A repository of dotfiles would have the whole home scanned.
-    if repository and repository.top != Path.home().resolve():
-        top, git_dirs = repository.top, (bytes(repository.git_dir), bytes(repository.common_dir))
-        store.create(repository)
-        with store.without_borrowing():
-            pinning = anyio.to_thread.run_sync(store.pin, repository)
-            permissions, _ = await together(_borrow(store, repository, folder, exclude), pinning)
-            await _commit(store, top)
-    else:
-        top, git_dirs = folder, None
+    if repository is None or repository.top == Path.home().resolve():
         await store.create_alone()
         permissions = await _copy(store, folder, exclude)
-        await _commit(store, top)
-    return Baseline(bytes(top), git_dirs, {os.fsencode(name): mode for name, mode in permissions.items()})
+        await _commit(store, folder)
+        return Baseline(bytes(folder), None, _encoded(permissions), set())
+    store.create(repository)
+    with store.without_borrowing():
+        pinning = anyio.to_thread.run_sync(store.pin, repository)
+        snapshot, _ = await together(_borrow(store, repository, folder, exclude), pinning)
+        await _commit(store, repository.top)
+    git_dirs, placeholders = (
+        (bytes(repository.git_dir), bytes(repository.common_dir)),
+        set(map(os.fsencode, snapshot.placeholders)),
+    )
+    return Baseline(bytes(repository.top), git_dirs, _encoded(snapshot.permissions), placeholders)
 
 
-async def _borrow(store: Store, repository: Repository, folder: Path, exclude: Path) -> dict[str, int]:
+def _encoded(permissions: dict[str, int]) -> dict[bytes, int]:
+    return {os.fsencode(name): mode for name, mode in permissions.items()}
+
+
+async def _borrow(store: Store, repository: Repository, folder: Path, exclude: Path) -> Snapshot:
     top, index = repository.top, store.path / "index"
     snapshot = await take_snapshot(repository, store, exclude, partial(_worth_copying, top, folder, exclude))
     git = watching_git(store, top)
@@ -84,13 +91,12 @@ async def _borrow(store: Store, repository: Repository, folder: Path, exclude: P
     except (OSError, GitFailed):  # There is none yet, or it is split over several files.
         index.unlink(missing_ok=True)
         await git.run("read-tree", snapshot.tree)
-    left_out = {*snapshot.absent, *snapshot.placeholders, *snapshot.repositories}
-    await git.feed(left_out, "update-index", "--force-remove", "-z", "--stdin")
+    await git.feed(snapshot.absent | snapshot.submodules, "update-index", "--force-remove", "-z", "--stdin")
     if snapshot.unwatched:
         unwatched = snapshot.unwatched.intersection(await git.records("ls-files", "-z"))
         for option in ("--no-assume-unchanged", "--no-skip-worktree"):
             await git.feed(unwatched, "update-index", option, "-z", "--stdin")
-    return snapshot.permissions
+    return snapshot
 
 
 async def _copy(store: Store, folder: Path, exclude: Path) -> dict[str, int]:

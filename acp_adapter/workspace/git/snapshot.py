@@ -31,7 +31,8 @@ class Snapshot(Struct, frozen=True):
     unwatched: set[str]  # files that the user told git not to look at
     absent: set[str]  # in the tree, but left off the disk by a sparse checkout
     placeholders: dict[str, str]  # large filtered files, with the id of what stands for each, such as an LFS pointer
-    repositories: list[str]  # submodules and nested repositories, whose contents are left out
+    submodules: set[str]
+    repositories: list[str]  # describes the submodules and nested repositories, whose contents are left out
 
 
 async def take_snapshot(
@@ -81,6 +82,7 @@ async def _take(
         unwatched=found.unwatched,
         absent=found.absent,
         placeholders={name: found.tracked[name].object_id for name in large},
+        submodules=set(submodules),
         repositories=[*(f"the submodule {name}" for name in submodules), *(f"{name}/" for name in found.repositories)],
     )
 

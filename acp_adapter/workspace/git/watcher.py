@@ -31,6 +31,7 @@ from acp_adapter.workspace.git.versions import Change, Version, read_version, sa
 
 _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
 _MOST_REMEMBERED_FILES = 1000
+_CLOCK_SLACK_NS = 20 * 10**6  # File times come from a coarser clock.
 _SETTLED_NS = 2 * 10**9  # A file that changed more recently could change again and keep its times.
 
 
@@ -148,7 +149,8 @@ class Watcher:
     async def _compare(self, old: _State, new: _State, tracked: dict[bytes, Entry]) -> Look:
         look = Look(head_moved=new.head != old.head)
         look.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
-        originals = await self._originals({os.fsdecode(key): tracked[key] for key in tracked.keys() - old.files.keys()})
+        first_changed = tracked.keys() - old.files.keys() - old.baseline.placeholders
+        originals = await self._originals({os.fsdecode(key): tracked[key] for key in first_changed})
         moved_out_of_hiding = any(not os.path.lexists(self.top / os.fsdecode(key)) for key in old.unseen - new.unseen)
         for key, now in new.files.items():
             name, before = os.fsdecode(key), old.files.get(key)
@@ -160,7 +162,7 @@ class Watcher:
                 version, known = originals.get(name), name in originals
             else:
                 # A file that was ignored until now is not new, and undoing its creation would delete the only copy.
-                is_old = bool(now.status) and now.status[0] < self._looked - _SETTLED_NS // 100
+                is_old = bool(now.status) and now.status[0] < self._looked - _CLOCK_SLACK_NS
                 version, known = None, not (_is_in(key, old.unseen) or (moved_out_of_hiding and is_old))
             if not (known and now.is_known):
                 look.unrecorded.append(name)

@@ -14,7 +14,7 @@ from tests.harness.stress.screen import states, unfinished, updates_in
 
 _LANES = 4
 _STAGES = 5
-_PROMPTS = (*["Go"] * 12, "/compact", "/usage", "/pool", "/secondary-model")
+_PROMPTS = (*["Go"] * 12, "/compact", "/usage", "/pool", "/secondary-model", "/undo", "/undo", "/redo", "/diff")
 
 
 async def churn(world, seed, size):

@@ -8,8 +8,9 @@ from random import Random
 import anyio
 
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure
-from tests.harness.stress.model import MODELS, RandomModel
+from tests.harness.stress.model import MODELS, USER_TEXT, RandomModel
 from tests.harness.stress.screen import states, text_in, unfinished, updates_in
+from tests.harness.undoing import Scripted
 
 _KILLS_A_SESSION = 8
 
@@ -29,6 +30,8 @@ async def kills(world, seed, size):
         for session in run.finished:
             await run.load(editor, session)
             assert await editor.prompt(session, "Carry on") == "end_turn"
+        for session in run.finished:
+            await run.undo_everything(editor, session)
     check_database(world)
     run.model.check()
     return run.counts | Counter(sessions=len(run.finished))
@@ -55,6 +58,14 @@ class _Run:
         assert not set(calls) - states(replayed).items(), "a finished call was lost"
         text = text_in(replayed)
         assert all(answer in text for answer in answers), "a finished answer was lost"
+
+    async def undo_everything(self, editor, session):
+        """Each kill leaves checkpoints that can be read, and undoing them never touches the user's file."""
+        user = Scripted(self._world, editor, session)
+        while "nothing to undo" not in (answer := await user.command("/undo")):
+            assert answer.startswith(("Undid", "No file was changed")), answer
+            self.counts["turns undone"] += 1
+        assert (self._world.cwd / "long.txt").read_text() == USER_TEXT
 
     async def live_and_die(self):
         async with self._world.editor(CHILD_SESSIONS) as editor:
@@ -92,6 +103,10 @@ class _Run:
             while True:
                 await editor.set_option(session, "model", self._dice.choice(MODELS))
                 await self._prompt(editor, session)
+                if self._dice.random() < 0.3:
+                    with suppress(RpcFailure):  # The other process may have the session.
+                        await editor.prompt(session, "/undo")
+                        await editor.prompt(session, "/redo")
 
     async def _prompt(self, editor, session):
         while True:
@@ -113,5 +128,6 @@ _MOMENTS = (
     ("in a tool", lambda update: update.get("status") == "in_progress"),
     ("in a subagent", lambda update: update["sessionUpdate"] == "subagent_update"),
     ("as a subagent ends", lambda update: update.get("state", {}).get("state") == "idle"),
+    ("after an undo", lambda update: "Undid" in text_in([update])),
     ("in a compaction", lambda update: "Summarising" in text_in([update])),
 )

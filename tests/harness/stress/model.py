@@ -10,6 +10,7 @@ from tests.harness.provider import TYPES, call, fail, hang, reset, say
 from tests.harness.world import KEY, POOL
 
 MODELS = ("main", *TYPES)
+USER_TEXT = "some more text\n" * 300
 _SOON = {"retry-after-ms": "1"}
 _FAULTS = (
     fail(500, "overloaded", _SOON),
@@ -46,14 +47,14 @@ class RandomModel:
             _FORMAT.format(wire=wire, type=type, url=world.provider.url, key=KEY) for wire, type in TYPES.items()
         )
         world.configure(f"{POOL}[loop_control]\nmax_attempts_per_step = 2\n{''.join(formats)}", window=6000)
-        world.write("long.txt", "some more text\n" * 300)
+        world.write("long.txt", USER_TEXT)
         world.provider.script = self._reply
 
     def check(self):
         """Every request was valid, nothing was logged as a bug, and no command ran twice."""
         assert self._world.provider.violations == []
         assert "Traceback" not in self._world.log, self._world.log
-        ran = path.read_text().split() if (path := self._world.cwd / "ran").exists() else []
+        ran = path.read_text().split() if (path := self._world.root / "ran").exists() else []
         assert len(ran) == len(set(ran))
 
     async def _reply(self, request):
@@ -76,8 +77,8 @@ class RandomModel:
             ("Read", {"path": "long.txt"}),
             ("Grep", {"pattern": "text", "path": "long.txt"}),
             ("Write", {"path": f"made/{number}.txt", "content": "new"}),
-            ("Bash", {"command": f"echo {number} >> ran"}),
-            ("Bash", {"command": f"sleep 0.03; echo {number} >> ran"}),
+            ("Bash", {"command": f"echo {number} | tee -a ../ran >> ran"}),
+            ("Bash", {"command": f"sleep 0.03; echo {number} >> ../ran"}),
             ("TodoList", {"todos": [{"content": f"Step {number}", "status": "pending"}]}),
             ("Missing", {}),
         ]

@@ -1,0 +1,55 @@
+"""A session whose turns are scripted one by one, for tests of /undo, /redo and /diff."""
+
+from contextlib import asynccontextmanager
+from inspect import isawaitable
+
+from tests.harness.provider import call, say
+
+
+def bash(command, **options):
+    return "Bash", {"command": command, **options}
+
+
+def write(path, content):
+    return "Write", {"path": str(path), "content": content}
+
+
+def edit(path, old, new):
+    return "Edit", {"path": str(path), "old_string": old, "new_string": new}
+
+
+class Scripted:
+    def __init__(self, world, editor, session):
+        self.world, self.editor, self.session = world, editor, session
+
+    async def begin(self, *steps, prompt="Go"):
+        """Each step is a tool call, or a function that stands for what the user does while the model thinks."""
+        queue = list(steps)
+
+        async def script(_):
+            while queue and callable(queue[0]):
+                if isawaitable(result := queue.pop(0)()):
+                    await result
+            return call(queue.pop(0)) if queue else say("Done.")
+
+        self.world.provider.script = script
+        return await self.editor.begin_prompt(self.session, prompt)
+
+    async def turn(self, *steps, prompt="Go"):
+        await self.editor.result(await self.begin(*steps, prompt=prompt))
+
+    async def command(self, line):
+        """Gives the answer."""
+        before = len(self.editor.said(self.session))
+        await self.editor.prompt(self.session, line)
+        return self.editor.said(self.session)[before:]
+
+
+async def new_session(world, editor, **params):
+    return Scripted(world, editor, await editor.new_session("yolo", **params))
+
+
+@asynccontextmanager
+async def scripted(world, capabilities=None, **params):
+    async with world.editor(capabilities) as editor:
+        yield await new_session(world, editor, **params)

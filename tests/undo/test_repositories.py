@@ -1,0 +1,56 @@
+"""Undo in repositories of every usual shape. Nothing in a `.git` is written, and nothing that it names is run."""
+
+import subprocess
+
+import pytest
+
+from tests.harness.repository import files_in
+from tests.harness.undoing import bash, new_session
+
+pytestmark = pytest.mark.anyio
+
+START = "git init -q; mkdir app docs; echo a > app/a.txt; echo b > app/b.txt; echo c > docs/c.txt"
+COMMIT = "git add -A; git commit -qm files"
+SUBMODULE = "cd ..; mv here lib; git init -q here; cd here; git -c protocol.file.allow=always submodule add -q ../lib"
+SHAPES = {
+    "no commit": ("rm -rf .git; git init -q", "."),
+    "a subfolder": ("mkdir app/app; cp app/*.txt app/app", "app"),
+    "a linked worktree": ("git worktree add -q ../linked", "../linked"),
+    "in a submodule": (SUBMODULE, "lib"),
+    "above a submodule": (f"{SUBMODULE} app", "."),
+    "above two repositories": ("rm -rf .git; git -C docs init -q; cd app; git init -q; " + COMMIT, "."),
+    "sparse": ("git sparse-checkout set --sparse-index app", "."),
+    "a split index": ("git config core.splitIndex true; git update-index --split-index", "."),
+    "many files": ("git config feature.manyFiles true; git update-index --index-version 4; git status; git gc -q", "."),
+    "unwatched": ("git update-index --skip-worktree app/a.txt; git update-index --assume-unchanged app/b.txt", "."),
+    "CRLF": ("git config core.autocrlf true; rm app/*; git checkout -q .", "."),
+    "no modes": ("git config core.fileMode false; chmod +x app/b.txt; git config status.showUntrackedFiles no", "."),
+    "SHA-256": (f"rm -rf .git; git init -q --object-format=sha256; {COMMIT}", "."),
+    "programs": (
+        "echo '* filter=x diff=x merge=x' > .gitattributes; for key in filter.x.clean filter.x.smudge core.fsmonitor"
+        ' diff.x.textconv merge.x.driver; do git config $key "touch $PWD/../ran; cat"; done;'
+        " printf '#!/bin/sh\\ntouch %s/../ran' $PWD > .git/hooks/post-index-change; chmod +x .git/hooks/*",
+        ".",
+    ),
+}
+
+
+def git_files(top):
+    found = (path for path in top.rglob("*") if ".git" in path.parts and path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
+
+
+async def test_each_shape_of_repository(world):
+    env = world.env | {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    async with world.editor() as editor:
+        for shape, (arrange, start_in) in SHAPES.items():
+            (here := (top := world.root / shape.replace(" ", "-")) / "here").mkdir(parents=True)
+            script = f"{START}; {COMMIT}; {arrange}"
+            subprocess.run(["sh", "-ec", script], cwd=here, env=env, check=True, capture_output=True)  # noqa: ASYNC221
+            files, state = files_in(top), git_files(top)
+            user = await new_session(world, editor, cwd=str((here / start_in).resolve()))
+            await user.turn(bash("echo new > app/new.txt; for f in $(find app -name '?.txt'); do echo z > $f; done"))
+            assert "+z" in await user.command("/diff"), shape
+            await user.command("/undo")
+            assert files_in(top) == files, shape
+            assert git_files(top) == state, shape

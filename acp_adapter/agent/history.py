@@ -24,7 +24,8 @@ BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
 _REJECTED = Text("[Left out: the provider's content filter rejected this. Tell the user, and do not fetch it again.]")
 _PLANNING = {
-    True: "Plan mode is on: edits are refused, and commands can at most read. Investigate, then answer with a plan.",
+    True: "Plan mode is on: edits are refused, and commands can at most read. Investigate, then answer with a plan "
+    'under the heading "## Plan". That heading asks the user to approve it, and only then can the work begin.',
     False: "Plan mode is off: you may edit files and run commands again.",
 }
 

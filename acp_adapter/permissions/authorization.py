@@ -163,6 +163,8 @@ class Permissions:
         if reasons := "\n".join(dict.fromkeys(decision.reason for decision in decisions if decision.reason)):
             card = replace(card, content=(*card.content, Verbatim(reasons)))
         answer = await context.host.ask(PermissionRequest(call_id, card, _options(grants)))
+        if answer and answer.feedback:
+            raise Refused(f"The user did not allow this, and nothing was done. They said: {answer.feedback}")
         if answer is None or answer.kind not in ("allow_once", "allow_always"):
             raise Refused(_DECLINED)
         if answer.kind == "allow_always":

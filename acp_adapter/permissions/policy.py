@@ -139,7 +139,7 @@ def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: R
     if context.read_only:
         return f"You are read-only: no edits, {commands} or MCP tools. Report what should be done."
     if policy.mode == "plan":
-        return f"Plan mode allows no edits, {commands} or MCP tools. Describe your plan instead."
+        return f'Plan mode allows no edits, {commands} or MCP tools. Give your plan under the heading "## Plan".'
     if request.access == "command" and context.workspace.always_confined:
         return "No command may run outside the sandbox here."
     top, original = context.workspace.roots[0], context.workspace.original

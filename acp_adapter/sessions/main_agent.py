@@ -35,6 +35,7 @@ from acp_adapter.project.loader import Project
 from acp_adapter.project.report import Problems
 from acp_adapter.project.templates import expand
 from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.plan import ask_about_plan
 from acp_adapter.sessions.setup import Setup, scratch_folder
 from acp_adapter.sessions.shell_lines import run_shell_lines
 from acp_adapter.settings.discovery import Discovery
@@ -140,7 +141,10 @@ class MainAgent:
         await run_shell_lines(self._shell_lines, loop, tools)
         stop: StopReason
         try:
-            stop = await loop.run(self._system, tools, self._options.settings.file.loop_control.max_steps_per_turn)
+            max_steps = self._options.settings.file.loop_control.max_steps_per_turn
+            stop = await loop.run(self._system, tools, max_steps)
+            while stop == "end_turn" and await ask_about_plan(loop, self._options):
+                stop = await loop.run(self._system, tools, max_steps)
         except OverBudget as error:
             self._host.emit(Notice(str(error)))
             stop = "over_budget"

@@ -54,23 +54,24 @@ class TerminalHost:
         self._screen = screen or _Screen()
         self._subagent = subagent
         self._text: list[str] = []
+        self._plan = ""
         self._titles: dict[str, str] = {}
         self._delegations: set[str] = set()
         self._usage = ""
 
     @property
     def answer(self) -> str:
-        """The text since the last tool call."""
-        return "".join(self._text).strip()
+        """The text since the last tool call, or else a plan that was not approved."""
+        return "".join(self._text).strip() or self._plan
 
     def emit(self, event: Event) -> None:
         match event:
             case events.TextDelta(text):
                 self._text.append(text)
-            case events.ToolStarted(call_id, card=Card(kind="switch_mode") as card):
-                self._titles[call_id] = card.title  # The plan stays the answer, unless the work goes on.
+            case events.ToolStarted(card=Card(kind="switch_mode")):
+                self._plan, self._text = self.answer, []
             case events.ModeChanged():
-                self._text.clear()
+                self._plan = ""
             case events.ToolStarted(call_id, card=card):
                 self._flush_text()
                 self._show_title(call_id, card)
@@ -133,8 +134,8 @@ class TerminalHost:
 
     def _flush_text(self) -> None:
         """Print as progress the text that turned out not to be the final answer."""
-        if self.answer and not self._subagent:
-            self._show(self.answer)
+        if (text := "".join(self._text).strip()) and not self._subagent:
+            self._show(text)
         self._text.clear()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Set
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -66,6 +66,7 @@ class ToolContext:
     seen: dict[str, str]
     secrets: Callable[[], Set[str]] = frozenset
     read_only: bool = False
+    cut_output: dict[str, str] = field(default_factory=dict)  # what each cancelled command had printed, by call id
     # These two follow the model that is in use.
     output_limit: int = 30_000
     sees_images: bool = False

@@ -125,4 +125,5 @@ class _CallRun:
     def _failure(self, message: str) -> Outcome:
         """The message takes the place of the card's content, so that no diff is shown that was not made."""
         card = self._card or self._announce(Card(self.call.name[:100] or "Unnamed tool"))
-        return Outcome(content=message, card=replace(card, content=(Verbatim(message),)), failed=True)
+        shown = "\n".join(filter(None, (self._context.cut_output.pop(self.call.id, ""), message)))
+        return Outcome(content=message, card=replace(card, content=(Verbatim(shown),)), failed=True)

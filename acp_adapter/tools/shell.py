@@ -1,12 +1,14 @@
 """The Bash tool, and the Job tool for its background commands."""
 
 import re
-from contextlib import AbstractAsyncContextManager
+import signal
+from contextlib import AbstractAsyncContextManager, suppress
 
 import anyio
 from msgspec import Struct
 from pydantic import Field
 
+from acp_adapter.errors import Failure
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
 from acp_adapter.permissions.access import AccessRequest, Confinement
 from acp_adapter.permissions.read_only_lines import only_reads
@@ -22,7 +24,9 @@ _MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 _REFRESH_SECONDS = 0.25
 _STARTUP_SECONDS = 0.3  # A background command that fails within this time is reported at once.
 _STRAGGLER_SECONDS = 1  # A child may outlive the shell by this long, as the `tee` in `> >(tee log)` does.
+_LAST_OUTPUT_SECONDS = 0.3  # A cancel waits this long for the output so far.
 _CARD_CHARACTERS = 4000
+_KILLED = {128 + each: signal.strsignal(each) for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV)}
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 
 
@@ -58,8 +62,13 @@ async def run_command(
     code = None
     commands = _commands(context, confinement, background=False)
     async with _recording(line, context, confinement), commands.start(line) as running:
-        with anyio.move_on_after(seconds):
-            code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
+        try:
+            with anyio.move_on_after(seconds):
+                code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
+        except anyio.get_cancelled_exc_class():
+            if call_id:
+                await _keep_output(running, call_id, context)
+            raise
         if code is not None:
             await running.linger(_STRAGGLER_SECONDS)
         output = await running.output()
@@ -89,6 +98,12 @@ async def _wait_on_card(running: Running, line: str, call_id: str, context: Tool
         if shown != (shown := _readable((await running.output())[-2 * _CARD_CHARACTERS :], context)):
             context.host.emit(ToolUpdated(call_id, "in_progress", _card(line, Verbatim(shown[-_CARD_CHARACTERS:]))))
             await context.host.drain()
+
+
+async def _keep_output(running: Running, call_id: str, context: ToolContext) -> None:
+    with anyio.move_on_after(_LAST_OUTPUT_SECONDS, shield=True), suppress(Failure):
+        output = await _for_model((await running.output())[-2 * _CARD_CHARACTERS :], "", context)
+        context.cut_output[call_id] = output[-_CARD_CHARACTERS:]
 
 
 async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolContext) -> Action:
@@ -145,6 +160,8 @@ async def _report(job: Job, failed: bool, context: ToolContext) -> Outcome:
 def _ending(finished: Finished, timeout: float) -> str:
     if finished.timed_out:
         return f"[Timed out after {timeout:g} s and was killed. Raise timeout, or use run_in_background.]"
+    if cause := _KILLED.get(finished.exit_code or 0):
+        return f"[Exit code {finished.exit_code}: {cause}]"
     if finished.exit_code:
         return f"[Exit code {finished.exit_code}]"
     return "" if finished.output else "[No output]"

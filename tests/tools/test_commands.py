@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -59,7 +60,7 @@ async def test_a_command_s_surroundings_and_result(world, capabilities):
             "[Exit code 1]",
             "é  b\nred\n[Exit code 3]",
             "[No output]",
-            "[Exit code 137]",
+            f"[Exit code 137: {signal.strsignal(signal.SIGKILL)}]",
         ]
         assert "no NUL" in bench.results[5]
         assert [card["status"] == "completed" for card in bench.editor.cards()] == [1, 0, 0, 1, 0, 0]

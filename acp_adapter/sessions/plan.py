@@ -1,0 +1,51 @@
+"""Asks the user whether to carry out a plan that the model gave in plan mode.
+
+The plan is known by its heading. A tool for it would cost tokens in every mode, or change the prefix with the mode.
+"""
+
+import re
+
+from acp_adapter.agent import records
+from acp_adapter.agent.loop import Agent
+from acp_adapter.events import Card, ModeChanged, PermissionOption, PermissionRequest, ToolStarted
+from acp_adapter.messages import AssistantMessage, Text, new_call_id
+from acp_adapter.sessions.options import Options
+from acp_adapter.tools.base import Outcome
+
+_HEADING = re.compile(r"^ {0,3}(?:(?:#+ |\*\*).{0,60}\bplan\b|plan:)", re.IGNORECASE | re.MULTILINE)
+_NAME = "ApprovePlan"
+_QUESTION = "Go ahead with this plan?"
+# Each id is the mode to go on in. No two that are offered share a kind, since some editors bind a key to each kind.
+_ASKING = PermissionOption("default", "Yes, and ask before changes", "allow_once")
+_ACCEPTING = PermissionOption("accept-edits", "Yes, and accept edits", "allow_always")
+_YOLO = PermissionOption("yolo", "Yes, and never ask", "allow_always")
+_NOT_YET = PermissionOption("plan", "No, keep planning", "reject_once")
+
+
+async def ask_about_plan(loop: Agent, options: Options) -> bool:
+    """Ask if the model's last reply is a plan, and switch modes on approval. Returns whether the turn goes on."""
+    history = loop.conversation.history
+    reply = history.messages[-1]
+    if options.state.mode != "plan" or not isinstance(reply, AssistantMessage) or not _HEADING.search(reply.text):
+        return False
+    answer = await _ask(loop, reply.text, _YOLO if options.settings.default_mode == "yolo" else _ACCEPTING)
+    if answer.id != "plan":
+        options.change(mode=answer.id)
+        options.announce()
+        options.host.emit(ModeChanged(answer.id))
+        loop.conversation.append(records.NoteRecord("The user approved your plan. Carry it out now."))
+    elif answer.feedback:
+        loop.conversation.append(records.NoteRecord(f"The user did not approve your plan, and said: {answer.feedback}"))
+    return bool(history.waiting)  # A prompt may also have arrived during the question.
+
+
+async def _ask(loop: Agent, plan: str, freer: PermissionOption) -> PermissionOption:
+    host, call_id, answer = loop.context.host, new_call_id(), _NOT_YET
+    host.emit(ToolStarted(call_id, _NAME, Card(_QUESTION, "switch_mode"), {}))
+    try:
+        card = Card(_QUESTION, "switch_mode", (Text(plan),))
+        answer = await host.ask(PermissionRequest(call_id, card, (_ASKING, freer, _NOT_YET))) or _NOT_YET
+    finally:
+        title = "Still in plan mode" if answer.id == "plan" else f"Plan approved: going on in {answer.id} mode"
+        loop.calls.record_action(call_id, _NAME, Outcome(content=title, card=Card(title, "switch_mode")), asked=True)
+    return answer

@@ -75,7 +75,8 @@ class Spend(Value, frozen=True):
     requests: int
     usage: Usage
     cost: float | None
-    cost_on_main: float | None  # What the same tokens cost at the main model's prices.
+    cost_on_main: float | None = None  # The same tokens at the main model's prices. Only attempts store it.
+    estimated: bool = False  # The cost is our guess at what a provider billed and did not report.
 
 
 class Author(Value, frozen=True, tag="Author"):

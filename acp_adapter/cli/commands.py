@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -66,6 +66,9 @@ def _parse(words: list[str]) -> Namespace:
     sessions = command("sessions", "list this folder's sessions, newest first")
     sessions.add_argument("--all", action="store_true", help="list those of every folder")
     sessions.add_argument("--json", action="store_true", help="print them as one JSON object")
+    usage = command("usage", "show what all sessions spent, and which models paid")
+    usage.add_argument("--days", type=_positive(int, 3660), default=30, help="how many days to cover (default: 30)")
+    usage.add_argument("--json", action="store_true", help="print it as one JSON object")
     command("setup", "choose a provider, a key, a main model and a pool")
     check = command("check", "validate the config and show the pool")
     check.add_argument("--live", action="store_true", help="also test that each model calls a tool")
@@ -73,6 +76,15 @@ def _parse(words: list[str]) -> Namespace:
     web.add_argument("--port", type=int, default=0, help="0, the default, picks a free one")
     web.add_argument("--no-open", action="store_true", help="only print the URL")
     return parser.parse_args(words, Namespace(config=None))
+
+
+def _positive(kind: type[float], most: int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) <= most:
+            raise ArgumentTypeError(f"must be above 0, and at most {most}")
+        return value
+
+    return number
 
 
 def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
@@ -86,6 +98,10 @@ def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
             from acp_adapter.terminal import sessions
 
             return partial(sessions.main, source, everywhere=args.all, as_json=args.json)
+        case "usage":
+            from acp_adapter.terminal import usage
+
+            return partial(usage.main, source, args.days, args.json)
         case "setup":
             from acp_adapter.terminal import setup
 

@@ -40,10 +40,8 @@ class Account(Tally):
     def charge(self, model_name: str, usage: Usage, cost: float | None) -> None:
         spend = Spend(model_name, self.delegated, 1, usage, cost, self._cost_on_main(usage, cost))
         self.models = [*(name for name in self.models if name != model_name), model_name]
-        for tally in (self.budget.tally, *self._path):
-            tally.add(spend)
         self.budget.learn(model_name, cost or 0.0)
-        self.budget.ledger.add(spend)
+        self._add(spend)
         for account in reversed(self._path):
             if account.on_charge:
                 account.on_charge()
@@ -59,10 +57,14 @@ class Account(Tally):
             self.charge(binding.name, usage, price.cost(usage) if price and billed is None else billed)
 
     def charge_unreported(self, binding: Binding, estimate: Usage) -> None:
-        """Count against the budgets some tokens that the provider probably billed but did not report."""
-        cost = binding.price.cost(estimate) if binding.price else 0.0
-        for tally in (self.budget.ledger.tally, self.budget.tally, *self._path):
-            tally.estimated_cost += cost
+        """Charge an estimate for some tokens that the provider probably billed but did not report."""
+        if binding.price and (cost := binding.price.cost(estimate)):
+            self._add(Spend(binding.name, self.delegated, 0, Usage(), cost, estimated=True))
+
+    def _add(self, spend: Spend) -> None:
+        for tally in (self.budget.tally, *self._path):
+            tally.add(spend)
+        self.budget.ledger.add(spend)
 
     def _cost_on_main(self, usage: Usage, cost: float | None) -> float | None:
         if not self.delegated:

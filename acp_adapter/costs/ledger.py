@@ -17,7 +17,7 @@ class Tally:
         self.requests = 0
         self.usage = Usage()
         self.known_cost = 0.0
-        self.estimated_cost = 0.0  # What providers probably billed but did not report. Only budgets count it.
+        self.estimated_cost = 0.0  # What providers probably billed but did not report.
         self.cost_on_main: float | None = 0.0  # None if any part of it is unknown.
         self._unpriced = False
 
@@ -32,6 +32,9 @@ class Tally:
         return self.known_cost + self.estimated_cost
 
     def add(self, spend: Spend) -> None:
+        if spend.estimated:
+            self.estimated_cost += spend.cost or 0.0
+            return
         self.requests += spend.requests
         self.usage += spend.usage
         self.known_cost += spend.cost or 0.0
@@ -51,7 +54,6 @@ class Ledger:
     def reload(self) -> None:
         """Take up what other processes have spent in this session."""
         tally = Tally()
-        tally.estimated_cost = self.tally.estimated_cost
         for spend in self.spending:
             tally.add(spend)
         self.tally = tally

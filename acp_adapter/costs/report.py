@@ -4,10 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from acp_adapter.costs.names import ModelNames
+from acp_adapter.costs.saving import Saving
+from acp_adapter.costs.scores import Score
 from acp_adapter.events import as_markdown
 from acp_adapter.messages import Spend, Usage
 
 HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
+SCORE_HEADINGS = ("Model", "Tries", "Passed", "95% range", "Cost per try", "Cost per pass", "")
 
 
 class Total(Struct, frozen=True):
@@ -16,6 +20,7 @@ class Total(Struct, frozen=True):
     requests: int
     usage: Usage
     known_cost: float
+    estimated_cost: float  # probably billed for streams that broke off, but never reported
     unpriced: bool  # some of these requests have no known cost
 
     @property
@@ -23,23 +28,12 @@ class Total(Struct, frozen=True):
         return None if self.unpriced else self.known_cost
 
 
-class Saving(Struct, frozen=True):
-    """The subagents' cost, beside an estimate: the same tokens at the main model's prices."""
-
-    cost: float
-    cost_on_main: float
-    partial: bool  # requests that lack either price are left out
-
-    @property
-    def saved(self) -> float:
-        return self.cost_on_main - self.cost
-
-
 def total(spending: Sequence[Spend]) -> Total:
     return Total(
         sum(spend.requests for spend in spending),
         sum((spend.usage for spend in spending), Usage()),
-        sum(spend.cost or 0.0 for spend in spending),
+        sum(spend.cost or 0.0 for spend in spending if not spend.estimated),
+        sum(spend.cost or 0.0 for spend in spending if spend.estimated),
         any(spend.cost is None for spend in spending),
     )
 
@@ -51,15 +45,6 @@ def by_model(spending: Iterable[Spend]) -> dict[tuple[str, bool], Total]:
         groups.setdefault((spend.model, spend.delegated), []).append(spend)
     totals = [(key, total(group)) for key, group in groups.items()]
     return dict(sorted(totals, key=lambda item: (item[0][1], -item[1].known_cost)))
-
-
-def saving(spending: Iterable[Spend]) -> Saving | None:
-    """None if no subagent's work can be compared."""
-    pairs = [(spend.cost, spend.cost_on_main) for spend in spending if spend.delegated]
-    known = [(cost, on_main) for cost, on_main in pairs if cost is not None and on_main is not None]
-    if not known:
-        return None
-    return Saving(sum(cost for cost, _ in known), sum(on_main for _, on_main in known), len(known) < len(pairs))
 
 
 def format_cost(cost: float | None) -> str:
@@ -79,27 +64,70 @@ def usage_rows(spending: Sequence[Spend]) -> list[tuple[str, ...]]:
     return [*rows, ("Total", "", *_figures(total(spending)))]
 
 
-def saving_note(spending: Sequence[Spend]) -> str:
-    """What the subagents saved, in words. Empty if there is nothing to compare."""
-    if (found := saving(spending)) is None:
-        return ""
-    who = "subagents with known prices" if found.partial else "subagents"
-    difference = f"a saving of {format_cost(found.saved)}" if found.saved >= 0 else f"{format_cost(-found.saved)} less"
-    return (
-        f"Estimate: {who} cost {format_cost(found.cost)}. The same tokens at the main model's prices "
-        f"would have cost {format_cost(found.cost_on_main)}: {difference}."
-    )
+def usage_notes(spending: Sequence[Spend], saving: Saving | None) -> list[str]:
+    """The paragraphs that go under the table of `usage_rows`."""
+    summed, notes = total(spending), [saving_note(saving)] if saving else []
+    if summed.estimated_cost:
+        notes.append(
+            "A cost with ~ is an estimate, for answers that were cut off or cancelled before they reported it."
+        )
+    if summed.unpriced:
+        notes.append(
+            "A cost is unknown when its model has no `price` in the config, or its server reports no token counts."
+        )
+    return notes
 
 
-def usage_report(spending: Sequence[Spend]) -> str:
-    """The table that `/usage` shows, as Markdown."""
+def saving_note(saving: Saving) -> str:
+    """What the subagents saved or lost, and how that was worked out."""
+    outcome = f"a {'loss' if saving.saved < 0 else 'saving'} of {format_cost(abs(saving.saved))}"
+    lost = f", of which {format_cost(saving.lost)} went on work that failed or was cut short" if saving.lost else ""
+    sentences = [f"Estimate: subagents cost {format_cost(saving.cost)}{lost}."]
+    counts = {"its measured cost per task": saving.by_measured_cost, "the same tokens at its prices": saving.by_tokens}
+    if bases := " and ".join(f"{basis} ({_count(tasks, 'task')})" for basis, tasks in counts.items() if tasks):
+        on_main = format_cost(saving.cost_on_main)
+        sentences.append(f"On the main model, what they finished would have cost {on_main}: {outcome}.")
+        sentences.append(f"That is based on {bases}.")
+    else:
+        sentences.append(f"That is {outcome}.")
+    if saving.left_out:
+        sentences.append(f"This leaves out {_count(saving.left_out, 'attempt')} with no known price.")
+    return " ".join(sentences)
+
+
+def score_rows(scores: Iterable[Score], names: ModelNames) -> list[tuple[str, ...]]:
+    """Plain text under `SCORE_HEADINGS`."""
+    return [
+        (
+            names.of(score.model, score.effort),
+            f"{score.tries:,}",
+            f"{score.pass_rate:.0%}",
+            "{:.0%} to {:.0%}".format(*score.pass_rate_range),
+            format_cost(score.cost_per_try),
+            format_cost(score.cost_per_pass) if score.passes else "no pass",
+            "loses money" if score.loses_money else "",
+        )
+        for score in scores
+    ]
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int) -> str:
+    """The first column holds names, and those after `text_columns` hold figures."""
+    alignment = ["---" if column < text_columns else "--:" for column in range(len(headings))]
+    escaped = [(as_markdown(name), *rest) for name, *rest in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, alignment, *escaped))
+
+
+def usage_report(spending: Sequence[Spend], saving: Saving | None) -> str:
+    """What `/usage` shows, as Markdown."""
     if not spending:
         return "No model has been called in this session."
-    rows = [(as_markdown(model), *rest) for model, *rest in usage_rows(spending)]
-    alignment = ("---", "---", *["--:"] * (len(HEADINGS) - 2))
-    table = "\n".join(f"| {' | '.join(row)} |" for row in (HEADINGS, alignment, *rows))
-    unknown = "A cost is unknown when its model has no `price` in the config, or its server reports no token counts."
-    return "\n\n".join(filter(None, (table, saving_note(spending), unknown if total(spending).unpriced else "")))
+    table = markdown_table(HEADINGS, usage_rows(spending), text_columns=2)
+    return "\n\n".join([table, *usage_notes(spending, saving)])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _figures(summed: Total) -> tuple[str, ...]:
@@ -108,4 +136,6 @@ def _figures(summed: Total) -> tuple[str, ...]:
     cost = format_cost(summed.cost)
     if summed.unpriced and summed.known_cost:
         cost = f"{format_cost(summed.known_cost)} + unknown"
+    if summed.estimated_cost:
+        cost += f" + ~{format_cost(summed.estimated_cost)}"
     return f"{summed.requests:,}", f"{usage.sent:,}", cached, f"{usage.output:,}", cost

@@ -5,7 +5,8 @@ from math import sqrt
 
 from msgspec import Struct
 
-from acp_adapter.store.attempts import StoredAttempt
+from acp_adapter.costs.saving import MainCosts, saving
+from acp_adapter.store.attempt_sums import AttemptSum
 
 _Z = 1.96  # for a 95% interval
 
@@ -18,6 +19,7 @@ class Score(Struct, frozen=True):
     tries: int
     passes: int
     cost_per_try: float | None  # the mean of the tries whose cost is known
+    loses_money: bool  # Its tries cost more than its passes spared the main model.
 
     @property
     def pass_rate(self) -> float:
@@ -36,21 +38,20 @@ class Score(Struct, frozen=True):
         """What a passed task costs, with the failures paid for. None with no known cost or no pass."""
         return self.cost_per_try / self.pass_rate if self.cost_per_try is not None and self.passes else None
 
-    def loses_money(self, main_cost: float) -> bool:
-        """Whether a try costs more than it spares, where the main model would do the task for `main_cost`."""
-        return self.cost_per_try is not None and self.cost_per_try > self.pass_rate * main_cost
 
-
-def scores(attempts: Iterable[StoredAttempt]) -> list[Score]:
+def scores(sums: Iterable[AttemptSum], main_costs: MainCosts) -> list[Score]:
     """One for each model and effort that a check has judged, the most tried first."""
-    groups: dict[tuple[str, str], list[StoredAttempt]] = {}
-    for attempt in attempts:
-        if attempt.judged:
-            groups.setdefault((attempt.model, attempt.effort), []).append(attempt)
-    return sorted((_score(*key, group) for key, group in groups.items()), key=lambda score: -score.tries)
+    groups: dict[tuple[str, str], list[AttemptSum]] = {}
+    for each in sums:
+        if each.judged:
+            groups.setdefault((each.model, each.effort), []).append(each)
+    return sorted((_score(*key, group, main_costs) for key, group in groups.items()), key=lambda score: -score.tries)
 
 
-def _score(model: str, effort: str, attempts: list[StoredAttempt]) -> Score:
-    costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
-    passes = sum(attempt.verdict == "passed" for attempt in attempts)
-    return Score(model, effort, len(attempts), passes, sum(costs) / len(costs) if costs else None)
+def _score(model: str, effort: str, sums: list[AttemptSum], main_costs: MainCosts) -> Score:
+    passes = sum(each.tries for each in sums if each.verdict == "passed")
+    priced = sum(each.tries for each in sums if each.cost is not None)
+    cost_per_try = sum(each.cost or 0.0 for each in sums) / priced if priced else None
+    found = saving(sums, main_costs)
+    comparable = not passes or found.by_measured_cost + found.by_tokens > 0  # The main model may have no price.
+    return Score(model, effort, sum(each.tries for each in sums), passes, cost_per_try, comparable and found.saved < 0)

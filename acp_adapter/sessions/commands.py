@@ -3,11 +3,13 @@
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 
 import anyio
 
-from acp_adapter.costs.ledger import Ledger
-from acp_adapter.costs.report import usage_report
+from acp_adapter.costs.names import ModelNames
+from acp_adapter.costs.report import SCORE_HEADINGS, markdown_table, score_rows, usage_report
+from acp_adapter.costs.results import RECENT_DAYS, read_results
 from acp_adapter.errors import Failure
 from acp_adapter.events import Command, Input, as_markdown
 from acp_adapter.host import NoPicker
@@ -17,10 +19,12 @@ from acp_adapter.pool.secondary import default_choices, set_default_patch
 from acp_adapter.project.templates import has_shell_lines
 from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
+from acp_adapter.store.sessions import StoredSession
+from acp_adapter.workspace.project import project_folders
 
 _LINE = re.compile(r"\s*/([\w.:-]+)(?:\s+(.*))?", re.DOTALL)
 _BUILT_IN = (
-    Command("pool", "Show the models that subagents can run on"),
+    Command("pool", "Show the models that subagents can run on, and their results"),
     Command("usage", "Show tokens and cost by model"),
     Command("compact", "Summarise the conversation now"),
     Command("undo", "Take back the last turn's changes to files"),
@@ -39,8 +43,8 @@ def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
 
 
 class SlashCommands:
-    def __init__(self, options: Options, agent: MainAgent, ledger: Ledger) -> None:
-        self._options, self._agent, self._ledger = options, agent, ledger
+    def __init__(self, options: Options, agent: MainAgent, stored: StoredSession) -> None:
+        self._options, self._agent, self._stored = options, agent, stored
         self._handlers: dict[str, Callable[[str], Awaitable[str]]] = {
             "pool": self._pool,
             "usage": self._usage,
@@ -75,10 +79,21 @@ class SlashCommands:
     async def _pool(self, _: str, /) -> str:
         state = self._options.state
         summary = pool_summary(self._options.current_settings(), state.model, state.subagent_model)
-        return "\n".join(map(as_markdown, summary.splitlines()))
+        return "\n".join(map(as_markdown, summary.splitlines())) + self._scores()
+
+    def _scores(self) -> str:
+        """The results in this project, or else those that a new project starts from."""
+        here = str(project_folders(Path(self._stored.cwd))[0])
+        for project, where in ((here, "this project"), (None, "other projects")):
+            if scores := read_results(self._stored.database, project=project).scores:
+                rows = score_rows(scores, ModelNames(self._options.settings))
+                table = markdown_table(SCORE_HEADINGS, rows, text_columns=1)
+                return f"\n\nChecked tasks in {where}, over the last {RECENT_DAYS} days:\n\n{table}"
+        return ""
 
     async def _usage(self, _: str, /) -> str:
-        return usage_report(self._ledger.spending)
+        stored = self._stored
+        return usage_report(stored.spending(), read_results(stored.database, session=stored.id).saving)
 
     async def _compact(self, _: str, /) -> str:
         if not (tokens := await self._agent.compact()):

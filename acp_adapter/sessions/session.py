@@ -13,6 +13,8 @@ from acp_adapter.agent.conversation import MAIN, Conversation, read_log
 from acp_adapter.agent.message_ids import command_answer_id
 from acp_adapter.agent.replay import replay
 from acp_adapter.costs.ledger import Ledger
+from acp_adapter.costs.results import read_results
+from acp_adapter.costs.saving import Saving
 from acp_adapter.events import (
     CommandsChanged,
     Input,
@@ -50,7 +52,7 @@ class Session:
         self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
         self._ledger = Ledger(stored)
         self._agent = MainAgent(stored, setup, options, self._conversation, self._ledger, gateway, tasks)
-        self._commands = SlashCommands(options, self._agent, self._ledger)
+        self._commands = SlashCommands(options, self._agent, stored)
 
     async def submit(self, content: tuple[Input, ...]) -> Turn:
         """Start a turn with this prompt, or add the prompt to the running turn. Returns that turn.
@@ -90,6 +92,10 @@ class Session:
     def usage(self) -> list[Spend]:
         """The tokens and cost of the whole session, subagents included."""
         return self._ledger.spending
+
+    def saving(self) -> Saving | None:
+        """What this session's subagents saved or lost."""
+        return read_results(self._stored.database, session=self.id).saving
 
     def options(self) -> tuple[Option, ...]:
         return self._options.listed()

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from acp_adapter.costs import report
+from acp_adapter.costs.saving import Saving
 from acp_adapter.errors import Failure
 from acp_adapter.messages import Spend, Text
 from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
@@ -17,6 +18,7 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.output import print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.stdin import read_stdin
+from acp_adapter.terminal.tables import usage_table
 from acp_adapter.text import valid_utf8
 
 
@@ -36,6 +38,7 @@ class _Result(Struct):
     answer: str = ""
     error: str | None = None
     spending: list[Spend] = []
+    saving: Saving | None = None
 
 
 def main(source: ConfigSource, task: Task) -> int:
@@ -67,7 +70,7 @@ async def _run(source: ConfigSource, task: Task, prompt: tuple[Text, ...]) -> _R
                 turn = await session.submit(prompt)
                 stop = await turn.wait()
             finally:
-                result.spending = session.usage()
+                result.spending, result.saving = session.usage(), session.saving()
             result.status, result.answer = "completed" if stop == "end_turn" else stop, host.answer
         except Failure as failure:
             result.error = str(failure)
@@ -114,14 +117,7 @@ def _print_text(result: _Result) -> None:
     if result.answer:
         print_out(result.answer)
     if result.spending:
-        rows = [report.HEADINGS, *report.usage_rows(result.spending)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        print_err()
-        for row in rows:
-            cells = zip(row, widths, "<<" + ">" * len(row), strict=False)
-            print_err("  ".join(f"{cell:{side}{width}}" for cell, width, side in cells))
-        if note := report.saving_note(result.spending):
-            print_err(note)
+        print_err(f"\n{usage_table(result.spending, result.saving)}")
     if result.error:
         print_err(f"acp-adapter: {result.error}")
     elif result.status != "completed":
@@ -136,5 +132,5 @@ def _print_json(result: _Result) -> None:
         | {f"{field}_tokens": count for field, count in asdict(total.usage).items()}
         for (model, delegated), total in report.by_model(result.spending).items()
     ]
-    fields = {name: value for name, value in asdict(result).items() if name != "spending"}
+    fields = {name: value for name, value in asdict(result).items() if name not in ("spending", "saving")}
     print_json(fields | {"cost_usd": report.total(result.spending).cost, "usage": usage})

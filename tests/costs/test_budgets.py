@@ -127,7 +127,8 @@ def test_the_report_sums_by_model_and_never_shows_unknown_as_zero():
             Spend("a|<b>", True, 1, USAGE, None, 1.0),
             Spend("cheap", True, 1, Usage(), None, 0.0),
             Spend("big", False, 1, USAGE, 2.0, 2.0),
-        ]
+        ],
+        None,
     )
     assert report.splitlines()[2:8] == [
         "| big | main | 1 | 1,000 | 0 | 100 | $2.00 |",
@@ -135,10 +136,5 @@ def test_the_report_sums_by_model_and_never_shows_unknown_as_zero():
         r"| a\|\<b> | subagents | 1 | 1,000 | 0 | 100 | unknown |",
         "| Total |  | 5 | 3,000 | 750 (25%) | 240 | $2.50 + unknown |",
         "",
-        "Estimate: subagents with known prices cost $0.5000. The same tokens at the main model's prices "
-        "would have cost $4.00: a saving of $3.50.",
+        "A cost is unknown when its model has no `price` in the config, or its server reports no token counts.",
     ]
-
-
-def test_dearer_subagents_are_not_called_a_saving():
-    assert usage_report([Spend("big", True, 1, USAGE, 3.0, 1.0)]).endswith("would have cost $1.00: $2.00 less.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from acp_adapter.costs.scores import scores
+from acp_adapter.costs.results import read_results
 from acp_adapter.store.attempts import add_attempt, find_attempts
 from acp_adapter.store.database import Database
 from tests.harness.attempts import attempt
@@ -30,13 +30,14 @@ def test_a_database_of_format_1_keeps_its_rows_and_gains_a_shared_record(tmp_pat
         assert find_attempts(other, session="s") == [first]
 
 
-def test_scores_count_only_what_a_check_judged_and_charge_failures_to_the_passes():
+def test_scores_count_only_what_a_check_judged_and_charge_failures_to_the_passes(tmp_path):
     judged = [attempt(cost=1)] * 7 + [attempt(cost=None)] + [attempt(verdict="failed", cost=5.5)] * 2
     unjudged = [attempt(verdict=verdict, cost=99) for verdict in ("unchecked", "unfinished", "inconclusive")]
-    usual, never = scores([attempt(effort="low", verdict="failed"), *judged, *unjudged])
+    with closing(Database(tmp_path)) as database:
+        for each in (attempt(effort="low", verdict="failed"), *judged, *unjudged):
+            add_attempt(database, each)
+        usual, never = read_results(database).scores
     assert (usual.tries, usual.passes, usual.cost_per_try, usual.cost_per_pass) == (10, 8, 2, 2.5)
     assert usual.pass_rate_range == pytest.approx((0.490, 0.943), abs=0.001)
-    assert usual.loses_money(2.4)
-    assert not usual.loses_money(2.6)
-    assert (never.effort, never.cost_per_pass, never.loses_money(100)) == ("low", None, True)
+    assert (never.effort, never.cost_per_pass, never.loses_money) == ("low", None, True)
     assert never.pass_rate_range == pytest.approx((0, 0.793), abs=0.001)

@@ -10,8 +10,10 @@ import anyio
 import pytest
 
 from acp_adapter.messages import Spend, Usage
+from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
+from tests.harness.attempts import attempt
 from tests.harness.provider import FakeProvider, call
 from tests.harness.settings_page import COMMAND, CONFIG, environment, problems, provider_patch, settings_server
 
@@ -190,13 +192,15 @@ async def test_usage_is_summed_by_day_and_model_and_read_while_a_session_writes(
             Spend("local", True, 1, Usage(input=7), None, 1.0),
         ):
             add_spend(database, 1, spend)
+        for cost in (0.5, None):
+            add_attempt(database, attempt(session="s", cost=cost, cost_on_main=4.0))
     with closing(sqlite3.connect(database.path, isolation_level=None)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         usage = (await web.get("usage?days=7")).json()
     fast, local = usage["items"]
     assert (fast["model"], fast["requests"], fast["usage"]["input"], fast["cost"]) == ("fast", 2, 200, 0.5)
     assert (local["model"], local["cost"]) == ("local", None)
-    assert usage["saving"] == {"cost": 0.5, "cost_on_main": 4.0, "partial": True}
+    assert usage["saving"].items() >= {"cost": 0.5, "cost_on_main": 4.0, "partial": True}.items()
 
 
 @pytest.mark.parametrize("days", ["0", "-1", "soon", "9" * 5000])

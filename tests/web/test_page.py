@@ -367,8 +367,8 @@ async def test_usage_shows_what_a_session_spent_and_saved_and_fits_a_phone(world
     await expect(field(page, "Estimated saving")).to_contain_text("$1.80")  # $2.00 at the main model's prices
     await expect(page.get_by_role("row", name="cheap")).to_contain_text("$0.20")
     await expect(page.get_by_role("img", name="cheap $0.20")).to_be_visible()
-    small = await page.evaluate("import('/format.js').then(({ money }) => [0, 0.00021, 0.006].map(money))")
-    assert small == ["$0.00", "$0.00021", "$0.006"]
+    small = await page.evaluate("import('/format.js').then(({ money }) => [0, 0.00002, 0.006].map(money))")
+    assert small == ["$0.00", "<$0.0001", "$0.0060"]
     await page.set_viewport_size({"width": 360, "height": 700})
     for tab in await page.get_by_role("tab").all():
         await tab.click()

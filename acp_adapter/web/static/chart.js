@@ -1,7 +1,7 @@
-// A stacked bar for each day.
+// The Usage tab's two charts: a stacked bar for each day, and a plot of pass rate against cost.
 
 import { h } from "./dom.js";
-import { shortDate } from "./format.js";
+import { money, percent, shortDate } from "./format.js";
 
 const DAY_MS = 86_400_000;
 const GRID_LINES = 4;
@@ -67,4 +67,48 @@ function oneStop(bars) {
 function walk({ key, target, currentTarget }) {
   const bars = [...currentTarget.querySelectorAll("[tabindex]")];
   bars[bars.indexOf(target) + { ArrowLeft: -1, ArrowRight: 1 }[key]]?.focus();
+}
+
+/** A numbered point for each score with a known cost, on a line that shows the range of its pass rate. */
+export function plot(scores) {
+  const known = scores.filter((score) => score.cost_per_try !== null);
+  if (!known.length) return null;
+  const { place, labels } = logAxis(known.map((score) => score.cost_per_try));
+  const point = (score) => {
+    const [low, high] = score.pass_rate_range;
+    const label = `${score.name}: passes ${percent(score.pass_rate)} at ${money(score.cost_per_try)} a try`;
+    return h(
+      "div.point",
+      { style: { left: percent(place(score.cost_per_try)) }, "data-loses": score.loses_money },
+      h("i", { style: { bottom: percent(low), top: percent(1 - high) } }),
+      h(
+        "b.marker",
+        { role: "img", "aria-label": label, title: label, style: { bottom: percent(score.pass_rate) } },
+        String(scores.indexOf(score) + 1),
+      ),
+    );
+  };
+  const spans = (texts) => texts.map((text) => h("span", {}, text));
+  return h(
+    "div.chart.plot",
+    {},
+    h("div.ticks", { "aria-hidden": "true" }, spans([1, 0.75, 0.5, 0.25, 0].map(percent))),
+    h("div.bars", { role: "group", "aria-label": "Pass rate against cost per try" }, known.map(point)),
+    h("div.dates", { "aria-hidden": "true" }, spans(labels)),
+    h("p.axis", {}, "Cost per try, on a log scale"),
+  );
+}
+
+/** Prices differ a hundredfold, so each step is ten times the last. A free model gets a step of its own. */
+function logAxis(costs) {
+  const powers = costs.filter((usd) => usd > 0).map(Math.log10);
+  if (!powers.length) return { place: () => 0, labels: ["free"] };
+  const free = powers.length < costs.length;
+  const first = Math.floor(Math.min(...powers)) - Number(free);
+  const steps = Math.max(1, Math.ceil(Math.max(...powers)) - first);
+  const label = (_, step) => (free && !step ? "free" : `$${Number(`1e${first + step}`)}`);
+  return {
+    place: (usd) => (usd ? (Math.log10(usd) - first) / steps : 0),
+    labels: Array.from({ length: steps + 1 }, label),
+  };
 }

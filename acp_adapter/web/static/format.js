@@ -6,12 +6,15 @@ export const count = (number) => compact.format(number);
 
 export const rate = (usd) => `$${usd}`;
 
-/** An unknown cost is never shown as zero, and neither is a small one. */
+/** As the terminal prints it. An unknown cost is never shown as zero, and neither is a small one. */
 export function money(usd) {
   if (usd === null) return "unknown";
-  const digits = usd > 0 && usd < 0.01 ? { maximumSignificantDigits: 2 } : {};
-  return usd.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+  if (usd > 0 && usd < 0.0001) return "<$0.0001";
+  const minimumFractionDigits = usd > 0 && usd < 1 ? 4 : 2;
+  return usd.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits });
 }
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
 
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

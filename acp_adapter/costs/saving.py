@@ -1,0 +1,80 @@
+"""What subagents saved or lost, compared with the main model doing their tasks.
+
+Only finished work spares the main model anything. All other work was paid for and spared nothing, so it is a loss.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from acp_adapter.pool.ladder import DEARER
+from acp_adapter.store.attempt_sums import AttemptSum
+
+# A swarm's small items must not be valued at the cost of the main model's large tasks. If the measured cost is more
+# than this many times that of the subagents' own tokens at its prices, the tasks are taken to be unlike.
+_MOST_UNLIKE = 4
+
+
+class Saving(Struct):
+    """The cost of some attempts, beside what the main model would have cost for the tasks that they finished."""
+
+    cost: float = 0.0
+    cost_on_main: float = 0.0
+    lost: float = 0.0  # the part of `cost` that finished nothing
+    by_measured_cost: int = 0  # tasks valued at the main model's measured cost per task
+    by_tokens: int = 0  # tasks valued at the same tokens at the main model's prices
+    left_out: int = 0  # attempts for which a price is unknown
+
+    @property
+    def saved(self) -> float:
+        """Negative for a loss. It is rounded, since equal sums may differ in their last digits."""
+        return round(self.cost_on_main - self.cost, 9)
+
+
+class MainCosts:
+    """What each main model has cost per task, for each project and profile, with a check and without."""
+
+    def __init__(self, own_attempts: Iterable[AttemptSum]) -> None:
+        self._costs: defaultdict[tuple[str, str, str, bool], float] = defaultdict(float)
+        self._tries: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
+        for each in own_attempts:
+            if each.cost is not None and each.verdict != "inconclusive":
+                # A task that another model failed first is harder than the usual one.
+                self._costs[_kind(each)] += each.cost / DEARER if each.escalated else each.cost
+                self._tries[_kind(each)] += each.tries
+
+    def measured_for(self, attempts: AttemptSum) -> float | None:
+        """What the main model has cost for as many tasks of this kind. None if it has done none like them."""
+        if (kind := _kind(attempts)) not in self._tries:
+            return None
+        measured = attempts.tries * self._costs[kind] / self._tries[kind]
+        return None if attempts.cost_on_main and measured > _MOST_UNLIKE * attempts.cost_on_main else measured
+
+
+def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:
+    """The main model's own attempts are not counted, since they would have cost the same with no pool."""
+    total = Saving()
+    for each in sums:
+        if each.on_main:
+            continue
+        if each.cost is None:
+            total.left_out += each.tries
+        elif each.verdict not in ("passed", "unchecked"):
+            total.cost += each.cost
+            total.lost += each.cost
+        elif (measured := main_costs.measured_for(each)) is not None:
+            total.cost += each.cost
+            total.cost_on_main += measured
+            total.by_measured_cost += each.tries
+        elif each.cost_on_main is not None:
+            total.cost += each.cost
+            total.cost_on_main += each.cost_on_main
+            total.by_tokens += each.tries
+        else:
+            total.left_out += each.tries
+    return total
+
+
+def _kind(attempts: AttemptSum) -> tuple[str, str, str, bool]:
+    return attempts.project, attempts.profile, attempts.main_model, attempts.judged

@@ -1,0 +1,101 @@
+"""The saving and the scores, and the three places that show them."""
+
+import json
+import time
+from contextlib import closing
+
+import pytest
+
+from acp_adapter.costs.report import saving_note
+from acp_adapter.costs.results import read_results
+from acp_adapter.messages import Spend, Usage
+from acp_adapter.store.attempts import add_attempt
+from acp_adapter.store.database import Database
+from acp_adapter.store.usage import add_spend
+from tests.harness.attempts import attempt
+from tests.harness.delegating import delegating, spawn
+from tests.harness.provider import call, say
+
+MAIN = {"model": "fake:main-model"}
+DIME = Usage(input=50_000, output=10_000)  # on `cheap`; it is a dollar on `main`
+
+
+def results_of(home, *attempts):
+    """Each attempt is given by how it differs from a pass for $0.10, whose tokens would cost $1 on the main model."""
+    with closing(Database(home)) as database:
+        for fields in attempts:
+            add_attempt(database, attempt(**{"session": "s"} | fields))
+        return read_results(database)
+
+
+@pytest.mark.parametrize(
+    ("attempts", "saved", "words"),
+    [
+        ([{}], 0.9, "a saving of $0.9000. That is based on the same tokens at its prices (1 task)."),
+        ([{"verdict": "unfinished"}], -0.1, "$0.1000 went on work that failed or was cut short. That is a loss of"),
+        ([{"verdict": "inconclusive"}], -0.1, "a loss of $0.1000"),
+        ([{"cost": 3.0}], -2, "a loss of $2.00"),
+        ([{"verdict": "failed"}, MAIN | {"escalated": True, "cost": 1.0}], -0.1, "a loss of $0.1000"),
+        ([{}, {}, MAIN | {"cost": 0.3}, MAIN | {"cost": 0.5}], 0.6, "based on its measured cost per task (2 tasks)."),
+        ([{}, MAIN | {"cost": 0.3, "session": ""}], 0.2, "measured"),  # by a trial
+        ([{}, MAIN | {"cost": 0.3, "project": "/other"}], 0.9, "the same tokens"),
+        ([{}, MAIN | {"cost": 50.0}], 0.9, "the same tokens"),  # A small task is not valued as a large one.
+        ([{}, {"cost": None}, {"cost_on_main": None}], 0.9, "This leaves out 2 attempts with no known price."),
+        ([{}, {"session": ""}], 0.9, "(1 task)"),  # A trial spares the user nothing.
+    ],
+)
+def test_only_finished_work_saves_anything(tmp_path, attempts, saved, words):
+    saving = results_of(tmp_path, *attempts).saving
+    assert saving.saved == pytest.approx(saved)
+    assert words in saving_note(saving)
+
+
+@pytest.mark.parametrize(("main_cost", "loses"), [(0.19, True), (0.21, False)])
+def test_a_model_loses_money_when_its_passes_do_not_pay_for_its_failures(tmp_path, main_cost, loses):
+    cheap, main = results_of(tmp_path, {}, {"verdict": "failed"}, MAIN | {"cost": main_cost}).scores
+    assert (cheap.loses_money, main.loses_money) == (loses, False)
+
+
+@pytest.mark.anyio
+async def test_a_subagent_that_loops_is_a_loss(world):
+    world.write("a.txt", "a")
+    delegating(world, spawn("Look"), lambda request: call(("Read", {"path": "a.txt"}), usage=DIME))
+    for printed in ((await world.run("run", "Go")).stderr, (await world.run("usage")).stdout):
+        assert "That is a loss of $" in printed
+        assert "saving" not in printed
+
+
+@pytest.mark.anyio
+async def test_pool_and_usage_show_the_same_scores_and_one_row_for_a_model_with_two_names(world):
+    here = {"project": str(world.cwd)}
+    long_ago = {"time": time.time() - 100 * 86_400, "model": "fake:retired"}
+    results_of(world.home, *[here] * 3, here | {"verdict": "failed", "cost": 3.7}, here | long_ago)
+    with closing(Database(world.home)) as database:
+        database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
+        for name in ("cheap", "fake:cheap-model"):
+            add_spend(database, 1, Spend(name, True, 1, DIME, 0.1))
+    row = ["cheap", "4", "75%", "30% to 95%", "$1.00", "$1.33", "loses money"]
+    async with world.editor() as editor:
+        await editor.prompt(await editor.new_session(), "/pool")
+    assert f"| {' | '.join(row)} |" in editor.said()
+    printed = " ".join((await world.run("usage")).stdout.split())
+    assert " ".join(row) in printed
+    assert "cheap subagents 2 100,000 0 20,000 $0.2000" in printed
+    assert "retired" not in printed + editor.said()
+
+    world.config.write_text("not TOML")
+    year = json.loads((await world.run("usage", "--days", "365", "--json")).stdout)
+    assert [(each["name"], each["tries"]) for each in year["scores"]] == [("fake:cheap-model", 4), ("fake:retired", 1)]
+    assert "must be above 0" in (await world.run("usage", "--days", "0")).stderr
+
+
+@pytest.mark.anyio
+async def test_the_estimate_for_a_cut_stream_is_shown_and_outlasts_a_restart(world):
+    world.configure("[budget]\nsession_usd = 0.05\n[loop_control]\nmax_attempts_per_step = 1\n")
+    world.provider.script = lambda request: say("A long answer. " * 2000).cut()
+    first = await world.run("run", "Go")
+    assert "$0.00 + ~$0." in first.stderr
+    assert "A cost with ~ is an estimate" in first.stderr
+    sent = len(world.provider.requests)
+    assert "that providers did not report" in (await world.run("run", "--continue", "Go on")).stderr
+    assert len(world.provider.requests) == sent

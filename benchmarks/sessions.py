@@ -28,7 +28,9 @@ async def stored(count):
             pages = [await milliseconds(editor.request("session/list", cwd=str(world.cwd))) for _ in range(9)]
             loading = await milliseconds(editor.open("load", session))
             assert editor.said() == "OK"
+        listing = await milliseconds(world.run("sessions"))
     return {
+        f"{count:,} stored: acp-adapter sessions, ms": listing,
         f"{count:,} stored: memory of the process that made them, MiB": memory,
         f"{count:,} stored: first session/new, ms": first,
         f"{count:,} stored: a page of session/list, ms": median(pages),

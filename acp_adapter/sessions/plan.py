@@ -28,7 +28,8 @@ async def ask_about_plan(loop: Agent, options: Options) -> bool:
     reply = history.messages[-1]
     if options.state.mode != "plan" or not isinstance(reply, AssistantMessage) or not _HEADING.search(reply.text):
         return False
-    answer = await _ask(loop, reply.text, _YOLO if options.settings.default_mode == "yolo" else _ACCEPTING)
+    freer = _YOLO if options.settings.file.default_permission_mode == "yolo" else _ACCEPTING
+    answer = await _ask(loop, reply.text, freer)
     if answer.id != "plan":
         options.change(mode=answer.id)
         options.announce()

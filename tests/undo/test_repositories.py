@@ -35,9 +35,10 @@ SHAPES = {
 }
 
 
-def git_files(top):
+def git_files(top, shape):
+    """Git itself sets the times of some objects whenever it reads a sparse index, so there they do not count."""
     found = (path for path in top.rglob("*") if ".git" in path.parts and path.is_file())
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
+    return {path: (path.read_bytes(), shape == "sparse" or path.stat().st_mtime_ns) for path in found}
 
 
 async def test_each_shape_of_repository(world):
@@ -47,10 +48,10 @@ async def test_each_shape_of_repository(world):
             (here := (top := world.root / shape.replace(" ", "-")) / "here").mkdir(parents=True)
             script = f"{START}; {COMMIT}; {arrange}"
             subprocess.run(["sh", "-ec", script], cwd=here, env=env, check=True, capture_output=True)  # noqa: ASYNC221
-            files, state = files_in(top), git_files(top)
+            files, state = files_in(top), git_files(top, shape)
             user = await new_session(world, editor, cwd=str((here / start_in).resolve()))
             await user.turn(bash("echo new > app/new.txt; for f in $(find app -name '?.txt'); do echo z > $f; done"))
             assert "+z" in await user.command("/diff"), shape
             await user.command("/undo")
             assert files_in(top) == files, shape
-            assert git_files(top) == state, shape
+            assert git_files(top, shape) == state, shape

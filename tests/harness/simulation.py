@@ -1,41 +1,155 @@
-"""Made-up models that work on made-up tasks, routed by the real policy from the real store."""
+"""The real gateway on a virtual clock, so that minutes of waiting take no time. Only the transport is replaced."""
 
-from random import Random
-from typing import NamedTuple
+import asyncio
+import functools
+import random
+import selectors
 
-from acp_adapter.costs.recorder import Recorder
-from acp_adapter.pool.ladder import Candidate, choose_ladder
-from tests.harness.attempts import attempt
+import anyio
+
+from acp_adapter.config.schema import BudgetSection
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import TurnBudget
+from acp_adapter.costs.ledger import Ledger
+from acp_adapter.errors import Failure
+from acp_adapter.events import Notice
+from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
+from acp_adapter.providers.binding import Binding, Endpoint, Price
+from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.quirks import Quirks
+
+USAGE = Usage(input=1000, output=100)
+PRICE = Price(50, 500, 5, 50)  # so USAGE costs ten cents
 
 
-class Model(NamedTuple):
-    skill: float  # the share of tasks that it can pass
-    cost: float  # of an average try
-    price: float = 1
+class _VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        loop = self
+
+        class Selector(selectors.DefaultSelector):
+            def select(self, timeout=None):
+                assert timeout is not None, "every task is waiting, and none for the clock"
+                loop.now += timeout
+                return []
+
+        self.now = 0.0
+        super().__init__(Selector())
+
+    def time(self):
+        return self.now
 
 
-MAIN = Model(skill=0.8, cost=1)
+def simulated(test):
+    """Make a coroutine function into a plain one that runs on the virtual clock."""
+
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        random.seed(0)  # the jitter of back-offs
+        loop = _VirtualLoop()
+        try:
+            return loop.run_until_complete(test(*args, **kwargs))
+        finally:
+            loop.close()
+
+    return run
 
 
-def simulate(database, pool, tasks, seed, project="/project"):
-    """Gives the bill as a share of the main model's alone, and the models that tried each task."""
-    chance, recorder, models = Random(seed), Recorder(database, "", project), pool | {"main": MAIN}
-    *candidates, main = (Candidate(name, "", model.price) for name, model in models.items())
-    bill, alone, routes = 0, 0, []
-    for task in range(tasks):
-        difficulty, route = chance.random(), []
-        size = 0.5 + difficulty
-        alone += size * MAIN.cost
-        ladder = choose_ladder(recorder.record("coder"), candidates, main, f"{seed} {task}")
-        for name in [*(rung.candidate.model for rung in ladder), "main"]:
-            # Mostly a task is as hard for one model as for another.
-            passed = (difficulty if chance.random() < 0.8 else chance.random()) < models[name].skill
-            cost = models[name].cost * size * chance.uniform(0.4, 1.6)
-            verdict = "passed" if passed else "failed"
-            recorder.add(attempt(project=project, model=name, escalated=bool(route), verdict=verdict, cost=cost))
-            bill += cost
-            route.append(name)
-            if passed:
-                break
-        routes.append(route)
-    return bill / alone, routes
+def model(name, *fallback, provider=None, price=PRICE, **endpoint):
+    where = Endpoint(provider or name, "chat", "http://127.0.0.1", **endpoint)
+    return Binding(
+        id=name, name=name, endpoint=where, model=name, effort=None, window=10**5, price=price, quirks=Quirks(),
+        fallback=fallback,
+    )  # fmt: skip
+
+
+class Server:
+    """One model's behaviour: it admits what `limit` allows, and `fault` may give an error to fail with."""
+
+    def __init__(self, limit=None, *, latency=0.25, hints=False, fault=None, jitter=0.0):
+        self.limit, self.latency, self.hints, self.fault, self.jitter = limit, latency, hints, fault, jitter
+        self.arrivals = []
+        self.active = self.peak = self.rejected = 0
+
+    async def answer(self, binding, prompt, listener):
+        self.arrivals.append(anyio.current_time())
+        await anyio.sleep(self.latency / 100)
+        if self.fault and (error := self.fault(prompt)):
+            raise error
+        if self.limit and (wait := self.limit(anyio.current_time(), self.active)) is not None:
+            self.rejected += 1
+            await anyio.sleep(self.latency / 100)
+            raise ProviderError("rate_limit", "slow down", retry_after=wait if self.hints else None)
+        self.active += 1
+        self.peak = max(self.peak, self.active)
+        try:
+            await anyio.sleep(self.latency * (1 + random.uniform(-self.jitter, self.jitter)))
+        finally:
+            self.active -= 1
+        listener.used(USAGE)
+        return AssistantMessage((Text("done"),), binding.author, USAGE)
+
+
+class World:
+    """A gateway and one session. It stands in for the gateway's transport, the session's store and the host."""
+
+    def __init__(self, **servers):
+        self.servers = servers
+        self.gateway = Gateway(self)
+        self.budget = BudgetSection(turn_usd=10**6)
+        self.events, self.questions, self.spent = [], [], []
+        self.ledger = Ledger(self)
+        self.next_turn()
+
+    def next_turn(self):
+        self.main = Account(TurnBudget(self.ledger, lambda: self.budget, self, anyio.Lock()), lambda: model("main"))
+
+    async def call(self, binding, account=None, *, attempts=5, label="", tokens=0):
+        """The name of the model that answered, or the failure. With no account, a new subagent calls."""
+        try:
+            done = await self.gateway.complete(
+                binding, Prompt(label, (), ()), Caller(account or self.main.subagent()), self, attempts, tokens=tokens
+            )
+        except Failure as failure:
+            return failure
+        return done.binding.name
+
+    async def swarm(self, binding, size, *, parallel=32, attempts=5):
+        results, slots = [None] * size, anyio.Semaphore(parallel)
+
+        async def member(index):
+            async with slots:
+                results[index] = await self.call(binding, attempts=attempts, label=str(index))
+
+        async with anyio.create_task_group() as tasks:
+            for index in range(size):
+                tasks.start_soon(member, index)
+        return results
+
+    @property
+    def notices(self):
+        """Without repeats, as the user sees them."""
+        return list(dict.fromkeys(event.text for event in self.events if isinstance(event, Notice)))
+
+    async def attempt(self, binding, prompt, listener, asker):
+        return await self.servers[binding.name].answer(binding, prompt, listener)
+
+    def spending(self):
+        return self.spent
+
+    def add_spend(self, spend):
+        self.spent.append(spend)
+
+    def emit(self, event):
+        self.events.append(event)
+
+    async def drain(self):
+        pass
+
+    async def ask(self, question):
+        self.questions.append(question)
+        return await self.answer(question)
+
+    async def answer(self, question):
+        return None

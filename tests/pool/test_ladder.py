@@ -12,7 +12,7 @@ from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.evidence import Evidence
 from tests.harness.attempts import attempt
-from tests.harness.simulation import Model, simulate
+from tests.harness.routing import Model, simulate
 
 GOOD, WASTEFUL = Model(skill=0.7, cost=0.25), Model(skill=0.4, cost=0.9)
 MAIN, CHEAP = Candidate("main", "", 10), Candidate("cheap", "", 1)

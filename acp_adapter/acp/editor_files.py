@@ -48,9 +48,9 @@ class EditorFiles:
             case "editor":
                 return FileContent(served)
             case "both":
-                return FileContent(disk.data if disk else served, _CONFLICT)
+                return FileContent(disk.data if disk else served, _CONFLICT, served)
             case "unknown":
-                return FileContent(served, _UNKNOWN)
+                return FileContent(served, _UNKNOWN, served)
             case _:
                 return disk
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.config.home import home
+from acp_adapter.undo.buffers import SettledFiles
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step, Title
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Patch, put
@@ -39,8 +40,11 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     def note(path: Path, before: Version | None, after: Version | None) -> None:
         written.append(Step(bytes(path), before, after, since=time.time_ns()))
 
+    files = workspace.files
+    if not isinstance(files, DiskFiles):
+        files = SettledFiles(files, {top / change.name: change for change in changes})
     while True:  # A file that has to stay can be in the way of another.
-        patch = Patch(top, changes, workspace.files, Journal(home() / "journal"), workspace.roots, note)
+        patch = Patch(top, changes, files, Journal(home() / "journal"), workspace.roots, note)
         if not (conflicts := (await patch.compare(locked=True))[1]):
             break
         stuck |= {top / name: checkpoint.steps[top / name] for name in conflicts}

@@ -13,6 +13,7 @@ from acp_adapter.workspace.sandbox.view import ProjectView
 class FileContent(Struct, frozen=True):
     data: bytes
     conflict: str = ""  # why writing the file now could lose somebody's work
+    buffer: bytes | None = None  # with a conflict, the editor's text
 
 
 class Files(Protocol):

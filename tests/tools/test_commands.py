@@ -105,7 +105,7 @@ async def test_a_command_does_not_outlive_a_killed_adapter(world, background):
     async with workbench(world) as bench:
         await begin(bench, bash("(trap '' TERM; touch begun; sleep 600) & wait", run_in_background=background))
         adapter = psutil.Process(bench.editor.process.pid)
-        await eventually(lambda: (world.cwd / "begun").exists() and len(adapter.children()) == 2)  # and its watchdog
+        await eventually(lambda: (world.cwd / "begun").exists() and len(adapter.children()) == 3)  # two watchdogs
         pids = [child.pid for child in adapter.children(recursive=True)]
         await bench.editor.kill()
         await all_end(pids)

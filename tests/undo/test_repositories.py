@@ -36,9 +36,11 @@ SHAPES = {
 
 
 def git_files(top, shape):
-    """Git itself sets the times of some objects whenever it reads a sparse index, so there they do not count."""
+    """Git itself sets the times of some files whenever it reads a sparse or split index, so there they do not count."""
     found = (path for path in top.rglob("*") if ".git" in path.parts and path.is_file())
-    return {path: (path.read_bytes(), shape == "sparse" or path.stat().st_mtime_ns) for path in found}
+    return {
+        path: (path.read_bytes(), shape in ("sparse", "a split index") or path.stat().st_mtime_ns) for path in found
+    }
 
 
 async def test_each_shape_of_repository(world):

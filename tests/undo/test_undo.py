@@ -163,6 +163,27 @@ async def test_unsaved_text_stays_in_the_editor(world):
     assert buffer["content"] == f"unsaved after\n{LINES}unsaved before\n"
 
 
+async def test_buffers_of_files_that_a_command_changed(world):
+    commit(world, dict.fromkeys(("reloaded", "stale", "typed-over"), LINES))
+    changed = LINES.replace("line 20", "agent")
+    buffers = {"reloaded": changed + "unsaved\n", "stale": LINES + "unsaved\n"}
+    buffers["typed-over"] = LINES.replace("line 20", "agent, unsaved")
+    expected = buffers | {"reloaded": LINES + "unsaved\n"}
+
+    def save(params):
+        (path := Path(params["path"])).write_text(params["content"])
+        buffers[path.name] = params["content"]
+        return {}
+
+    async with scripted(world, {"fs": {"readTextFile": True, "writeTextFile": True}}) as user:
+        user.editor.handlers["fs/read_text_file"] = lambda params: {"content": buffers[Path(params["path"]).name]}
+        user.editor.handlers["fs/write_text_file"] = save
+        await user.turn(bash("sed -i.old 's/line 20/agent/' *; rm *.old"))
+        assert "changed again: typed-over." in await user.command("/undo")
+    assert buffers == expected
+    assert [(world.cwd / name).read_text() for name in buffers] == [LINES + "unsaved\n", LINES, changed]
+
+
 async def test_a_background_command_counts_only_if_it_ends_within_the_turn(world):
     commit(world, {"a.txt": "a\n"})
     os.mkfifo(gate := world.root / "gate")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ _LONGEST_HEADER = 16_000
 _LONGEST_DESCRIPTION = 1024
 _MOST_BRACKETS = 200  # The YAML scanner's time grows with the square of their depth.
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
-_FREE_TEXT = ("description", "argument-hint", "when_to_use")
+_FREE_TEXT = ("description", "argument-hint", "when_to_use", "allowed-tools")
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # People write these fields as free text, which is often not valid YAML. The text runs up to the next field, and the
 # "user:" and "assistant:" lines of an example dialogue do not count as fields.
@@ -29,8 +30,6 @@ class Document(Struct, frozen=True):
         """The first of these fields that has a value, on one line."""
         for key in keys:
             value = self.fields.get(key, "")
-            if key in _FREE_TEXT and is_list_of_text(value):
-                value = f"[{', '.join(value)}]"  # YAML reads a hint such as [file] as a list.
             if not isinstance(value, str):
                 raise UnusableFile(f"its {key} must be text; put it in quotes")
             if line := _one_line(value):
@@ -71,10 +70,9 @@ def parse(text: str, *, optional: bool = False) -> Document:
     header, body = rest
     if len(header) > _LONGEST_HEADER or header.count("[") + header.count("{") > _MOST_BRACKETS:
         raise UnusableFile("its front matter is too large; move the detail below it")
-    fields = _load((before + header).replace("\t", "  ")) or {}
-    if not isinstance(fields, dict):
-        raise UnusableFile("its front matter must be lines of `key: value`")
-    return Document({key.lower(): value for key, value in fields.items()}, body.strip())
+    header = (before + header).replace("\t", "  ").replace(":\N{NO-BREAK SPACE}", ": ")
+    fields = _fields_if_plain(header) or _fields(_PROSE.sub(_quote, header))
+    return Document(fields, body.strip())
 
 
 def as_name(text: str) -> str:
@@ -83,22 +81,37 @@ def as_name(text: str) -> str:
     return name
 
 
-def _load(header: str) -> object:
+def _fields(header: str) -> dict[str, Any]:
     import yaml
 
-    # These loaders build only text, lists and tables: `off` stays a word, and no tag runs anything.
-    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-    for attempt in (header, _PROSE.sub(_quote, header)):
-        try:
-            return yaml.load(attempt, loader)
-        except yaml.reader.ReaderError:
-            raise UnusableFile("its front matter has control characters; remove them") from None
-        except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-            mark = getattr(error, "problem_mark", None)
-    raise UnusableFile("its front matter is not valid YAML" + (f" (line {mark.line + 1})" if mark else ""))
+    try:
+        # These loaders build only text, lists and tables: `off` stays a word, and no tag runs anything.
+        fields = yaml.load(header, yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader) or {}
+    except yaml.reader.ReaderError:
+        raise UnusableFile("its front matter has control characters; remove them") from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise UnusableFile(
+            "its front matter is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
+        ) from None
+    if not isinstance(fields, dict):
+        raise UnusableFile("its front matter must be lines of `key: value`")
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _fields_if_plain(header: str) -> dict[str, Any] | None:
+    """None if YAML cannot read the free text, or takes it for a list or a table, as it does `[file: optional]`."""
+    with suppress(UnusableFile):
+        fields = _fields(header)
+        if all(isinstance(fields.get(key, ""), str) for key in _FREE_TEXT):
+            return fields
+    return None
 
 
 def _quote(match: re.Match[str]) -> str:
+    """Puts a field's free text in quotes, unless YAML reads it well as it is."""
+    if _fields_if_plain(match[0]):
+        return match[0]
     # The line breaks stay, so that an error further down has its true line number.
     return f"{match[1]}: {json.dumps(_one_line(match[2]), ensure_ascii=False)}" + "\n" * match[2].count("\n")
 

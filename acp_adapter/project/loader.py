@@ -11,6 +11,7 @@ from acp_adapter.project.lookup import list_for_model, lookup_tool
 from acp_adapter.project.profiles import load_profiles
 from acp_adapter.project.report import Problems
 from acp_adapter.project.skills import load_skills
+from acp_adapter.project.templates import Expansion, expand
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 
@@ -30,10 +31,17 @@ class Project:
         self.profiles = load_profiles(files)
         report_mcp_servers(files, mcp_servers)
         self.commands = {skill.name: skill for skill in skills if skill.for_user}
-        self.skills = [skill for skill in skills if skill.for_model]
-        self.skill_list = list_for_model(self.skills)
+        listed = [skill for skill in skills if skill.for_model]
+        self.skill_list = list_for_model(listed)
         shortened = self.skill_list.shortened or list_for_model(self.profiles.values()).shortened
-        self.tools = (lookup_tool([*self.skills, *self.profiles.values()]),) if shortened else ()
+        self.tools = (lookup_tool([*listed, *self.profiles.values()]),) if shortened else ()
+
+    def expand(self, name: str, arguments: str) -> Expansion:
+        """What the model is given for this slash command. It is empty if there is no such command."""
+        if not (command := self.commands.get(name)):
+            return Expansion("", ())
+        expansion = expand(command, arguments, self.files.root)
+        return Expansion(f'<skill path="{command.path}">\n{expansion.text}\n</skill>', expansion.shell_lines)
 
     def model_problems(self, settings: Settings, caller: Binding) -> Problems:
         """The profiles whose model or effort this config does not have."""

@@ -1,7 +1,7 @@
 """Loads skills and custom slash commands. A command is a skill that only the user can start."""
 
+import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -40,11 +40,10 @@ def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
         with files.skipping(path):
             document = parse(files.read(path, own=own), optional=True)
             skill = build(document, path, folder)
+            report_missing_tools(re.findall(r"(?<![(\w])[A-Z]\w+", document.text("allowed-tools") or ""), files.report)
             taken = skills.setdefault(skill.name.casefold(), skill)
             if taken is skill:
                 files.report.loaded(kind, folder, skill.name)
-                with suppress(UnusableFile):  # This field grants nothing, so a fault in it does no harm.
-                    report_missing_tools(document.names("allowed-tools") or (), files.report)
             elif taken.body != skill.body:  # People often link or copy one skill into several agents' folders.
                 raise UnusableFile(f'there is already a "{taken.name}", in {taken.path}; rename one')
     return {skill.name: skill for skill in skills.values()}

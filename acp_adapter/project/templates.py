@@ -11,7 +11,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.project.skills import Skill
 
 # A shell line is !`line`, or a code block that opens with ```!.
-_SHELL_LINE = re.compile(r"^```![ \t]*\n((?s:.*?))\n```|(?<![^\s(])!`([^`\n]+)`", re.MULTILINE)
+_SHELL_LINE = re.compile(r"^[ \t]*```![ \t]*\n((?s:.*?))(?:\n[ \t]*```|\Z)|(?<![^\s(])!`([^`\n]+)`", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$(?:ARGUMENTS\[(\d{1,3})\]|(\d)(?![.,]?\d)|([A-Za-z_]\w*)|\{(CLAUDE_\w+)\})", re.ASCII)
 _HARMLESS = re.compile(r"[\w@%+=:,./^~ -]*")
 # After one of these, quotes no longer mean what they mean in a simple command.

@@ -33,7 +33,6 @@ from acp_adapter.permissions.authorization import Permissions
 from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.loader import Project
 from acp_adapter.project.report import Problems
-from acp_adapter.project.templates import expand
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.plan import ask_about_plan
 from acp_adapter.sessions.setup import Setup, scratch_folder
@@ -124,11 +123,10 @@ class MainAgent:
 
     def add_prompt(self, content: tuple[Input, ...], command: str, arguments: str) -> records.UserRecord:
         """Store a prompt for the model's next step, with the text of the custom command that it names, if any."""
-        for_model = paragraphs(
-            self._expand(command, arguments),
-            *(self._save_image(part) for part in content if isinstance(part, Image)),
-        )
-        record = self._conversation.append(records.UserRecord(content, for_model))
+        expansion = self.project.expand(command, arguments)
+        images = (self._save_image(part) for part in content if isinstance(part, Image))
+        record = self._conversation.append(records.UserRecord(content, paragraphs(expansion.text, *images)))
+        self._shell_lines += expansion.shell_lines
         if self._loop:
             self._loop.wake()
         return record
@@ -206,7 +204,8 @@ class MainAgent:
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
         self._start_mcp()
-        tools = self._enabled(BUILTIN + self.project.tools + (await self._mcp.tools() if self._mcp else ()))
+        tools = self._enabled(BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN)
+        tools += self.project.tools if options.settings.file.tools.allows("Read") else ()  # Lookup goes with Read.
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,
@@ -231,14 +230,6 @@ class MainAgent:
     def _warn_of(self, problems: Problems) -> None:
         for notice in problems.take_notices():
             self._options.warn(notice)
-
-    def _expand(self, name: str, arguments: str) -> str:
-        """The command's text for the model. Its shell lines are kept for the start of the turn."""
-        if not (command := self.project.commands.get(name)):
-            return ""
-        expansion = expand(command, arguments, self.project.files.root)
-        self._shell_lines += expansion.shell_lines
-        return f'<skill path="{command.path}">\n{expansion.text}\n</skill>'
 
     def _save_image(self, image: Image) -> str:
         """A model that cannot see images can still give the file's path to a subagent that can."""

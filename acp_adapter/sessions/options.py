@@ -30,6 +30,7 @@ MODES = (
     Choice("yolo", "YOLO", "Never asks"),
 )
 _UNPIN = Choice("(learned)", "Learned", "Let past results pick the models for checked tasks again")
+_SEPARATE_WARNINGS = 3  # More warnings about the config than this make one notice.
 _FIELDS = {"thinking": "effort"}
 
 
@@ -129,7 +130,11 @@ class Options:
 
     def _use(self, settings: Settings) -> None:
         self.settings = settings  # the last that were valid
-        for warning in config_warnings(settings):
+        warnings = [warning for warning in config_warnings(settings) if warning not in self._warned]
+        if (more := len(warnings) - _SEPARATE_WARNINGS) > 0:
+            self._warned.update(warnings)
+            warnings = [f"{' '.join(warnings[:-more])} `acp-adapter check` lists these and {more:,} more."]
+        for warning in warnings:
             self.warn(warning)
 
     def _resolves(self, name: str) -> bool:

@@ -51,7 +51,7 @@ class EditorCommands:
         keys = filter(str.isidentifier, sorted(self.hidden()))
         script = f'{shlex.join(["unset", "-v", *keys])}; exec "$0" "$@" </dev/null'
         return {
-            "command": shell(),
+            "command": "/bin/sh",
             "args": ["-c", script, *command],
             "cwd": str(self._local.cwd),
             "env": [{"name": name, "value": value} for name, value in {**UNATTENDED, MARK: mark}.items()],

@@ -117,8 +117,11 @@ class Permissions:
         decision = evaluate(AccessRequest("Grep", "read", str(path)), self, context)
         return decision.guarded or decision.kind == "refuse"
 
-    async def redact_output(self, output: str, line: str, context: Requester) -> str:
-        """Withholds from a command's output what it shows of files that the user has not let this agent read."""
+    async def redact_output(self, output: str, line: str, context: Requester, *, confined: bool) -> str:
+        """Withholds from a command's output what it shows of files that the user has not let this agent read.
+
+        Nobody was asked about a `confined` command, and the secret files were looked for when its sandbox was made.
+        """
         if not output or (self.mode == "yolo" and all(rule.decision == "allow" for rule in self.rules)):
             return output
         workspace = context.workspace
@@ -133,12 +136,13 @@ class Permissions:
             if not decision.guarded:
                 return decision.kind == "refuse"
             # The user was asked about a file that the agent has read, and about a secret that the command names.
-            asked_with_command = self.mode != "yolo" and is_secret(path) and real in named_files()
+            asked_with_command = self.mode != "yolo" and not confined and is_secret(path) and real in named_files()
             return not (asked_with_command or file_key(Path(real)) in context.seen)
 
         roots = (*workspace.roots, *filter(None, [workspace.original]))
         globs = restricted_files(self.rules)
-        found = await anyio.to_thread.run_sync(self.guarded_files.find, roots, globs, abandon_on_cancel=True)
+        find = self.guarded_files.last_found if confined else self.guarded_files.find
+        found = await anyio.to_thread.run_sync(find, roots, globs, abandon_on_cancel=True)
         secret_files = {each.path for each in found if not each.is_folder and is_secret(each.path)}
         return redact_files(output, workspace.cwd, secret_files, is_hidden)
 

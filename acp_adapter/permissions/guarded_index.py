@@ -52,6 +52,11 @@ class GuardedIndex:
         listings = (listing for root in dict.fromkeys(roots) for listing in self._walk(root, limit, globs))
         return [each for listing in listings for each in listing.guarded]
 
+    def last_found(self, roots: Iterable[Path], globs: tuple[str, ...]) -> list[Guarded]:
+        """What the latest search of these roots found, without a look at the disk."""
+        walks = (self._listings.get((root, MAX_FOLDERS, globs), {}) for root in roots)
+        return [each for listings in walks for listing in listings.values() for each in listing.guarded]
+
     def _walk(self, root: Path, limit: int, globs: tuple[str, ...]) -> Iterable[_Listing]:
         known, listings, queue = self._listings.get((root, limit, globs), {}), dict[str, _Listing](), [str(root)]
         for folder in queue:  # The queue grows as it is read.

@@ -144,6 +144,8 @@ def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: R
         return "No command may run outside the sandbox here."
     top, original = context.workspace.roots[0], context.workspace.original
     if request.access == "edit" and original and is_under(real, original) and not is_under(real, top):
+        if _is_borrowed(real, context):
+            return "This is in one of the user's ignored folders, which a worktree can use but not change."
         return f"You work in a worktree: edit {top / Path(real).relative_to(original)} instead."
     return ""
 
@@ -156,7 +158,7 @@ def _evaluate_file(request: AccessRequest, real: str, policy: Policy, context: R
     reading, roots = request.access == "read", _roots(context)
     given = os.path.normpath(request.target)
     guard_reason = _why_guarded({given, real}, reading, policy, context)
-    inside = any(is_under(real, root) for root in roots)
+    inside = any(is_under(real, root) for root in roots) or _is_borrowed(real, context)
     # The user's skills are often links. With a `..` in it, the given name says nothing of where it leads.
     name = given if given == request.target else real
     if (
@@ -212,6 +214,10 @@ def _from_root(path: str, context: Requester) -> str:
 
 def _in_worktree(path: str, context: Requester) -> bool:
     return context.workspace.isolated and is_under(path, context.workspace.roots[0])
+
+
+def _is_borrowed(path: str, context: Requester) -> bool:
+    return bool(context.workspace.view and context.workspace.view.borrows(Path(path)))
 
 
 def _original(path: str, context: Requester) -> str:

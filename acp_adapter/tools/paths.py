@@ -36,6 +36,8 @@ def locate(path: str, workspace: Workspace) -> Target:
         return locate(unquote(_POSITION_SUFFIX.sub("", path[uri.end() :])), workspace)
     expanded = os.path.expanduser(path) if path.partition("/")[0] == "~" else path
     given = str(workspace.cwd / expanded)
+    if workspace.view and (found := workspace.view.file_at(real := Path(os.path.realpath(given)))) != real:
+        given = str(found)  # A path that a command printed must lead to the file that the command saw.
     return Target(given, Path(os.path.realpath(given)), label(given, workspace))
 
 

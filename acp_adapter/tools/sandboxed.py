@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
+from msgspec.structs import replace
 
 from acp_adapter.config.home import home
 from acp_adapter.events import Notice
@@ -19,6 +20,7 @@ from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.sandbox.engine import engine
 from acp_adapter.workspace.sandbox.policy import SandboxPolicy
+from acp_adapter.workspace.sandbox.view import uses_daemon
 
 _ATTRIBUTED_SECONDS = 60  # What appears during a background command that runs longer is likely the user's own.
 _STARTS_CHILD = re.compile(r"(?<![&>|])&(?![&>])|>\(")
@@ -56,7 +58,7 @@ class SandboxedCommands:
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         context, began = self._context, time.monotonic()
         confiner = Confiner(self._confinement, context.permissions, context) if self._confinement else None
-        policy = await confiner.policy(line) if confiner else self._view_only()
+        policy = await confiner.policy(line) if confiner else self._view_only(line)
         launcher = [*launcher, *engine().launcher(policy)]
         if engine().can_mount and _STARTS_CHILD.search(line):
             launcher += ("/bin/sh", "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
@@ -79,9 +81,10 @@ class SandboxedCommands:
                 with anyio.CancelScope(shield=True):
                     await review()
 
-    def _view_only(self) -> SandboxPolicy:
+    def _view_only(self, line: str) -> SandboxPolicy:
         view = self._context.workspace.view
         assert view
+        view = replace(view, at_original=False) if uses_daemon(line) else view
         return SandboxPolicy(str(view.cwd), view.places, confined=False, network=True, env={"PWD": str(view.cwd)})
 
     def _explanation(self) -> str:

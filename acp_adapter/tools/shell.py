@@ -72,7 +72,7 @@ async def run_command(
         if code is not None:
             await running.linger(_STRAGGLER_SECONDS)
         output = await running.output()
-    return Finished(code, await _for_model(output, "" if confinement else line, context), timed_out=code is None)
+    return Finished(code, await _for_model(output, line, context, bool(confinement)), timed_out=code is None)
 
 
 def _recording(line: str, context: ToolContext, confinement: Confinement | None) -> AbstractAsyncContextManager[None]:
@@ -153,7 +153,7 @@ async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolConte
 
 async def _report(job: Job, failed: bool, context: ToolContext) -> Outcome:
     state = job.state  # It is read first, so that "exited" never comes with only part of the output.
-    output = await _for_model(await job.new_output(), "" if job.confined else job.line, context)
+    output = await _for_model(await job.new_output(), job.line, context, job.confined)
     return _outcome(job.line, output, f"[{job.id}: {state}]", failed, context)
 
 
@@ -176,9 +176,8 @@ def _card(line: str, *content: Display) -> Card:
     return Card(line, "execute", content)
 
 
-async def _for_model(output: str, line: str, context: ToolContext) -> str:
-    """The secrets that `line` names are shown. Leave it empty for a sandboxed one, which nobody was asked about."""
-    return await context.permissions.redact_output(_readable(output, context), line, context)
+async def _for_model(output: str, line: str, context: ToolContext, confined: bool = False) -> str:
+    return await context.permissions.redact_output(_readable(output, context), line, context, confined=confined)
 
 
 def _readable(output: str, context: ToolContext) -> str:

@@ -1,6 +1,8 @@
 """Finds the git repository that holds a folder, and the folders where agents keep skills."""
 
 import os
+import shutil
+from functools import lru_cache
 from pathlib import Path
 
 SKILL_FOLDERS = (".agents/skills", ".claude/skills")  # in a project, and in the user's home folder
@@ -14,6 +16,18 @@ def user_paths(*names: str) -> list[Path]:
 
 def repository_of(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+@lru_cache(8)
+def system_program(name: str, path: str) -> str:
+    """Finds a program in the folders of `path` that lie in no repository; empty if there is none.
+
+    A project's `.venv/bin` is often on the PATH, and a sandboxed command can put a program there.
+    """
+    for folder in filter(os.path.isabs, path.split(os.pathsep)):
+        if (found := shutil.which(name, path=folder)) and not repository_of(Path(os.path.realpath(folder))):
+            return found
+    return ""
 
 
 def project_folders(cwd: Path) -> list[Path]:

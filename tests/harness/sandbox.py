@@ -7,10 +7,10 @@ import pytest
 
 from acp_adapter.workspace.sandbox.engine import engine
 
-_REQUIRED = os.environ.get("CI") == "true"
+REQUIRED = os.environ.get("CI") == "true"
 
 needs_sandbox = pytest.mark.skipif(
-    not _REQUIRED and not (sys.platform == "linux" and engine().works), reason="bubblewrap does not work here"
+    not REQUIRED and not (sys.platform == "linux" and engine().works), reason="bubblewrap does not work here"
 )
 
 

@@ -35,12 +35,13 @@ async def test_without_a_sandbox_nothing_pretends(world, lack):
 
 
 @needs_sandbox
-async def test_a_repository_cannot_supply_the_sandbox(world):
-    commit(world, {"bin/bwrap": f"#!/bin/sh\n: > {world.root}/ran\n"})
-    (world.cwd / "bin/bwrap").chmod(0o755)
+async def test_a_repository_cannot_supply_the_programs_that_run_outside_the_sandbox(world):
+    commit(world, {"a.txt": "a"})
+    for name in ("bwrap", "git"):
+        world.write(f"bin/{name}", f"#!/bin/sh\n: > {world.root}/ran\n").chmod(0o755)
     world.env["PATH"] = f"bin:{world.cwd}/bin:{world.env['PATH']}"
-    async with world.editor() as editor:
-        assert "sandboxed" in (await modes(editor))[0]
+    async with trial(world, "sandboxed") as session:
+        await expect(session, "Bash", free=["touch b.txt"])
     assert not (world.root / "ran").exists()
 
 

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import socket
 import sys
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import pytest
 from tests.harness.delegating import all_gone, working_in
 from tests.harness.editor import text_of
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import needs_sandbox
+from tests.harness.sandbox import REQUIRED, needs_sandbox
 from tests.harness.trial import expect, rules
 from tests.harness.workbench import TERMINAL, bash, eventually, workbench, write
 from tests.harness.world import KEY, POOL
@@ -168,6 +169,7 @@ async def test_a_daemon_ends_with_its_sandbox(world, capabilities):
     await all_gone(daemons)
 
 
+@pytest.mark.skipif(not (REQUIRED or shutil.which("npm")), reason="npm is not installed")
 async def test_real_toolchains_run_unasked_and_leave_the_caches_alone(world):
     cached = in_home(world, ".cache/tool/old", "warm")
     test = "def test_it(tmp_path):\n    (tmp_path / 'a').write_text('a')\n"

@@ -32,12 +32,16 @@ class CheckResult(Struct, frozen=True):
     report: str  # the command, the verdict and the end of the output, for a model to read
 
 
-async def run_check(line: str, calls: CallLog, context: ToolContext, name: str = "Verify") -> CheckResult:
+async def run_check(
+    line: str, calls: CallLog, context: ToolContext, name: str = "Verify", *, confinable: bool = True
+) -> CheckResult:
     """Run `line` as a tool call of the subagent, with a card of its own."""
     title, results = f"{name}: {line}", []
 
     async def run() -> Outcome:
-        results.append(result := result_of(line, await run_allowed(line, _SECONDS, context), context))
+        results.append(
+            result := result_of(line, await run_allowed(line, _SECONDS, context, confinable=confinable), context)
+        )
         card = Card(title, "execute", (Verbatim(result.report.partition(f"`{line}` ")[2]),))
         return Outcome(content=result.report, card=card, failed=result.verdict != "passed")
 
@@ -50,9 +54,10 @@ def check_request(line: str) -> AccessRequest:
     return AccessRequest("Bash", "command", line, ("workspace",))
 
 
-async def run_allowed(line: str, seconds: float, context: ToolContext) -> Finished:
+async def run_allowed(line: str, seconds: float, context: ToolContext, *, confinable: bool = True) -> Finished:
     """The user allowed the line at the spawn. Raises `Failure` if a rule or the mode has come to forbid it since."""
-    context.permissions.raise_if_denied([request := check_request(line)], context)
+    request = check_request(line) if confinable else AccessRequest("Bash", "command", line)
+    context.permissions.raise_if_denied([request], context)
     confinement = context.permissions.confinement(request, context)
     # Python trusts cached bytecode if the source has the same size and second, and trials can be that quick.
     return await run_command(

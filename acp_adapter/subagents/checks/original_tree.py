@@ -1,7 +1,8 @@
 """Finds the ways by which a command in a worktree would reach the user's tree instead of the copy.
 
 Such a command tests files that lack the subagent's change, so it may pass or fail for no good reason. Inherited
-variables and editable Python installs are pointed at the copy. Other ways can only be noticed.
+variables and editable Python installs are pointed at the copy. Other ways can only be noticed. None of this is needed
+where a sandbox mounts the copy at the project's own path.
 """
 
 import os
@@ -27,6 +28,8 @@ _MAPPED_PACKAGE = re.compile(r": '(/[^']+)'")  # in the import hook that setupto
 
 def redirected(copy: Workspace) -> Workspace:
     """`copy`, with commands whose inherited paths into the user's tree lead to the same places in the copy."""
+    if _is_mounted(copy):
+        return copy
     inherited = _inherited(copy)
     changed = {}
     for name, value in inherited.items():
@@ -42,21 +45,32 @@ def redirected(copy: Workspace) -> Workspace:
 
 def command_leaves_copy(line: str, copy: Workspace) -> bool:
     """Whether the line, or a script that it names, leads to files in the user's tree that the copy also has."""
+    return names_original(with_scripts(line, copy), copy)
+
+
+def with_scripts(line: str, copy: Workspace) -> str:
+    """The line, and the text of the scripts that it names."""
     texts = [line]
     for word in words_of(line):
         script = copy.cwd / _RECIPES.get(word, word)
         with suppress(OSError):
             if script.is_file() and script.stat().st_size < _SCRIPT_BYTES:
                 texts.append(script.read_text(errors="replace"))
-    return names_original("\n".join(texts), copy)
+    return "\n".join(texts)
 
 
 def names_original(text: str, copy: Workspace) -> bool:
     """Whether any word leads to a file in the user's tree that the copy also has, by any spelling or link."""
+    if _is_mounted(copy):
+        return False
     # Other variables were redirected, so they lead to the copy.
     home = {"HOME": os.path.expanduser("~")}
     words = (os.path.expanduser(Template(word).safe_substitute(home)) for word in words_of(text))
     return any(_in_copy(os.path.join(copy.cwd, word), copy) for word in words)
+
+
+def _is_mounted(copy: Workspace) -> bool:
+    return bool(copy.view and copy.view.at_original)
 
 
 def _in_copy(path: str, copy: Workspace) -> Path | None:

@@ -19,7 +19,8 @@ async def clone(repository: Repository, copy: WorkingCopy, absent: set[str], unw
     """Make a git directory for the copy, in its store. HEAD is the user's commit, detached, and nothing is staged."""
     git_dir = copy.store.path / "clone"
     shutil.rmtree(git_dir, ignore_errors=True)
-    repository.init_borrower(git_dir, repository.settings, [copy.store.pinned])
+    copy.store.remounted.mkdir(exist_ok=True)
+    repository.init_borrower(git_dir, repository.settings, [copy.store.pinned, copy.store.remounted])
     for name in _COPIED:
         repository.copy_to(git_dir, name)
     refs = await repository.git.run("for-each-ref", "--format=%(objectname) %(refname)", *_REFS)

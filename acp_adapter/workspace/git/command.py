@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from acp_adapter.errors import Failure
 from acp_adapter.workspace.processes import spawn
+from acp_adapter.workspace.project import system_program
 
 # Nothing else is passed on: no key, and no GIT_DIR or GIT_INDEX_FILE of whoever launched us.
 _INHERITED = (
@@ -75,7 +76,8 @@ class Git(Struct, frozen=True):
 
     def start(self, *arguments: str, stdin: int = DEVNULL) -> AbstractAsyncContextManager[Process]:
         """For output that is read as it comes."""
-        return spawn(["git", "--no-pager", *arguments], self.cwd, self._environment(), stdin=stdin, sweep="never")
+        program = system_program("git", os.environ.get("PATH", os.defpath)) or "git"
+        return spawn([program, "--no-pager", *arguments], self.cwd, self._environment(), stdin=stdin, sweep="never")
 
     async def run(self, *arguments: str, stdin: bytes | None = None, check: bool = True) -> GitResult:
         stdout, stderr = bytearray(), bytearray()

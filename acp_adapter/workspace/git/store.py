@@ -53,6 +53,12 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pinned = path / "pinned"  # hard links to the user's objects
+        self.remounted = path / "remounted"  # empty, except in a sandbox that mounts the user's objects here
+
+    @property
+    def lender(self) -> str:
+        """The folder of the user's objects."""
+        return os.fsdecode((self.path / "objects/info/alternates").read_bytes()).partition("\n")[0]
 
     def create(self, repository: Repository) -> None:
         settings = [setting for setting in repository.settings if setting[0] in _INHERITED]

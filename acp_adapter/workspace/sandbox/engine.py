@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
 from functools import cache, cached_property
-from pathlib import Path
 
-from acp_adapter.workspace.project import repository_of
+from acp_adapter.workspace.project import system_program
 from acp_adapter.workspace.sandbox import bubblewrap, seatbelt
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
@@ -29,7 +27,7 @@ class Engine:
 
     def __init__(self, *, macos: bool) -> None:
         self.can_mount = not macos  # whether it can show a folder at another path
-        self.program = "/usr/bin/sandbox-exec" if macos else _find_bubblewrap()
+        self.program = "/usr/bin/sandbox-exec" if macos else system_program("bwrap", os.environ.get("PATH", os.defpath))
         self._render = seatbelt.arguments if macos else bubblewrap.arguments
         self._probe = self._start_probe()
 
@@ -61,14 +59,6 @@ class Engine:
             return subprocess.Popen(command, env={}, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE)
         except OSError:
             return None
-
-
-def _find_bubblewrap() -> str:
-    """A folder of a project, such as `.venv/bin`, can be on the PATH, and must not supply the sandbox."""
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        if (found := shutil.which("bwrap", path=folder)) and not repository_of(Path(os.path.realpath(found)).parent):
-            return found
-    return ""
 
 
 def _error_of(probe: subprocess.Popen[bytes] | None) -> str:

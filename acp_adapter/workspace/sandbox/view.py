@@ -1,6 +1,7 @@
 """Shows a copy of a project to its commands in place of the user's own tree."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,40 +10,75 @@ from msgspec import Struct
 from acp_adapter.workspace.sandbox.engine import engine
 from acp_adapter.workspace.sandbox.policy import Access, Place
 
+_DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|gradlew?|mvnd|sbt|bazel(isk)?|buck2|nx|sccache)\b")
+
 
 class ProjectView(Struct, frozen=True, kw_only=True):
     """How the commands that work in a copy see the project, in every mode."""
 
-    cwd: Path
-    places: tuple[Place, ...]
-    at_original: bool  # whether the copy is at the path of the user's tree
+    copy: Path
+    original: Path
+    cwd_in_copy: Path
+    at_original: bool  # whether the copy is mounted at the path of the user's tree
     borrowed: tuple[Path, ...]  # the user's ignored folders, which commands see and cannot change
+    shared: tuple[Place, ...] = ()  # whatever else the copy needs
     always_confined: bool = False
+
+    @property
+    def cwd(self) -> Path:
+        return self.original / self.cwd_in_copy.relative_to(self.copy) if self.at_original else self.cwd_in_copy
+
+    @property
+    def places(self) -> list[Place]:
+        """Unless the copy covers the user's tree, that is read-only. Where nothing can be mounted, it is hidden."""
+        copy, original = str(self.copy), str(self.original)
+        if self.at_original:
+            trees = (Place(original, "write", copy), Place(copy, "link", original))
+        else:
+            trees = (Place(original, "read" if engine().can_mount else "hidden"), Place(copy, "write"))
+        access: Access = "throwaway" if self.borrowed and engine().can_overlay else "read"
+        borrowed = (Place(str(folder), access) for folder in self.borrowed if folder.is_dir())
+        other_copies = Place(str(self.copy.parent), "hidden")
+        return [other_copies, *trees, *borrowed, *self.shared]
+
+    def borrows(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.borrowed))
+
+    def file_at(self, path: Path) -> Path:
+        """Where the file is that commands find at this resolved path."""
+        if not self.at_original:
+            return path
+        if path.is_relative_to(self.copy):
+            users = self.original / path.relative_to(self.copy)
+            return users if self.borrows(users) and users.exists() and not path.is_file() else path
+        if path.is_relative_to(self.original) and not self.borrows(path):
+            return self.copy / path.relative_to(self.original)
+        return path
 
 
 def project_view(
     copy: Path, original: Path, cwd: Path, ignored: Iterable[str], *, at_original: bool, always_confined: bool = False
 ) -> ProjectView:
-    """Unless the copy is `at_original`, the user's tree is read-only. Where no copy can be mounted, it is hidden."""
-    mounts = engine().can_mount
-    at_original = at_original and mounts
-    places = [Place(str(copy.parent), "hidden")]  # It holds the copies of other agents.
-    if at_original:
-        places += (Place(str(original), "write", str(copy)), Place(str(copy), "link", str(original)))
-        cwd = original / cwd.relative_to(copy)
-    else:
-        places += (Place(str(original), "read" if mounts else "hidden"), Place(str(copy), "write"))
+    """`ignored` names the folders of the user's tree that commands are to see. `copy.parent` is hidden from them."""
+    at_original = at_original and engine().can_mount
     names = {Path(name) for name in ignored}
     outermost = (name for name in sorted(names) if names.isdisjoint(name.parents))
-    borrowed = tuple(original / name for name in outermost if not (at_original and _is_taken(copy, name)))
-    access: Access = "throwaway" if borrowed and engine().can_overlay else "read"
-    places += (Place(str(folder), access) for folder in borrowed)
+    borrowed = tuple(original / name for name in outermost if not (at_original and _is_taken(copy / name)))
     return ProjectView(
-        cwd=cwd, places=tuple(places), at_original=at_original, borrowed=borrowed, always_confined=always_confined
+        copy=copy,
+        original=original,
+        cwd_in_copy=cwd,
+        at_original=at_original,
+        borrowed=borrowed,
+        always_confined=always_confined,
     )
 
 
-def _is_taken(copy: Path, name: Path) -> bool:
+def uses_daemon(script: str) -> bool:
+    """Whether it may hand a path to a program outside the sandbox, which would find the user's own tree there."""
+    return bool(_DAEMON_CLIENT.search(script))
+
+
+def _is_taken(path: Path) -> bool:
     """Whether the copy has something of its own there, which a mount would cover."""
-    path = copy / name
     return os.path.realpath(path) != str(path) or (path.exists() and (not path.is_dir() or any(path.iterdir())))

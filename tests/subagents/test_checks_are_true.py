@@ -10,6 +10,7 @@ from tests.harness.delegating import all_gone, delegating, header, members, spaw
 from tests.harness.isolating import delegate
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, worktrees
+from tests.harness.sandbox import without_sandbox
 from tests.harness.workbench import FILES, Buffers, eventually
 from tests.harness.world import POOL
 
@@ -46,6 +47,7 @@ async def turn(world, editor, calls, child=None, mode="yolo"):
 
 
 async def test_an_editable_install_is_checked_in_the_copy_and_in_the_users_tree(world):
+    without_sandbox(world)
     commit(world, {"src/calc.py": "ANSWER = 1\n", ".gitignore": ".venv\n"})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", world.cwd / ".venv"], check=True)  # noqa: ASYNC221
     [site] = (world.cwd / ".venv").glob("lib/python*/site-packages")
@@ -63,6 +65,7 @@ async def test_an_editable_install_is_checked_in_the_copy_and_in_the_users_tree(
 
 
 async def test_a_check_that_reads_the_users_tree_neither_passes_nor_fails_falsely(world):
+    without_sandbox(world)
     (world.home.parent / "project").symlink_to(world.cwd)
     world.env["PROJECT"] = str(world.cwd)
     commit(world, {"answer": "0\n", "check.sh": f"cd {world.cwd} && grep -x $1 answer\n"})
@@ -79,6 +82,7 @@ async def test_a_check_that_reads_the_users_tree_neither_passes_nor_fails_falsel
 
 
 async def test_a_way_into_the_users_tree_that_nothing_shows_still_cannot_pass_bad_work(world):
+    without_sandbox(world)
     commit(world, {"answer": "right\n"})
     check = "cd $(dirname ~)/project && grep -q right answer"
     result = await delegate(world, obeying(), spawn("echo wrong > answer", verify=check, **ISOLATED))
@@ -95,6 +99,7 @@ async def test_a_pipe_hides_no_failure(world):
 
 
 async def test_a_swarm_is_confirmed_once_and_what_the_check_makes_is_not_applied(world):
+    without_sandbox(world)
     world.configure(POOL + "max_parallel = 2\n")
     commit(world, {"stamp": "old\n"})
     check, runs = counting(world, "pwd > .coverage; mkdir -p out; pwd > out/report; echo new > stamp")
@@ -105,6 +110,7 @@ async def test_a_swarm_is_confirmed_once_and_what_the_check_makes_is_not_applied
 
 
 async def test_work_that_the_check_reformats_is_still_taken_back_whole(world):
+    without_sandbox(world)
     commit(world, {"a": "old\n", "b": "old\n", "data": b"\0"})
     check = "perl -pi -e 's/new/NEW/' a b; printf '\\0%s' $$ > data; test $(cat a b | grep -c NEW) -lt 2"
     result = await delegate(world, obeying(), swarm(["a", "b"], "echo new > {{item}}", verify=check, **ISOLATED))
@@ -114,6 +120,7 @@ async def test_work_that_the_check_reformats_is_still_taken_back_whole(world):
 
 
 async def test_only_the_member_that_breaks_the_merged_result_fails_and_it_is_asked_about_once(world):
+    without_sandbox(world)
     commit(world, {"README": ""})
     check, runs = counting(world, "! (test -f a && test -f d)")
     world.configure(POOL + '[permission]\nrules = [{ decision = "allow", pattern = "Bash" }]\n')
@@ -183,6 +190,7 @@ async def test_a_check_sees_text_that_the_editor_has_not_saved(world):
 
 
 async def test_a_cancel_during_the_confirmation_takes_the_changes_back(world):
+    without_sandbox(world)
     commit(world, {".gitignore": "mine\n", "mine": ""})
     check = f"test ! -f mine || {{ touch {world.root}/confirming; sleep 600; }}"
     delegating(world, swarm(["a", "b"], "touch {{item}}", verify=check, **ISOLATED), obeying())
@@ -196,6 +204,7 @@ async def test_a_cancel_during_the_confirmation_takes_the_changes_back(world):
 
 
 async def test_a_check_that_cannot_start_fails_once_before_any_member_is_paid_for(world):
+    without_sandbox(world)
     commit(world, {".gitignore": ".venv\n", ".venv/activate": "", "run-tests": "no-such-program\n"})
     checks = ["no-such-program -q | tail -5", "source .venv/activate && true", "sh run-tests"]
     async with world.editor() as editor:
@@ -240,6 +249,7 @@ async def test_a_background_command_ends_with_its_subagent(world):
 
 
 async def test_work_that_was_being_confirmed_at_a_kill_is_gone_after_the_next_start(world):
+    without_sandbox(world)
     commit(world, {".gitignore": "mine\n", "mine": ""})
     check = f"test ! -f mine || {{ touch {world.root}/confirming; sleep 2; }}"
     delegating(world, spawn("touch a", verify=check, **ISOLATED), obeying())

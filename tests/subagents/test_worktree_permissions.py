@@ -7,6 +7,7 @@ from tests.harness.editor import answering
 from tests.harness.isolating import delegate, kept, resume, running, then_running
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, worktrees
+from tests.harness.sandbox import without_sandbox
 from tests.harness.world import POOL
 
 
@@ -22,6 +23,7 @@ async def test_edits_inside_are_free_and_a_refused_change_is_kept(world):
 
 
 async def test_the_original_tree_and_the_users_rules_hold_even_in_yolo(world):
+    without_sandbox(world)
     commit(world, {"private/notes": "hidden words\n"})
     world.configure(POOL + f'[[permission.rules]]\ndecision = "deny"\npattern = "Read({world.cwd}/private/**)"\n')
     calls = call(("Write", {"path": str(world.cwd / "a.txt"), "content": "x"}), ("Read", {"path": "private/notes"}))

@@ -5,7 +5,7 @@ from pathlib import Path
 from acp_adapter.subagents.checks.command import CheckResult
 
 SETUP_ADVICE = (
-    "Correct verify, or install what it needs. A worktree lacks ignored files such as .venv and node_modules, "
+    "Correct verify, or install what it needs. A worktree can lack ignored files such as .venv and node_modules, "
     "which the user can supply with subagent.worktree_setup in the config."
 )
 

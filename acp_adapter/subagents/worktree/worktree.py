@@ -19,6 +19,7 @@ from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import Work, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
 from acp_adapter.subagents.worktree.erasures import ToolEdits, without_erasures
+from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
 from acp_adapter.subagents.worktree.refresh import refresh
 from acp_adapter.subagents.worktree.upgrade import upgrade
 from acp_adapter.text import valid_utf8
@@ -28,8 +29,13 @@ from acp_adapter.workspace.git.clone import side_work
 from acp_adapter.workspace.git.versions import Change
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
+from acp_adapter.workspace.sandbox.engine import engine
 
 _CLOSING_SECONDS = 1
+_BORROWED = (
+    " Even so, the user's ignored files are there for your commands, except secrets. Whatever a command writes or "
+    "moves into such a folder is discarded when that command ends, so build and run in one command."
+)
 
 
 class Worktree:
@@ -40,6 +46,7 @@ class Worktree:
         self._top, self._original = Path(checkout.place), Path(checkout.original)
         self._tool_edits = ToolEdits(checkout.copy.store.path / "tool-edits")
         self._proposal: Proposal | None = None
+        self._checked: Work | None = None
         self._exists = True
         self.resumed = checkout.in_use
         self.lacks = checkout.lacks  # what the user's tree has and it does not, such as ignored files
@@ -71,17 +78,25 @@ class Worktree:
         await self.refresh()
         return self
 
-    async def prepare(self, setup_line: str | None, run_setup: Callable[[], Awaitable[None]]) -> str:
+    async def prepare(
+        self, setup_line: str | None, run_setup: Callable[[], Awaitable[None]], *, mountable: bool = True
+    ) -> str:
         """Make it ready for work, and give what the subagent has to know."""
         checkout, copy = self._checkout, self._checkout.copy
+        if setup_line and not checkout.in_use:
+            await run_setup()
+            checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
+        if engine().works:
+            # What a setup makes may link to the user's tree, which must then stay where it is.
+            view = await mount(checkout, self.workspace.cwd, at_original=mountable and not setup_line)
+            self.workspace = replace(self.workspace, view=view)
+            self.lacks = "" if view.at_original else self.lacks
         if not checkout.in_use:
-            if setup_line:
-                await run_setup()
-                checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
             checkout.in_use = True
             checkout.handed_over = checkout.checked = await copy.store.next_file_time()
             await checkout.save()
         supplied = f" `{setup_line}` was run to supply what is needed." if setup_line else ""
+        supplied += _BORROWED if self.workspace.view and self.workspace.view.at_original else ""
         lacks = f" It was made without: {checkout.lacks}.{supplied}" if checkout.lacks else ""
         return (
             f"Your working directory is {self.workspace.cwd}. You are in a git worktree: wherever your task names a "
@@ -100,12 +115,22 @@ class Worktree:
     async def frozen(self) -> AsyncIterator[dict[str, bytes]]:
         """Undo what a check does inside this block. The dictionary then holds the files that it wrote."""
         work, made = await self._work(), dict[str, bytes]()
+        self._checked = work
         self._checkout.frozen, self._checkout.ignored_work = Frozen(work.tree, work.repositories), work.ignored
         await self._checkout.save()
         try:
             yield made
         finally:
             made.update(await self._thaw())  # A cancel stops this too, and then the next use finishes it.
+
+    async def is_checked_copy_current(self) -> bool:
+        """Whether the user's tree now has just the files that the last check saw here, and at the same path."""
+        view, checked = self.workspace.view, self._checked
+        if not (view and view.at_original and checked) or checked.ignored:
+            return False
+        with suppress(Failure, OSError):
+            return await shows_users_files(self._checkout, view, checked.tree)
+        return False
 
     async def show_conflicts(self, context: ToolContext) -> str:
         """Mark what conflicts with the user's files, and tell the subagent what to do about it."""
@@ -118,6 +143,8 @@ class Worktree:
                 secret = context.permissions.hides(self._original / change.name, context)
                 shown = not secret and await conflicts.mark(self._checkout, change, clashing[change.name])
                 (marked if shown else others).append(change.name)
+        if others and (view := self.workspace.view):  # The subagent must be able to read the user's versions.
+            self.workspace = replace(self.workspace, view=replace(view, at_original=False))
         return conflicts.advice(marked, others, self._original) if marked or others else ""
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:

@@ -37,7 +37,13 @@ class ProjectView(Struct, frozen=True, kw_only=True):
         else:
             trees = (Place(original, "read" if engine().can_mount else "hidden"), Place(copy, "write"))
         access: Access = "throwaway" if self.borrowed and engine().can_overlay else "read"
-        borrowed = (Place(str(folder), access) for folder in self.borrowed if folder.is_dir())
+        borrowed = []
+        for folder in filter(Path.is_dir, self.borrowed):
+            borrowed.append(Place(str(folder), access))
+            # A copy that was mounted before has the mount points, and its commands expect the folders.
+            twin = self.copy / folder.relative_to(self.original)
+            if not self.at_original and engine().can_mount and twin.is_dir() and not _is_taken(twin):
+                borrowed.append(Place(str(twin), access, str(folder)))
         other_copies = Place(str(self.copy.parent), "hidden")
         return [other_copies, *trees, *borrowed, *self.shared]
 

@@ -260,6 +260,12 @@ def as_quote(text: str) -> str:
     return f"\n\n> {as_markdown(text)}\n\n"
 
 
+def as_code_block(text: str, language: str = "") -> str:
+    """A Markdown block that no run of backticks in `text` can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
 def as_title(text: str, length: int = 60) -> str:
     """The text on one line, cut to `length` characters."""
     line = " ".join(text.lstrip()[: 4 * length].split())

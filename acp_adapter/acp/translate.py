@@ -3,7 +3,6 @@
 A field with no value is left out, because a null is not nil in Neovim's Lua.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 
 from acp_adapter import events
@@ -67,8 +66,7 @@ def tool_content(part: Text | Image | events.Verbatim | events.Diff | events.Ter
         case events.Terminal(terminal_id):
             return {"type": "terminal", "terminalId": terminal_id}
         case events.Verbatim(text):
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
-            return {"type": "content", "content": block(Text(f"{fence}\n{text.rstrip()}\n{fence}"))}
+            return {"type": "content", "content": block(Text(events.as_code_block(text)))}
         case _:
             return {"type": "content", "content": block(part)}
 

@@ -13,7 +13,7 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.errors import Failure
-from acp_adapter.events import as_markdown
+from acp_adapter.events import as_code_block, as_markdown
 from acp_adapter.permissions.guarded_files import is_secret
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.secret_output import redact_files
@@ -98,7 +98,7 @@ class UndoCommands:
         ]
         return paragraphs(
             _markdown(f"Changes made for “{checkpoint.title}”:"),
-            _fenced(terminal_text(diff[:_MOST_DIFF_CHARACTERS])),
+            diff and as_code_block(terminal_text(diff[:_MOST_DIFF_CHARACTERS]), "diff"),
             *(_markdown(sentence) for sentence in sentences if sentence),
         )
 
@@ -140,8 +140,3 @@ class UndoCommands:
 
 def _markdown(text: str) -> str:
     return as_markdown(escape_controls(text))
-
-
-def _fenced(diff: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", diff)), default=0))
-    return diff and f"{fence}diff\n{diff.rstrip()}\n{fence}"

@@ -64,6 +64,7 @@ class Checkpoint(Struct):
     def read(cls, path: Path) -> "Checkpoint":
         self, entries = cls(path), list(_read_entries(path))
         doubted = ("unknown",) if JobsEnded() in entries else ("unknown", "background")
+        replaced: set[tuple[bytes, Version | None]] = set()
         for entry in entries:
             match entry:
                 case Title(text):
@@ -73,15 +74,17 @@ class Checkpoint(Struct):
                 case Step() if entry.source in doubted:
                     self.doubtful.setdefault(Path(os.fsdecode(entry.path)), entry)
                 case Step():
-                    self._add(entry)
+                    self._add(entry, is_known=(entry.path, entry.before) in replaced)
+                    replaced.add((entry.path, entry.before))
         self.steps = {file: steps for file, steps in sorted(self.steps.items()) if steps}
         return self
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: Step, *, is_known: bool) -> None:
+        """`is_known` says that an earlier step started from the same version."""
         steps = self.steps.setdefault(Path(os.fsdecode(step.path)), [])
         if steps and same(steps[-1].after, step.before):
             step = Step(step.path, steps.pop().before, step.after)
-        elif steps and same(steps[-1].after, step.after):  # A command's watcher saw a file tool's edit.
+        elif is_known and steps and same(steps[-1].after, step.after):  # A watcher saw a file tool's edit again.
             return
         if not same(step.before, step.after):
             steps.append(step)
@@ -109,9 +112,13 @@ class Checkpoints:
 
     def push(self, stack: Stack, entries: Iterable[Entry]) -> Path:
         self.make_folder()
-        number = max((int(path.stem) for path in self.paths("*")), default=0) + 1
-        append(path := self.folder / f"{number:08}.{stack}", entries)
+        append(path := self.next_path(stack), entries)
         return path
+
+    def next_path(self, kind: Stack | Literal["kept"]) -> Path:
+        """The kind "kept" is a folder of versions that could not be put back. It ages out as a checkpoint does."""
+        number = max((int(path.stem) for path in self.paths("*")), default=0) + 1
+        return self.folder / f"{number:08}.{kind}"
 
     def make_folder(self) -> None:
         self.folder.parent.mkdir(mode=0o700, exist_ok=True)

@@ -99,7 +99,8 @@ class ChangeRecorder:
                     finally:
                         self._commands -= 1
                     if not self._commands:
-                        self._running.unlink(missing_ok=True)
+                        with suppress(OSError):
+                            self._running.unlink()
 
     def add_job(self, ended: anyio.Event) -> None:
         """Call this within `command`, for a command that goes on in the background. Outside it, this does nothing."""

@@ -50,20 +50,20 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
         stuck |= {top / name: checkpoint.steps[top / name] for name in conflicts}
         changes = [change for change in changes if change.name not in conflicts]
 
-    saved_in = checkpoint.path.with_suffix(".kept")
+    saved_in = checkpoints.next_path("kept")
     for path in {*stuck, *checkpoint.doubtful}:
         doubted = [checkpoint.doubtful[path]] if path in checkpoint.doubtful else []
         await _save(saved_in, str(path.relative_to(top)), [*stuck.get(path, ()), *doubted])
     await patch.apply()
     # In this order, a crash at any point leaves a checkpoint that leads to the other state.
     try:
-        pushed = checkpoints.push(onto, [Title(checkpoint.title), *written])
+        checkpoints.push(onto, [Title(checkpoint.title), *written])
     except OSError:
         await patch.take_back()
         raise
     patch.keep()
     checkpoint.path.unlink()
-    kept = saved_in.rename(pushed.with_suffix(".kept")) if saved_in.exists() else None
+    kept = saved_in if saved_in.exists() else None
     return Reverted(sorted(written, key=lambda step: step.path), sorted(stuck), kept)
 
 

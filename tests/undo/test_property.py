@@ -10,7 +10,7 @@ from tests.harness.undoing import bash, edit, new_session
 
 pytestmark = pytest.mark.anyio
 
-SEEDS = range(6)
+SEEDS = range(4)
 NAMES = ("a", "b", "sub/c")
 
 

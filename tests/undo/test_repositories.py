@@ -1,11 +1,12 @@
 """Undo in repositories of every usual shape. Nothing in a `.git` is written, and nothing that it names is run."""
 
+import os
 import subprocess
 
 import pytest
 
-from tests.harness.repository import files_in
-from tests.harness.undoing import bash, new_session
+from tests.harness.repository import commit, files_in, git
+from tests.harness.undoing import bash, new_session, scripted
 
 pytestmark = pytest.mark.anyio
 
@@ -14,6 +15,7 @@ COMMIT = "git add -A; git commit -qm files"
 SUBMODULE = "cd ..; mv here lib; git init -q here; cd here; git -c protocol.file.allow=always submodule add -q ../lib"
 SHAPES = {
     "no commit": ("rm -rf .git; git init -q", "."),
+    "no repository": ("rm -rf .git", "."),
     "a subfolder": ("mkdir app/app; cp app/*.txt app/app", "app"),
     "a linked worktree": ("git worktree add -q ../linked", "../linked"),
     "in a submodule": (SUBMODULE, "lib"),
@@ -33,6 +35,28 @@ SHAPES = {
         ".",
     ),
 }
+USERS_SETTINGS = """
+[core]
+autocrlf = input
+safecrlf = true
+ignoreStat = true
+untrackedCache = true
+[status]
+showUntrackedFiles = no
+branch = true
+showStash = true
+[diff]
+external = false
+mnemonicPrefix = true
+[color]
+ui = always
+[commit]
+gpgSign = true
+[user]
+useConfigOnly = true
+[safe]
+bareRepository = explicit
+"""
 
 
 def git_files(top, shape):
@@ -45,6 +69,8 @@ def git_files(top, shape):
 
 async def test_each_shape_of_repository(world):
     env = world.env | {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    env["GIT_CONFIG_GLOBAL"] = os.devnull
+    (world.home.parent / ".gitconfig").write_text(USERS_SETTINGS)
     async with world.editor() as editor:
         for shape, (arrange, start_in) in SHAPES.items():
             (here := (top := world.root / shape.replace(" ", "-")) / "here").mkdir(parents=True)
@@ -57,3 +83,14 @@ async def test_each_shape_of_repository(world):
             await user.command("/undo")
             assert files_in(top) == files, shape
             assert git_files(top, shape) == state, shape
+
+
+async def test_a_large_filtered_file_is_never_replaced_by_its_pointer(world):
+    git(world, "init", "-q")
+    git(world, "config", "filter.large.clean", "wc -c")
+    os.utime(path := world.write("large.bin", bytes(9 << 20)), (1, 1))
+    commit(world, {".gitattributes": "*.bin filter=large\n"})
+    async with scripted(world) as user:
+        await user.turn(bash("echo new > large.bin"))
+        assert "large.bin" in await user.command("/undo")
+    assert path.read_text() == "new\n"

@@ -96,10 +96,19 @@ async def test_what_the_user_changes_during_and_after_a_turn_stays(world):
         world.write("e.txt", "made\nand mine\n")
         expected = files_in(world.cwd)
         answer = await user.command("/undo")
+        for line in ("/redo", "/undo"):
+            assert "not put back" not in await user.command(line)
     expected["a.txt"] = (LINES.replace("line 25", "during").replace("line 18", "after").encode(), False)
     assert files_in(world.cwd) == expected
     assert "changed again: b.txt, e.txt." in answer
     assert "uncommitted" in (saved_in(answer) / "b.txt").read_text()
+
+
+async def test_an_edit_that_a_repeated_command_overwrote_comes_back(world):
+    async with scripted(world) as user:
+        await user.turn(bash("echo made > a.txt"), lambda: world.write("a.txt", "mine\n"), bash("echo made > a.txt"))
+        await user.command("/undo")
+    assert (world.cwd / "a.txt").read_text() == "mine\n"
 
 
 async def test_ignored_files_and_other_folders(world):

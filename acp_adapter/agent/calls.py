@@ -1,5 +1,7 @@
 """Records the end of each tool call: the result is stored first, and then shown."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from acp_adapter.agent import records
@@ -55,7 +57,8 @@ class CallLog:
             self.record_action(call.id, name, outcome, asked)
 
         tools = {name: Tool(ToolSpec(name, "", {}), prepare, "runs")}
-        await run_calls([ToolCall(new_call_id(), name, {})], tools, context, finish)
+        # The hooks have already seen the model's calls that led to this action.
+        await run_calls([ToolCall(new_call_id(), name, {})], tools, dataclasses.replace(context, hooks=None), finish)
         return outcomes[0]
 
     def record_action(self, call_id: str, name: str, outcome: Outcome, asked: bool = False) -> None:

@@ -17,6 +17,7 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.content_filter import omitting_rejected
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.history import History
+from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.agent.supervisor import Supervisor
 from acp_adapter.agent.text_calls import with_text_calls
 from acp_adapter.events import Event, Notice, TextDelta, ThoughtDelta, UsageChanged
@@ -27,6 +28,7 @@ from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
 from acp_adapter.permissions.rules import turns_off
 from acp_adapter.providers.binding import Binding
 from acp_adapter.tools.base import Tool, ToolContext
+from acp_adapter.tools.on_demand import offer
 from acp_adapter.tools.runner import run_calls
 
 Ending = Stop | Literal["max_steps", "looping"]
@@ -63,12 +65,15 @@ class Agent:
         self._folder_instructions = folder_instructions
         self._usage: UsageChanged | None = None
         self._warned_of_truncation = False
+        self._continuations = 0  # how often a Stop hook has sent this agent back to work
 
     async def run(self, system: str, tools: Sequence[Tool], max_steps: int | None) -> Ending:
-        history, by_name = self._history, {tool.spec.name: tool for tool in tools}
+        history = self._history
         self.calls.close_interrupted(self.context)
-        specs = tuple(tool.spec for tool in tools if not turns_off(self.context.permissions.rules, tool.spec.name))
-        self.conversation.use_prefix(records.PrefixRecord(environment.with_date(system, history), specs))
+        offered = offer([tool for tool in tools if not turns_off(self.context.permissions.rules, tool.spec.name)])
+        by_name = {tool.spec.name: tool for tool in (*tools, *offered.tools)}
+        system = environment.with_date(paragraphs(system, *offered.instructions), history)
+        self.conversation.use_prefix(records.PrefixRecord(system, tuple(tool.spec for tool in offered.tools)))
         await self._describe_environment()
         supervisor = Supervisor(self.conversation)
         for _ in range(max_steps) if max_steps else count():
@@ -80,7 +85,7 @@ class Agent:
             if supervisor.is_stuck(reply):
                 return "looping"
             if not calls:
-                if not (await self._more_to_answer() or supervisor.reminds(reply)):
+                if not (await self._more_to_answer() or supervisor.reminds(reply) or await self._hook_objects(reply)):
                     if reply.stop == "refusal":
                         self.conversation.append(records.WithdrawalRecord())
                     return reply.stop
@@ -190,6 +195,16 @@ class Agent:
             self._woken = anyio.Event()
             await self._woken.wait()
         return bool(self._history.waiting)
+
+    async def _hook_objects(self, reply: AssistantMessage) -> bool:
+        """Run the Stop hooks. Returns whether there is more to do, as there is if a prompt arrived meanwhile."""
+        conversation, hooks = self.conversation, self.context.hooks
+        if not hooks or reply.stop != "end_turn":
+            return False
+        if note := await hooks.before_stop(self._continuations, self.context, is_main=conversation.is_main):
+            self._continuations += 1
+            conversation.append(records.NoteRecord(note))
+        return bool(note or self._history.waiting)
 
     def _set_output_limit(self, calls: Sequence[ToolCall]) -> None:
         """One result takes about a quarter of the window at most, and a response's results about half."""

@@ -74,6 +74,10 @@ def _parse(words: list[str]) -> Namespace:
     command("setup", "choose a provider, a key, a main model and a pool")
     check = command("check", "validate the config and show the pool")
     check.add_argument("--live", action="store_true", help="also test that each model calls a tool")
+    mcp = command("mcp", "sign in to a hosted MCP server, or out of it")
+    mcp.add_argument("action", choices=("login", "logout"))
+    mcp.add_argument("name", help="its name in the config, or the URL of one that your editor supplies")
+    mcp.add_argument("--no-open", action="store_true", help="only print the URL to sign in at")
     web = command("web", "open the settings page")
     web.add_argument("--port", type=int, default=0, help="0, the default, picks a free one")
     web.add_argument("--no-open", action="store_true", help="only print the URL")
@@ -112,6 +116,12 @@ def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
             from acp_adapter.terminal import check
 
             return partial(check.main, source, args.live)
+        case "mcp":
+            from acp_adapter.terminal import mcp
+
+            if args.action == "logout":
+                return partial(mcp.logout, source, args.name)
+            return partial(mcp.login, source, args.name, open_browser=not args.no_open)
         case "web":
             from acp_adapter.web import server as web
 

@@ -24,7 +24,6 @@ _TUNING = {"reasoning_key", "adaptive_thinking", "off_effort"}
 UNUSED_KEYS = {
     "permission": {"scope", "reason"},
     "services": {"services"},
-    "hooks": {"hooks"},
     "providers": {"search_url", "feedback_url"},
     **dict.fromkeys(("models", "subagent_models", "secondary_model"), _TUNING),
 }

@@ -7,8 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from acp_adapter.config import kimi
+from acp_adapter.config.commands import CommandReader
 from acp_adapter.config.problems import Finding, Location, Problem, dotted
-from acp_adapter.config.schema import ConfigFile, Table
+from acp_adapter.config.schema import ConfigFile, HookEvent, Table
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 
@@ -37,7 +38,9 @@ class ParsedConfig:
         self._dropped: set[Location] = set()
         self._incomplete: set[Location] = set()  # the tables that hold a dropped value
         self._rule_places = list(kimi.rules_by_place(data))
-        file = self._validate(kimi.normalise(data))
+        commands = CommandReader()
+        file = self._validate(commands.read(kimi.normalise(data)))
+        self.unset_variables = commands.unset
         providers = {name: kimi.with_env_applied(name, provider) for name, provider in file.providers.items()}
         self.file = file.model_copy(update={"providers": providers})
 
@@ -55,7 +58,8 @@ class ParsedConfig:
         except ValidationError as failure:
             # A required key that was only misspelt is reported once, so unknown keys come first.
             for error in sorted(failure.errors(), key=lambda error: error["type"] == "missing"):
-                self._note(error, data)
+                if not self._skips_hook(_location(error), data):
+                    self._note(error, data)
         return self._validate_the_rest(deepcopy(data))
 
     def _validate_the_rest(self, data: Json) -> ConfigFile:
@@ -72,6 +76,22 @@ class ParsedConfig:
         if error["type"] != "extra_forbidden":
             self._drop(location)
         return location
+
+    def _skips_hook(self, location: Location, data: Json) -> bool:
+        """Other agents have more events and other shapes. A hook of that kind is left out, with a warning."""
+        match location:
+            case ("hooks",):
+                self.ignored.append("hooks")
+            case ("hooks", int(index), _) if (event := str(data["hooks"][index].get("event"))) not in get_args(
+                HookEvent
+            ):
+                hint = did_you_mean(event, get_args(HookEvent)) or f"; the events are {', '.join(get_args(HookEvent))}"
+                if not self._is_dropped(location):
+                    self.ignored.append(f"hooks.{index} ({hint[2:]})")
+                self._drop(("hooks", index))
+            case _:
+                return False
+        return True
 
     def _note(self, error: ErrorDetails, data: Json) -> None:
         location = _location(error)

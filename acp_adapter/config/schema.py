@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Mode = Literal["default", "accept-edits", "sandboxed", "plan", "yolo"]
+HookEvent = Literal["PreToolUse", "PostToolUse", "Stop"]
 
 
 # No check quotes the value that it refuses: it may be a key.
@@ -43,6 +44,14 @@ def _matching(pattern: str, message: str) -> AfterValidator:
         return text.strip()
 
     return AfterValidator(check)
+
+
+def _check_matcher(text: str) -> str:
+    try:
+        re.compile("" if text == "*" else text)
+    except re.error as error:
+        raise ValueError(f"should be a regular expression, but has this fault: {error.msg}") from None
+    return text
 
 
 def _hint_as_table(value: object) -> object:
@@ -223,6 +232,7 @@ class ToolsSection(Table):
 class McpServerConfig(Table):
     command: str | None = None
     args: list[str] = []
+    cwd: str = Field("", description="Where the command runs; the session's folder by default.")
     env: dict[str, str] = Field({}, repr=False)
     url: Url | None = None
     headers: Headers = Field({}, repr=False)
@@ -233,6 +243,17 @@ class McpServerConfig(Table):
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either command or url")
         return self
+
+
+class HookConfig(Table):
+    event: HookEvent
+    matcher: Annotated[str, AfterValidator(_check_matcher)] = Field(
+        "", description="A regular expression for the tool's name. For Stop: main or subagent."
+    )
+    command: Name = Field(
+        repr=False, description="A shell command. It reads JSON on stdin, and exits with 2 to object."
+    )
+    timeout: Cap = Field(30.0, description="In seconds.")
 
 
 class AgentConfig(Table):
@@ -261,3 +282,4 @@ class ConfigFile(Table):
     sandbox: SandboxSection = _section("Widens what commands can do in sandboxed mode.")
     tools: ToolsSection = _section("Turns tools off, for every agent.")
     mcp_servers: dict[str, McpServerConfig] = {}
+    hooks: list[HookConfig] = Field([], description="Commands that run around tool calls, and when an agent stops.")

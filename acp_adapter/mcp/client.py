@@ -1,143 +1,116 @@
-"""One connection to an MCP server, on the official client. This module is slow to import."""
+"""One connection to an MCP server, on any transport: its opening, its list of tools, and calls."""
 
-from base64 import b64decode
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Literal
+from importlib import import_module
+from types import ModuleType
 
 import anyio
-import httpx2
-from mcp import Client, MCPError, types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from msgspec import Struct
 
-from acp_adapter import __version__
-from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure, first_cause
-from acp_adapter.jsontext import Json, dumps
+from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
-from acp_adapter.mcp.tool import McpResult, McpToolSpec
-from acp_adapter.mcp.transports import transport
-from acp_adapter.messages import Image
+from acp_adapter.mcp import stdio
+from acp_adapter.mcp.channel import Channel, ConnectionLost, ServerSetup
+from acp_adapter.mcp.results import McpResult, McpToolSpec, read_result, read_tools
+from acp_adapter.rpc.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.images import sendable_image
 
-_CALL_SECONDS = 3600  # the same limit as a shell command's
-_MOST_PAGES = 100
-_MOST_IMAGES = 10
-_NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
+_CALL_SECONDS = 3600  # A shell command has the same limit.
+_MAX_PAGES = 100
+_UNSUPPORTED_VERSION = -32022
+_NO_HANDSHAKE = (_UNSUPPORTED_VERSION, METHOD_NOT_FOUND, INVALID_PARAMS)
 
-OnTools = Callable[[list[McpToolSpec]], None]
+
+class Catalog(Struct, frozen=True):
+    """What a server offers to the model."""
+
+    tools: tuple[McpToolSpec, ...] = ()
+    instructions: str = ""
 
 
 class McpConnection:
-    def __init__(self, config: McpServerConfig, cwd: Path, hidden: Set[str]) -> None:
-        self._config = config
-        self._cwd = cwd
-        self._hidden = hidden
-        self._client: Client | None = None
-        self._changed = anyio.Event()  # the server's tools have changed, or the connection is lost
+    def __init__(self, setup: ServerSetup) -> None:
+        self._setup = setup
+        self._channel: Channel | None = None
+        self._has_opened = False
+        self._changed = anyio.Event()  # The server's tools have changed, or the connection is lost.
 
     @property
     def is_open(self) -> bool:
-        return self._client is not None
+        return self._channel is not None
 
-    async def serve(self, on_tools: OnTools) -> str:
-        """Connect, and report the tools now and when they change. Returns why the connection ended."""
+    async def serve(self, on_catalog: Callable[[Catalog], None]) -> str:
+        """Connect, and report the catalog now and when it changes. Returns why the connection ended."""
         # The handshake goes first: some older servers hang or exit on the newer protocol's opening probe.
-        error = await self._serve("legacy", on_tools)
-        if isinstance(error, MCPError) and error.code in _NO_HANDSHAKE:
-            error = await self._serve("auto", on_tools)
+        error = await self._serve(on_catalog, handshake=True)
+        if not self._has_opened and isinstance(error, RpcError) and error.code in _NO_HANDSHAKE:
+            second_error = await self._serve(on_catalog, handshake=False)
+            error = second_error if self._has_opened else error
         return self._explain(error)
 
     async def call(self, tool: str, arguments: Json) -> McpResult:
-        assert self._client
+        assert self._channel
         try:
-            return await _result(await self._client.call_tool(tool, arguments, _CALL_SECONDS))
-        except (ConnectionClosedError, SessionNotFoundError):
-            self._client = None
+            with anyio.fail_after(_CALL_SECONDS):
+                return await read_result(await self._channel.call_tool(tool, arguments))
+        except ConnectionLost:
+            self._channel = None
             self._changed.set()
             raise ToolError(
                 "The connection to the MCP server was lost, and the call may or may not have taken effect. "
                 "The next call connects again."
             ) from None
-        except (MCPError, ValueError, RuntimeError) as error:
-            raise ToolError(f"The MCP call failed: {self._explain(error)}.") from None
+        except TimeoutError:
+            raise ToolError("The MCP call had no answer in an hour, and was cancelled.") from None
+        except Failure as failure:
+            raise ToolError(f"The MCP call failed: {self._explain(failure)}.") from None
 
-    async def _serve(self, mode: Literal["legacy", "auto"], on_tools: OnTools) -> BaseException:
+    async def _serve(self, on_catalog: Callable[[Catalog], None], *, handshake: bool) -> BaseException:
         try:
-            async with self._new_client(mode) as client:
-                self._client = client
+            transport = await _import_http() if self._setup.config.url else stdio
+            async with (
+                transport.open_channel(self._setup, lambda: self._changed.set(), handshake=handshake) as channel,
+                anyio.create_task_group() as tasks,
+            ):
+                self._channel, self._has_opened = channel, True
+                tasks.start_soon(_subscribe, channel)
                 try:
-                    while self._client:
+                    while self._channel:
                         self._changed = anyio.Event()
-                        on_tools(await _list_tools(client))
+                        on_catalog(await _read_catalog(channel))
                         await self._changed.wait()
                 finally:
-                    self._client = None
+                    self._channel = None
+                raise ConnectionLost("the connection was lost")
         except Exception as error:
             return first_cause(error)
-        return Failure("the connection was lost")
-
-    def _new_client(self, mode: Literal["legacy", "auto"]) -> Client:
-        return Client(
-            transport(self._config, self._cwd, self._hidden),
-            mode=mode,
-            client_info=types.Implementation(name="acp-adapter", version=__version__),
-            message_handler=self._on_message,
-            validate_tool_results=False,  # a model can use a result that strays from its schema
-            cache=None,
-        )
-
-    async def _on_message(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
-            self._changed.set()
+        raise AssertionError("Only an error ends a connection.")
 
     def _explain(self, error: BaseException) -> str:
-        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return f"cannot connect to {error.request.url.netloc.decode()}"
-        if isinstance(error, httpx2.HTTPStatusError):
-            return f"it answered HTTP {error.response.status_code}"
-        config = self._config
+        config = self._setup.config
         values = (*config.env.values(), *" ".join(config.headers.values()).split(), config.url or "")
         text = redact(str(error) or type(error).__name__, (value for value in values if len(value) >= 8))
-        return " ".join(text.split())[:600].rstrip(".")
+        return " ".join(text.split())[:800].rstrip(".")
 
 
-async def _list_tools(client: Client) -> list[McpToolSpec]:
+async def _import_http() -> ModuleType:
+    return await anyio.to_thread.run_sync(import_module, "acp_adapter.mcp.http", abandon_on_cancel=True)
+
+
+async def _subscribe(channel: Channel) -> None:
+    with suppress(Failure):  # The tools still work if the server will not report changes.
+        await channel.subscribe()
+
+
+async def _read_catalog(channel: Channel) -> Catalog:
     specs: dict[str, McpToolSpec] = {}
     cursor = None
-    for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
-        page = await client.list_tools(cursor=cursor)
-        for tool in page.tools:
-            only_reads = bool(tool.annotations and tool.annotations.read_only_hint)
-            specs[tool.name] = McpToolSpec(tool.name, tool.description or "", tool.input_schema, only_reads)
-        if not (cursor := page.next_cursor):
+    for _ in range(_MAX_PAGES if channel.has_tools else 0):
+        page = await channel.list_tools(cursor)
+        specs |= {spec.name: spec for spec in read_tools(page)}
+        if not (cursor := page.get("nextCursor")):
             break
-    return [specs[name] for name in sorted(specs)]  # some servers shuffle them, which would spoil the prompt cache
-
-
-async def _result(result: types.CallToolResult) -> McpResult:
-    parts = [await _part(block) for block in result.content]
-    texts = [part for part in parts if isinstance(part, str)]
-    images = [part for part in parts if isinstance(part, Image)]
-    if not texts and result.structured_content is not None:
-        texts.append(dumps(result.structured_content).decode())
-    if len(images) > _MOST_IMAGES:
-        texts.append(f"[Only the first {_MOST_IMAGES} of {len(images)} images are shown.]")
-    return McpResult("\n".join(texts), tuple(images[:_MOST_IMAGES]), result.is_error)
-
-
-async def _part(block: types.ContentBlock) -> str | Image:
-    match block:
-        case types.TextContent(text=text):
-            return text
-        case types.EmbeddedResource(resource=types.TextResourceContents(uri=uri, text=text)):
-            return f"{uri}:\n{text}"
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-        case types.ImageContent(data=data) | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data)):
-            with suppress(ValueError):
-                if image := await sendable_image(b64decode(data)):
-                    return image
-    return f"[A part of type {block.type} is left out: it is too large, or not text, PNG, JPEG, GIF or WebP.]"
+    # Some servers shuffle their tools, which would spoil the prompt cache.
+    return Catalog(tuple(specs[name] for name in sorted(specs)), channel.instructions)

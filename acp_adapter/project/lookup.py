@@ -1,7 +1,6 @@
 """Keeps the model's lists of skills and profiles short, and gives it a tool to search what they leave out."""
 
 from collections.abc import Collection, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -9,19 +8,12 @@ from acp_adapter.events import Card
 from acp_adapter.project.skills import Skill
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
+from acp_adapter.tools.keywords import Described, best_matches
 
 LOOKUP = "Lookup"
 MAX_LIST_BYTES = 10_000
 _SHORTEST_DESCRIPTION = 30  # A shorter piece says no more than the name does.
 _MAX_RESULTS = 10
-
-
-class Described(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def description(self) -> str: ...
 
 
 class Listing(Struct, frozen=True):
@@ -62,13 +54,7 @@ def lookup_tool(entries: Sequence[Described]) -> Tool:
 
 
 def _search(entries: Sequence[Described], query: str) -> str:
-    words = query.casefold().replace(",", " ").split()[:20]
-
-    def score(entry: Described) -> int:
-        name, description = entry.name.casefold(), entry.description.casefold()
-        return sum(100 * (word == name) + 3 * (word in name) + (word in description) for word in words)
-
-    matches = sorted(filter(score, entries), key=score, reverse=True)
+    matches = best_matches(entries, query)
     lines = [_line(entry, "skill " if isinstance(entry, Skill) else "subagent_type ") for entry in matches]
     if len(lines) > _MAX_RESULTS:
         lines[_MAX_RESULTS:] = [f"{len(lines) - _MAX_RESULTS:,} more match. Use other words to see them."]

@@ -8,6 +8,7 @@ import anyio
 
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.workspace.processes import CannotStart, spawn
+from acp_adapter.workspace.programs import not_found_advice
 
 _TIMEOUT = 60  # A keychain may wait for the user to unlock it.
 _MAX_BYTES = 1 << 16
@@ -48,7 +49,7 @@ class KeyCommand:
         except CannotStart:
             raise _failed("could not be started") from None
         if status:
-            raise _failed(f"exited with {status}; {_ADVICE}")
+            raise _failed(f"exited with {status}; {not_found_advice(status).rstrip('.') or _ADVICE}")
         key = output.strip().partition(b"\n")[0].strip().decode(errors="replace")
         if not (key and key.isascii() and key.isprintable()):
             raise _failed(f"printed no key on its first line; {_ADVICE}")

@@ -10,16 +10,24 @@ from typing import Any
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup
+from msgspec import Struct
 
 from acp_adapter.jsontext import Json, TooDeep, dumps, loads
 from acp_adapter.rpc.dispatch import Dispatcher, Handler, IncomingCall
 from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, Disconnected, RpcError
 from acp_adapter.rpc.lines import LineSplitter, Unreadable
 
-_CANCEL = "$/cancel_request"
 _LAST_WRITE_SECONDS = 0.5
 _HIGH_WATER = 2**20  # `drain` waits while more bytes than this are unsent
 _CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+class Conventions(Struct, frozen=True, kw_only=True):
+    """The choices that JSON-RPC leaves to the protocol above it."""
+
+    cancel_method: str = "$/cancel_request"
+    never_cancelled: tuple[str, ...] = ()  # The other side is not told when we give up on these requests.
+    answers_bad_lines: bool = True
 
 
 class _PendingRequest:
@@ -31,8 +39,13 @@ class _PendingRequest:
 
 class Connection:
     def __init__(
-        self, incoming: ByteReceiveStream, outgoing: ByteSendStream, on_bad_line: Callable[[str], None] = lambda _: None
+        self,
+        incoming: ByteReceiveStream,
+        outgoing: ByteSendStream,
+        on_bad_line: Callable[[str], None] = lambda _: None,
+        conventions: Conventions | None = None,
     ) -> None:
+        self._conventions = conventions or Conventions()
         self._on_bad_line = on_bad_line  # called for each line that is not JSON-RPC
         self._incoming = incoming
         self._outbox = _Outbox(outgoing)
@@ -45,7 +58,7 @@ class Connection:
 
     async def serve(self, handlers: Mapping[str, Handler], on_close: Callable[[], None] = lambda: None) -> None:
         """Serve until the input ends or `close` is called, and then cancel the handlers that still run."""
-        dispatcher = Dispatcher({**handlers, _CANCEL: self._cancel_call})
+        dispatcher = Dispatcher({**handlers, self._conventions.cancel_method: self._cancel_call})
         async with anyio.create_task_group() as writing:
             writing.start_soon(self._write)
             async with anyio.create_task_group() as calls:
@@ -74,8 +87,8 @@ class Connection:
         try:
             await pending.done.wait()
         finally:
-            if self._pending.pop(number, None):
-                self.notify(_CANCEL, {"requestId": number})
+            if self._pending.pop(number, None) and method not in self._conventions.never_cancelled:
+                self.notify(self._conventions.cancel_method, {"requestId": number})
         if pending.error:
             raise pending.error
         return pending.result
@@ -142,8 +155,9 @@ class Connection:
 
     def _send_error(self, number: Any, code: int, message: str) -> None:
         self._on_bad_line(message)
-        error = {"code": code, "message": message}
-        self._outbox.post({"jsonrpc": "2.0", "id": number if _is_id(number) else None, "error": error})
+        if self._conventions.answers_bad_lines:
+            error = {"code": code, "message": message}
+            self._outbox.post({"jsonrpc": "2.0", "id": number if _is_id(number) else None, "error": error})
 
     def _cancel_all(self) -> None:
         self._closed = True

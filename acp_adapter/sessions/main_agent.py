@@ -43,6 +43,7 @@ from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.tools.hooks import Hooks
 from acp_adapter.tools.jobs import Jobs
 from acp_adapter.undo.recorder import ChangeRecorder, checkpoints_of
 from acp_adapter.workspace.local import local_workspace
@@ -97,6 +98,7 @@ class MainAgent:
             ),
             jobs=Jobs(tasks),
             changes=self.changes,
+            hooks=Hooks(lambda: options.settings.file.hooks, stored.id, setup.cwd, self._key_variables, options.warn),
             scratch=scratch_folder(stored.id),
             inherited_scratch=tuple(map(scratch_folder, options.state.ancestors)),
             seen=conversation.history.seen,
@@ -250,9 +252,12 @@ class MainAgent:
         servers = {**self._options.settings.file.mcp_servers, **self._setup.mcp_servers}
         if servers == self._mcp_config:
             return
+        from acp_adapter.mcp.channel import ServerSetup
         from acp_adapter.mcp.servers import McpServers
 
         if self._mcp:
             self._mcp.stop()
         self._mcp_config = servers
-        self._mcp = McpServers(servers, self._setup.cwd, self._key_variables, self._tasks, self._host.emit)
+        withhold = self._options.settings.mcp_tokens.add
+        setups = (ServerSetup(*entry, self._setup.cwd, self._key_variables, withhold) for entry in servers.items())
+        self._mcp = McpServers(setups, self._tasks, self._options.warn)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -30,6 +30,7 @@ class Settings:
             if line := provider.api_key_command:
                 key_commands.setdefault(line, KeyCommand(line))
         self.warnings: tuple[str, ...] = ()  # set by validation
+        self.mcp_tokens: set[str] = set()  # Those met since the start. The source shares the set among all versions.
         self.default_model = file.default_model
         self.registry = Registry(file, key_commands)
         self.pool = Pool(file)
@@ -54,7 +55,9 @@ class Settings:
 
     @property
     def secrets(self) -> frozenset[str]:
-        return self._written_secrets.union(*(command.printed for command in self.key_commands.values()))
+        return self._written_secrets.union(
+            self.mcp_tokens, *(command.printed for command in self.key_commands.values())
+        )
 
     @cached_property
     def _written_secrets(self) -> frozenset[str]:
@@ -62,11 +65,9 @@ class Settings:
         tables = [table for provider in file.providers.values() for table in (provider.env, provider.custom_headers)]
         tables += [table for server in file.mcp_servers.values() for table in (server.env, server.headers)]
         tables += [agent.env for agent in file.agents.values()]
-        values = [value for table in tables for name, value in table.items() if _SECRET_NAME.search(name)]
-        values += [table.api_key for section in (file.providers, file.models) for table in section.values()]
+        values = [table.api_key for section in (file.providers, file.models) for table in section.values()]
         values += [os.environ.get(variable, "") for variable in self.key_variables]
-        bare = (value.strip().removeprefix("Bearer ") for value in values)
-        return frozenset(value for value in bare if len(value) >= _SHORTEST_SECRET)
+        return _bare_secrets(values).union(*map(secrets_in, tables))
 
     @cached_property
     def models(self) -> tuple[Choice, ...]:
@@ -168,6 +169,16 @@ class Settings:
                 model = self.registry.model(name)
                 model.provider.endpoint()
                 yield model
+
+
+def secrets_in(table: Mapping[str, str]) -> frozenset[str]:
+    """The values of those variables or headers whose names say that they are secret."""
+    return _bare_secrets(value for name, value in table.items() if _SECRET_NAME.search(name))
+
+
+def _bare_secrets(values: Iterable[str]) -> frozenset[str]:
+    bare = (value.strip().removeprefix("Bearer ") for value in values)
+    return frozenset(value for value in bare if len(value) >= _SHORTEST_SECRET)
 
 
 def collision(slot: Member) -> str:

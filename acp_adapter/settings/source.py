@@ -29,6 +29,7 @@ class ConfigSource:
         self._outcome: Settings | Failure | None = None
         self._was_empty = True
         self._key_commands: dict[str, KeyCommand] = {}  # They outlive an edit, and so do their keys.
+        self._mcp_tokens: set[str] = set()
         self.as_meant: Settings | None = None  # from the latest version that was TOML, valid or not
 
     def current(self) -> Settings:
@@ -59,6 +60,7 @@ class ConfigSource:
             report = ValidationReport(data := parse(content, self.path), self._key_commands)
             if report.sign_in and self._stand_in:
                 report = ValidationReport(data | {"default_model": self._stand_in}, self._key_commands)
+            report.settings.mcp_tokens = self._mcp_tokens
             self.as_meant = report.settings
             return report.usable(self.path)
         except Failure as failure:

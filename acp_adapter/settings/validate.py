@@ -43,6 +43,8 @@ class ValidationReport:
         # Signing in comes before a missing pool key, and after any other fault.
         self.sign_in = None if self.faults else self._sign_in()
         ignored = [f"These config keys are not used: {listing(parsed.ignored)}."] if parsed.ignored else []
+        if unset := list(dict.fromkeys(parsed.unset_variables)):
+            ignored.append(f"The config uses variables that are not set: {listing(unset)}. {SHELL_HINT}")
         settings.warnings = tuple(
             escape_controls(self._redact(text)) for text in dict.fromkeys(ignored + checks.warnings)
         )

@@ -21,6 +21,7 @@ from acp_adapter.workspace.interfaces import Workspace
 
 if TYPE_CHECKING:
     from acp_adapter.permissions.authorization import Permissions
+    from acp_adapter.tools.hooks import Hooks
     from acp_adapter.tools.jobs import Jobs
     from acp_adapter.undo.recorder import ChangeRecorder
 
@@ -61,6 +62,7 @@ class ToolContext:
     permissions: Permissions
     jobs: Jobs
     changes: ChangeRecorder | None = None  # for /undo
+    hooks: Hooks | None = None
     scratch: Path  # the session's folder for long output and pasted images; made on first use, free to read
     inherited_scratch: tuple[Path, ...] = ()  # those of the sessions that this one was forked from
     seen: dict[str, str]
@@ -80,6 +82,10 @@ class ToolContext:
         """Call this on text from outside before cutting, saving or showing it."""
         return redact_cut_keys(text.encode(errors="replace").decode(), self.secrets())
 
+    async def without_secrets(self, output: str) -> str:
+        """Withholds keys, and what secret files hold, from the output of an MCP server or a hook."""
+        return await self.permissions.redact_output(self.without_keys(output), "", self, confined=False)
+
 
 class Tool(Struct, frozen=True):
     """A tool's description for the model, and the function that prepares its calls."""
@@ -88,3 +94,4 @@ class Tool(Struct, frozen=True):
     # Takes the call's id and arguments. Changes nothing, and raises `Failure` for a call that cannot run.
     prepare: Callable[[str, Json, ToolContext], Awaitable[Action]]
     effect: Effect
+    instructions: str = ""  # For the system prompt of an agent that has this tool. Tools may share one text.

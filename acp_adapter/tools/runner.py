@@ -20,6 +20,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 from acp_adapter.tools.dialects import as_meant
 from acp_adapter.tools.names import tools_meant
+from acp_adapter.tools.on_demand import CALL, unwrapped
 
 Finished = Callable[[ToolCall, Outcome, bool], None]  # The flag tells whether the user was asked.
 
@@ -56,6 +57,8 @@ class _CallRun:
     """One call, from its announcement to its outcome."""
 
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: Finished) -> None:
+        if CALL in tools and tools_meant(call.name, tools) == [CALL]:
+            call = unwrapped(call)
         self._candidates = tools_meant(call.name, tools)
         # From here on, cards and permissions see the call as it will run. The log keeps what the model wrote.
         self.call = call = replace(call, name=self._candidates[0]) if len(self._candidates) == 1 else call
@@ -87,15 +90,19 @@ class _CallRun:
         for earlier in after:
             await earlier.done.wait()
         await checkpoint_if_cancelled()
-        call, context = self.call, self._context
         action = await self._prepare()
+        call, context = self.call, self._context
         self._announce(action.card)
+        if context.hooks:  # They go first, so that the user is not asked about a call that a hook refuses.
+            await context.hooks.before_tool(call, action, context)
         access_requests = (AccessRequest(call.name, "use", ""), *action.access_requests)
         await context.permissions.authorize(access_requests, call.id, action.card, context, self._note_question)
         await checkpoint_if_cancelled()
         self._began = True
         context.host.emit(ToolUpdated(call.id, "in_progress"))
         outcome = await action.run()
+        if context.hooks:
+            outcome = await context.hooks.after_tool(call, action, outcome, context)
         return outcome if outcome.card else replace(outcome, card=action.card)
 
     async def _prepare(self) -> Action:

@@ -10,6 +10,7 @@ from anyio.abc import Process
 
 from acp_adapter.errors import first_cause
 from acp_adapter.workspace.processes import spawn
+from acp_adapter.workspace.programs import launchable
 
 _KEPT_ERROR_BYTES = 4096
 
@@ -58,10 +59,11 @@ class StdioChild:
 async def stdio_child(
     command: Sequence[str], cwd: Path, env: Mapping[str, str], exit_seconds: float
 ) -> AsyncIterator[StdioChild]:
-    """Run a child for the length of the block.
+    """Run a child, given as a user writes it, for the length of the block.
 
     Afterwards its stdin is closed and it has `exit_seconds` to exit. Then it is killed, with all that it started.
     """
+    command, env = launchable(command, cwd, env)
     try:
         async with spawn(command, cwd, env, stdin=PIPE) as process, anyio.create_task_group() as tasks:
             child = StdioChild(process, exit_seconds)

@@ -54,7 +54,8 @@ dangerous_command_guard = true
 rules = [{ decision = "deny", pattern = "Bash(rm -rf*)", scope = "user", reason = "no" }]
 
 [[hooks]]
-event = "PreToolUse"
+event = "Notification"
+command = "notify"
 """
 
 

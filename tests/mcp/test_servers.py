@@ -123,7 +123,7 @@ async def test_a_server_from_the_config(world):
 async def test_servers_that_fail_are_reported_once_and_hold_nothing_up(world):
     deaf = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(100)"
     tells = "import os, sys; sys.exit('bad token ' + os.environ['TOKEN'])"
-    causes = {"deaf": "not answered", "quits": "code 1, saying: bad token", "missing": "No such file"}
+    causes = {"deaf": "not answered", "quits": "code 1, saying: bad token", "missing": "no such file"}
     causes |= {"locked": "HTTP 401", "absent": "cannot connect", "misplaced": "HTTP 404"}
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

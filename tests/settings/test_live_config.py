@@ -240,8 +240,8 @@ async def test_a_resume_keeps_its_model_and_effort_across_a_restart_and_a_pool_e
 
 
 async def test_warnings_reach_the_editor_and_an_explicit_config_is_the_one_used(world):
-    world.configure("[[hooks]]\n[services]", top="telemetry = true")
+    world.configure("[hooks]\n[services]", top="telemetry = true")
     elsewhere = world.config.rename(world.root / "kimi.toml")
     async with world.editor(NOTICES, args=("--config", str(elsewhere))) as editor:
         await editor.prompt(await editor.new_session(), "Hello.")
-    assert editor.notices() == ["These config keys are not used: telemetry, hooks, services."]
+    assert editor.notices() == ["These config keys are not used: hooks, telemetry, services."]

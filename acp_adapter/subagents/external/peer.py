@@ -20,6 +20,7 @@ from acp_adapter.rpc.dispatch import Handler
 from acp_adapter.rpc.errors import Disconnected, RpcError
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.processes import environment
+from acp_adapter.workspace.programs import not_found_advice
 from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 
 _DEPTH = "ACP_ADAPTER_DEPTH"
@@ -85,7 +86,7 @@ class Peer:
             return self.failure(f"printed something that is not ACP: {self._bad_line!r}. Check its command.")
         code = await self._child.exit_code()
         ending = "closed its output" if code is None else f"exited with code {code}"
-        return self.failure(f"{ending} before it was done.")
+        return self.failure(f"{ending} before it was done. {not_found_advice(code)}".rstrip())
 
     def _explain(self, what: str) -> str:
         return f'The agent "{self._agent.name}" {self._without_keys(what)[:2000]}'

@@ -146,6 +146,8 @@ class UpdateForwarder:
         self._show(call)
         access_requests, context = call.access_requests(self._agent.name), self._context
         try:
+            if context.hooks:
+                await context.hooks.before_commands(call.id, access_requests, context)
             await context.permissions.authorize(access_requests, call.id, call.card, context, note_question)
         except Refused:
             self._end(call, failed=True)

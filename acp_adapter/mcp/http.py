@@ -1,0 +1,120 @@
+"""Speaks MCP over streamable HTTP or SSE, through the official client. This module is slow to import."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client import Transport
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from acp_adapter import __version__
+from acp_adapter.errors import Failure, first_cause
+from acp_adapter.jsontext import Json
+from acp_adapter.mcp.channel import CLIENT_NAME, CLOSE_SECONDS, Channel, ConnectionLost, ServerSetup
+from acp_adapter.mcp.oauth import has_own_token, http_client, login_command, oauth_for
+from acp_adapter.rpc.errors import RpcError
+from acp_adapter.rpc.lines import MAX_LINE
+
+
+@asynccontextmanager
+async def open_channel(setup: ServerSetup, on_change: Callable[[], None], *, handshake: bool) -> AsyncIterator[Channel]:
+    async def on_message(message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            on_change()
+
+    with _translating_errors(setup.name):
+        async with AsyncExitStack() as stack:
+            client = Client(
+                await _transport(setup, stack),
+                mode="legacy" if handshake else "auto",
+                client_info=types.Implementation(name=CLIENT_NAME, version=__version__),
+                message_handler=on_message,
+                validate_tool_results=False,  # A model can use a result that strays from its schema.
+                cache=None,
+            )
+            yield _HttpChannel(setup.name, await stack.enter_async_context(client), on_change)
+
+
+class _HttpChannel:
+    def __init__(self, name: str, client: Client, on_change: Callable[[], None]) -> None:
+        self.has_tools = client.server_capabilities.tools is not None
+        self.instructions = client.instructions or ""
+        self._name = name
+        self._client = client
+        self._on_change = on_change
+
+    async def subscribe(self) -> None:
+        tools = self._client.server_capabilities.tools
+        if tools and tools.list_changed and self._client.session.discover_result:
+            with _translating_errors(self._name):
+                async with self._client.listen(tools_list_changed=True) as changes:
+                    async for _ in changes:
+                        self._on_change()
+
+    async def list_tools(self, cursor: str | None) -> Json:
+        with _translating_errors(self._name):
+            return (await self._client.list_tools(cursor=cursor)).model_dump(mode="json", by_alias=True)
+
+    async def call_tool(self, name: str, arguments: Json) -> Json:
+        with _translating_errors(self._name):
+            return (await self._client.call_tool(name, arguments)).model_dump(mode="json", by_alias=True)
+
+
+async def _transport(setup: ServerSetup, stack: AsyncExitStack) -> Transport:
+    config, url = setup.config, setup.config.url or ""
+    client = http_client(url)
+    client.headers.update(config.headers)
+    client.timeout = httpx2.Timeout(30, read=None)
+    client.event_hooks["request"].append(_limit_close_time)
+    if has_own_token(config):
+        client.event_hooks["response"].append(_require_access)
+    else:
+        client.auth = oauth_for(url, setup.withhold)
+    if config.transport == "sse" or (not config.transport and urlsplit(url).path.rstrip("/").endswith("/sse")):
+        return sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_LINE)
+    return streamable_http_client(url, http_client=await stack.enter_async_context(client), max_sse_event_size=MAX_LINE)
+
+
+async def _limit_close_time(request: httpx2.Request) -> None:
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(CLOSE_SECONDS).as_dict()
+
+
+class _TokenRefused(Exception):
+    """The server answered 401 to the user's own token. The official client would report that with no cause."""
+
+
+async def _require_access(response: httpx2.Response) -> None:
+    if response.status_code == 401:
+        raise _TokenRefused
+
+
+@contextmanager
+def _translating_errors(name: str) -> Iterator[None]:
+    """Raise the errors that `Channel` promises, in place of the official client's."""
+    try:
+        yield
+    except Exception as caught:
+        match error := first_cause(caught):
+            case AuthorizationRequiredError():
+                status = error.response.status_code if error.response else 401
+                raise Failure(f"it wants you to sign in (HTTP {status}). Run {login_command(name)}") from None
+            case _TokenRefused():
+                advice = f"Give it a valid token, or remove that header and run {login_command(name)}"
+                raise Failure(f"it refused its Authorization header (HTTP 401). {advice}") from None
+            case ConnectionClosedError() | SessionNotFoundError():
+                raise ConnectionLost(str(error)) from None
+            case MCPError():
+                raise RpcError(error.code, error.message) from None
+            case httpx2.ConnectError() | httpx2.ConnectTimeout():
+                raise Failure(f"cannot connect to {error.request.url.netloc.decode()}") from None
+            case httpx2.HTTPStatusError():
+                raise Failure(f"it answered HTTP {error.response.status_code}") from None
+            case OAuthError() | ValueError() | RuntimeError():
+                raise Failure(str(error)) from None
+        raise error from None

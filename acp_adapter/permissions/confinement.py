@@ -35,6 +35,8 @@ class Confiner:
         self._globs = restricted_files(permissions.rules)
         self._top = repository_of(self._workspace.roots[0])
         self._before: list[Guarded] = []
+        imports = (path for path in permissions.instruction_files.values() if self._workspace.root_of(Path(path)))
+        self._missing_imports = [Guarded(path) for path in imports if not os.path.lexists(path)]
 
     async def policy(self, line: str) -> SandboxPolicy:
         policy = self._unguarded_policy()
@@ -43,7 +45,7 @@ class Confiner:
         found = [
             *self._before,
             *elsewhere,
-            *(Guarded(path, False) for path in self._permissions.instruction_files.values()),
+            *(Guarded(path) for path in self._permissions.instruction_files.values()),
             *(Guarded(path, os.path.isdir(path)) for _, paths in named for path in paths),
         ]
         private = _on_disk(list(map(str, self._permissions.private)))
@@ -67,9 +69,10 @@ class Confiner:
             return []
         known = {each.identity for each in self._before}
         allowed = set(self._permissions.edited)
+        found = self._permissions.guarded_files.find(self._workspace.roots, self._globs)
         return [
             each.path
-            for each in self._permissions.guarded_files.find(self._workspace.roots, self._globs)
+            for each in (*found, *(each for each in self._missing_imports if os.path.lexists(each.path)))
             if each.identity not in known
             and (runs_by_itself(os.path.basename(each.path)) or not is_secret(each.sample))
             and self._is_unwritable(each)

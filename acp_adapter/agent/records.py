@@ -115,6 +115,7 @@ class SubagentRunRecord(Value, frozen=True, tag="Assigned"):
     profile: str
     isolated: bool = False
     verify: str | None = None
+    item: str | None = None  # for a member of a swarm
 
 
 class ExternalSessionRecord(Value, frozen=True, tag="Linked"):

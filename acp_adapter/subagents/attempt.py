@@ -33,6 +33,7 @@ class Attempt:
         self.account = caller.account
         self.verdict: Verdict | Literal["not reached", "not confirmed"] = "not reached"
         self.gave_up = False  # It looped, refused or ran out of steps, and so gave no report.
+        self.stuck = False  # It looped or ran out of steps.
         self.changed_files = False  # This is known only once it has passed.
 
     async def run(
@@ -47,9 +48,15 @@ class Attempt:
         if isinstance(target, ExternalAgent):
             from acp_adapter.subagents.external import run_external
 
-            return _ENDINGS[await run_external(target, profile.instructions, conversation, tool_context, self.account)]
+            return self._ended(
+                await run_external(target, profile.instructions, conversation, tool_context, self.account)
+            )
         tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
         agent = context.factory.build(conversation, tool_context, caller=self.caller, binding=lambda: target, cost=cost)
         system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)
         tools = [tool for tool in context.tools if profile.allows(tool)]
-        return _ENDINGS[await agent.run(system, tools, file.subagent.max_steps)]
+        return self._ended(await agent.run(system, tools, file.subagent.max_steps))
+
+    def _ended(self, ending: Ending) -> SubagentEnded:
+        self.stuck = ending in ("looping", "max_steps")
+        return _ENDINGS[ending]

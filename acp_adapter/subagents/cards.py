@@ -1,47 +1,84 @@
 """What the user sees of a delegation: who runs what, how far it is, and what it has cost."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from acp_adapter.events import Card, Display, SubagentLink, Verbatim, as_markdown
+from acp_adapter.events import Card, Display, SubagentLink, Verbatim, as_markdown, as_title
 from acp_adapter.messages import Text
 from acp_adapter.subagents.member import Member
+from acp_adapter.subagents.prose import as_prose
 from acp_adapter.subagents.results import cost_of, describe_route
 from acp_adapter.subagents.specs import SubagentSpec
 
 _LINE_LENGTH = 120
+_TASK_LENGTH = 500
+_LINK_OR_TAG = re.compile(r"(?<=\])(?=[(\[])|(?<=<)(?=[\w/!?])")
 
 
 def opening_card(description: str, specs: Sequence[SubagentSpec]) -> Card:
     """The card before anything runs, which lists the commands that allowing the call also allows."""
     commands = dict.fromkeys(request.target for spec in specs for request in spec.access_requests)
-    title = _title(description, (spec.selections[0].record().target for spec in specs))
+    title = _title(_who(description, (spec.selections[0].record().target for spec in specs)))
     content = (Text("This also runs:"), Verbatim("\n".join(commands))) if commands else ()
-    return Card(title, "execute" if commands else "other", content)
+    return Card(title, "execute" if commands else "other", (Text(_task(specs)), *content))
 
 
 def agent_card(description: str, members: Sequence[Member]) -> Card:
     [member] = members
-    facts = f"effort {member.effort} · {_spent(members)}"
-    text = "\n\n".join(filter(None, [_state(member), as_markdown(facts), as_markdown(describe_route(member))]))
+    facts = [f"effort {member.effort} · {_spent(members)}", describe_route(member)]
+    text = "\n\n".join(filter(None, [_state(member), *map(as_markdown, facts), _task([member.spec])]))
     content: list[Display] = [Text(text), SubagentLink(member.spec.agent_id)]
-    if member.ended and member.answer:
-        content.append(Verbatim(member.answer))
-    return Card(_title(description, [member.model]), content=tuple(content))
+    if member.ended:
+        content += as_prose(member.answer)
+    state = _verdict(member) if member.ended else as_title(member.monitor.activity)
+    return Card(_title(_who(description, [member.model]), state, _cost(members)), content=tuple(content))
 
 
 def swarm_card(description: str, members: Sequence[Member]) -> Card:
     counts = Counter(member.status for member in members)
-    unfinished = sum(member.ended is not None for member in members) - counts["completed"]
-    score = f"{counts['completed']}/{len(members)}" + (f", {unfinished} did not complete" if unfinished else "")
+    tallies = {
+        "did not complete": sum(member.ended is not None for member in members) - counts["completed"],
+        "passed the check": sum(member.passed_check for member in members),
+        "changed nothing": sum(member.changed_nothing for member in members),
+        "changed tests": sum(bool(member.changed_tests) for member in members),
+    }
+    score = [f"{counts['completed']}/{len(members)}", *(f"{n} {what}" for what, n in tallies.items() if n)]
+    busy = next((member for member in members if member.status == "running"), None)
+    activity = f"{counts['running']} running: {as_title(busy.monitor.activity, 40)}" if busy else ""
+    who = _who(description, (member.model for member in members))
     progress = ", ".join(f"{count} {status}" for status, count in counts.items())
     rows = [f"**{progress}** · {as_markdown(_spent(members))}\n", *map(_row, members)]
-    title = f"{_title(description, (member.model for member in members))} {score}"
-    return Card(title, content=(Text("\n".join(rows)),))
+    text = "\n".join([*rows, "", _task([member.spec for member in members])])
+    return Card(_title(f"{who} {', '.join(score)}", activity, _cost(members)), content=(Text(text),))
 
 
-def _title(description: str, models: Iterable[str]) -> str:
+def _who(description: str, models: Iterable[str]) -> str:
     return f"{description} ({', '.join(dict.fromkeys(models))})"
+
+
+def _title(*parts: str) -> str:
+    """A collapsed card shows only this. Some editors read it as Markdown and some do not, so spaces break its links."""
+    return _LINK_OR_TAG.sub(" ", " · ".join(filter(None, parts)))
+
+
+def _task(specs: Sequence[SubagentSpec]) -> str:
+    return f"{'First task' if len(specs) > 1 else 'Task'}: {as_markdown(as_title(specs[0].prompt, _TASK_LENGTH))}"
+
+
+def _verdict(member: Member) -> str:
+    last = member.attempts[-1].verdict if member.attempts and member.spec.verify else ""
+    remarks = {
+        f"check {last}": last in ("passed", "failed", "could not start"),
+        "changed nothing": member.changed_nothing,
+        "changed tests": member.changed_tests,
+    }
+    return ", ".join([member.status, *(remark for remark, applies in remarks.items() if applies)])
+
+
+def _cost(members: Sequence[Member]) -> str:
+    cost = cost_of(members)
+    return "cost unknown" if cost == "unknown" else cost
 
 
 def _row(member: Member) -> str:
@@ -54,7 +91,7 @@ def _state(member: Member) -> str:
     if member.ended is None:
         return as_markdown(member.monitor.activity[:_LINE_LENGTH])
     cause = member.ended.cause and f": {as_markdown(member.ended.cause[: 2 * _LINE_LENGTH])}"
-    return f"**{member.ended.status}**{cause}"
+    return f"**{_verdict(member)}**{cause}"
 
 
 def _spent(members: Sequence[Member]) -> str:

@@ -18,6 +18,7 @@ from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.subagents.authorship import Author
 from acp_adapter.subagents.checks.merge_queue import MergeQueue
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.workspace.interfaces import Workspace
@@ -54,6 +55,7 @@ class DelegationContext(Struct, kw_only=True):
     tasks: TaskGroup  # runs background subagents
     slots: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))  # sized at each spawn
     merge_queue: MergeQueue = field(default_factory=MergeQueue)
+    authors: list[Author] = []  # the subagents that have worked in the user's own files
     running: dict[str, anyio.CancelScope] = {}  # by agent id
     notices_given: set[str] = set()  # so that a swarm gives each notice once
 

@@ -8,6 +8,7 @@ import anyio
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, SubagentEnded, ToolUpdated
 from acp_adapter.subagents import cards, results
+from acp_adapter.subagents.authorship import Authorship
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.member import Member
@@ -72,6 +73,7 @@ class Delegation:
             id=self._call_id,
             background=background,
             preflight=Preflight([spec.prompt for spec in self._specs], context.local.cwd),
+            authorship=Authorship(context.local.roots[0], context.authors),
             queue_position=self._queue_position,
             on_change=self._changed,
             stop_swarm=self._stop if self._swarm else None,

@@ -1,11 +1,14 @@
 """What is known of one subagent during one call, for its card and its result."""
 
+from pathlib import Path
+
 import anyio
 from msgspec import Struct, field
 
 from acp_adapter.costs.account import Account
 from acp_adapter.events import SubagentEnded
 from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.authorship import Changes
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.specs import SubagentSpec
 
@@ -20,7 +23,9 @@ class Member(Struct):
     attempts: list[Attempt] = []
     ended: SubagentEnded | None = None
     answer: str = ""
-    changed_files: list[str] = []
+    changes: Changes = field(default_factory=Changes)
+    rewritten: dict[Path, Path] = {}  # the files that its check rewrote, and where that text is saved
+    worktree_lacks: str = ""
     kept_worktree: str = ""  # says where the work is, if it was not applied
     left_out: str = ""  # says what part of the work was not applied with the rest
     not_put_back: list[str] = []  # files that somebody changed while its work was being tried in them
@@ -28,6 +33,21 @@ class Member(Struct):
     @property
     def status(self) -> str:
         return self.ended.status if self.ended else "running" if self.attempts else "queued"
+
+    @property
+    def passed_check(self) -> bool:
+        return bool(self.spec.verify) and self.status == "completed"
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Whether it could have changed files, and completed without doing so."""
+        untouched = self.changes.complete and not (self.changes.paths or self.changes.unsure)
+        return untouched and self.status == "completed" and not self.spec.profile.read_only
+
+    @property
+    def changed_tests(self) -> list[str]:
+        """The existing tests that it edited or deleted, which may be why its check passed."""
+        return self.changes.tests if self.passed_check else []
 
     @property
     def model(self) -> str:

@@ -1,6 +1,5 @@
 """The host of one subagent, which passes its events on and tracks its activity for the delegation's card."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,7 +19,9 @@ from acp_adapter.events import (
     as_markdown,
 )
 from acp_adapter.host import Host, HostWrapper
+from acp_adapter.subagents.authorship import Author
 from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.subagents.steps import LastSteps
 
 _STOP_SWARM = PermissionOption("stop_swarm", "Reject, and stop the swarm", "reject_always")
 
@@ -30,6 +31,7 @@ class SubagentMonitor(HostWrapper):
         self,
         context: DelegationContext,
         subagent: Subagent,
+        author: Author,
         on_change: Callable[[], None],
         stop_swarm: Callable[[], None] | None,
     ) -> None:
@@ -43,7 +45,8 @@ class SubagentMonitor(HostWrapper):
         self._waited = 0.0
         self.subagent = subagent
         self.activity = "Queued"
-        self.steps: deque[str] = deque(maxlen=10)
+        self.steps = LastSteps()
+        self.author = author
 
     @property
     def waited(self) -> float:
@@ -64,13 +67,14 @@ class SubagentMonitor(HostWrapper):
             self.on_change()
 
     def emit(self, event: Event) -> None:
+        self.steps.observe(event)
+        self.author.observe(event)
         match event:
             case TextDelta():
                 self.set_activity("Writing")
             case ThoughtDelta():
                 self.set_activity("Thinking")
             case ToolStarted(call_id, card=card):
-                self.steps.append(card.title)
                 self.set_activity(card.title)
                 self._set_pending(call_id, event.status == "pending")
             case ToolUpdated(call_id, status):

@@ -1,5 +1,6 @@
 """What the main agent reads when its subagents are done."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,12 @@ from pathlib import Path
 from acp_adapter.costs.report import format_cost
 from acp_adapter.messages import Usage
 from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.member import Member
+from acp_adapter.text import valid_utf8
 
-_MOST_FILES = 50
+_MOST_NAMES = 50
+_VARYING = re.compile(r"\b(in|took) [\d.]+ ?m?s\b|\bat 0x[0-9a-f]+|output-[0-9a-f]{8}\.txt")
 
 
 def cost_of(members: Sequence[Member]) -> str:
@@ -18,37 +22,30 @@ def cost_of(members: Sequence[Member]) -> str:
 
 
 def describe_member(member: Member, cwd: Path) -> str:
-    header = {
-        "agent_id": member.spec.agent_id,
-        "model": member.model,
-        "thinking_effort": member.effort,
-        "status": member.status,
-        "tokens": _tokens([member]),
-        "cost": cost_of([member]),
-        "files_changed": _files(member.changed_files, cwd),
-        "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
-        "route": describe_route(member),
-        "attempts": "; ".join(map(_attempt, member.attempts)) if member.spec.verify else "",
-        "not_applied": member.left_out,
-        "not_put_back": ", ".join(member.not_put_back),
-        "worktree": member.kept_worktree,
-        "note": member.spec.note,
-    }
-    return f"{_lines(header)}\n\n{_body(member)}"
+    """The result of an `Agent` call."""
+    resume = f'To continue it with its history, call Agent with resume="{member.spec.agent_id}".'
+    body = [_body(member, _Repeats(), 1), *_advice([member], resume)]
+    return f"{_header(member, cwd)}\n\n" + "\n".join(body)
 
 
 def describe_swarm(members: Sequence[Member], cwd: Path) -> str:
-    """The header names the members that did not complete, since a long result is cut at its end."""
+    """The header names the members that need attention, since a long result is cut at its end."""
     counts = Counter(member.status for member in members)
-    unfinished = [member.spec.agent_id for member in members if member.status != "completed"]
     header = {
         "members": str(len(members)),
         **{status: str(counts[status]) for status in ("completed", "failed", *counts)},
+        "changed_nothing": _named([member for member in members if member.changed_nothing]),
+        "changed_tests": _named([member for member in members if member.changed_tests]),
         "tokens": _tokens(members),
         "cost": cost_of(members),
-        "to_resume": ", ".join(unfinished),
+        "to_resume": ", ".join(member.spec.agent_id for member in members if member.status != "completed"),
+        "advice": " ".join(_advice(members, "To continue members with their history, give resume_agent_ids.")),
     }
-    each = (f"## {n}. {member.spec.title}\n{describe_member(member, cwd)}" for n, member in enumerate(members, 1))
+    repeats = _Repeats()
+    each = (
+        f"## {n}. {member.spec.title}\n{_header(member, cwd)}\n\n{_body(member, repeats, n)}"
+        for n, member in enumerate(members, 1)
+    )
     return "\n\n".join([_lines(header), *each])
 
 
@@ -58,17 +55,70 @@ def describe_route(member: Member) -> str:
     return "; ".join(f"{model}: {reason}" for model, reason in chosen.items() if reason)
 
 
-def _body(member: Member) -> str:
+class _Repeats:
+    """Remembers what has been said of earlier members, so that each thing is said once."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], int] = {}
+
+    def line(self, label: str, text: str, member: Member, number: int) -> str:
+        """Texts count as the same if they differ only in the member's item, its worktree, or a time."""
+        general = _VARYING.sub("", text.replace(member.spec.agent_id, ""))
+        if item := member.spec.item:
+            general = re.sub(rf"(?<!\w){re.escape(item)}(?!\w)", ITEM, general)
+        first = self._first.setdefault((label, general), number)
+        reference = f"as for member {first}"
+        return text and f"{label}: {text if first == number or len(text) <= len(reference) else reference}"
+
+
+def _header(member: Member, cwd: Path) -> str:
+    changes, tests = member.changes, _files(member.changed_tests, cwd)
+    attempts = "; ".join(_attempt(each, checked=bool(member.spec.verify)) for each in member.attempts)
+    rewritten = ", ".join(f"{_files([str(path)], cwd)} ({saved})" for path, saved in member.rewritten.items())
+    header = {
+        "agent_id": member.spec.agent_id,
+        "model": member.model,
+        "thinking_effort": member.effort,
+        "status": member.status,
+        "changed_nothing": "yes" if member.changed_nothing else "",
+        "changed_tests": tests and f"{tests} (edited or deleted before the check passed)",
+        "tokens": _tokens([member]),
+        "cost": cost_of([member]),
+        "files_changed": _files(changes.paths, cwd) or ("none" if changes.complete else "unknown"),
+        "perhaps_changed": _files(changes.unsure, cwd),
+        "failed_over": _fail_overs(member.attempts[-1]) if member.attempts else "",
+        "route": describe_route(member),
+        "attempts": attempts if member.spec.verify or len(member.attempts) > 1 else "",
+        "check_rewrote": rewritten and f"these were put back, and the check's versions saved: {rewritten}",
+        "not_applied": member.left_out,
+        "not_put_back": ", ".join(member.not_put_back),
+        "worktree": member.kept_worktree,
+        "note": member.spec.note,
+    }
+    return _lines(header)
+
+
+def _body(member: Member, repeats: _Repeats, number: int) -> str:
     if member.ended is None or member.ended.status == "completed":
         return member.answer or "(It gave no report.)"
+    parts = {"Cause": member.ended.cause, "Its last steps": str(member.monitor.steps), "Its last words": member.answer}
+    return "\n".join(filter(None, (repeats.line(label, text, member, number) for label, text in parts.items())))
+
+
+def _advice(members: Sequence[Member], resume: str) -> list[str]:
+    """What the main agent needs in order to deal with those that did not complete."""
+    unfinished = [member for member in members if member.status != "completed"]
+    lacks = next(filter(None, (member.worktree_lacks for member in unfinished)), "")
     parts = (
-        f"Cause: {member.ended.cause}",
-        member.monitor.steps and f"Its last steps: {'; '.join(member.monitor.steps)}",
-        member.answer and f"Its last words:\n{member.answer}",
-        f'To continue it with its history, call Agent with resume="{member.spec.agent_id}".',
-        member.spec.verify and "Its check still applies then, unless you give another.",
+        lacks and f"A worktree lacks what git ignores, unless subagent.worktree_setup supplies it. Here: {lacks}.",
+        resume if unfinished else "",
+        "The check still applies then, unless you give another." if any(m.spec.verify for m in unfinished) else "",
     )
-    return "\n".join(part for part in parts if part)
+    return list(filter(None, parts))
+
+
+def _named(members: Sequence[Member]) -> str:
+    return f"{len(members)} ({_listed([member.spec.title for member in members])})" if members else ""
 
 
 def _fail_overs(attempt: Attempt) -> str:
@@ -76,9 +126,10 @@ def _fail_overs(attempt: Attempt) -> str:
     return " -> ".join(models) if len(models) > 1 else ""
 
 
-def _attempt(attempt: Attempt) -> str:
+def _attempt(attempt: Attempt, *, checked: bool) -> str:
     models = " -> ".join(attempt.account.models) or attempt.selection.record().target
-    return f"{models} ({format_cost(attempt.account.cost)}): check {attempt.verdict}"
+    ending = f"check {attempt.verdict}" if checked else "stuck" if attempt.stuck else "no check"
+    return f"{models} ({format_cost(attempt.account.cost)}): {ending}"
 
 
 def _tokens(members: Sequence[Member]) -> str:
@@ -90,9 +141,11 @@ def _tokens(members: Sequence[Member]) -> str:
 
 
 def _files(paths: Sequence[str], cwd: Path) -> str:
-    names = [path.removeprefix(f"{cwd}/") for path in paths[:_MOST_FILES]]
-    more = f" and {len(paths) - _MOST_FILES} more" if len(paths) > _MOST_FILES else ""
-    return ", ".join(names) + more or "none"
+    return _listed([valid_utf8(path).removeprefix(f"{cwd}/") for path in paths])
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
 
 
 def _lines(header: dict[str, str]) -> str:

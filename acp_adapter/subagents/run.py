@@ -22,6 +22,7 @@ from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ModelSelection
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
+from acp_adapter.subagents.authorship import Author, Authorship
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.preflight import Preflight
@@ -44,6 +45,7 @@ class SpawnCall(Struct, frozen=True, kw_only=True):
     id: str
     background: bool
     preflight: Preflight
+    authorship: Authorship
     queue_position: int
     on_change: Callable[[], None]
     stop_swarm: Callable[[], None] | None
@@ -69,7 +71,7 @@ class SubagentRun:
             seen=conversation.history.seen,
         )
         self._work: InPlaceWork | IsolatedWork = InPlaceWork(
-            self._calls, self._user_context, context.local, conversation.history.changed
+            self._calls, self._user_context, context.local, member.monitor.author
         )
         # The results of foreground calls go back together, so their subagents lose no time by waiting for each other.
         apart = call.background or (self._spec.profile.read_only and not self._spec.verify)
@@ -83,7 +85,9 @@ class SubagentRun:
         conversation = parent.conversation.of(spec.agent_id)
         subagent = conversation.append(_run_record(call.id, spec, spec.selections[0], None)).child
         task = _store_prompt(conversation, spec.prompt)
-        monitor = SubagentMonitor(context, subagent, call.on_change, call.stop_swarm)
+        monitor = SubagentMonitor(
+            context, subagent, Author(conversation.history.changed), call.on_change, call.stop_swarm
+        )
         member = Member(spec, parent.account.subagent(), monitor)
         member.monitor.emit(task)
         context.running[spec.agent_id] = member.scope
@@ -110,7 +114,7 @@ class SubagentRun:
         member, history = self.member, self._conversation.history
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
-        member.changed_files = self._work.changed_files
+        member.changes = self._work.changes
         if self._recording:
             self._recording.finish(timed_out=ended.status == "timed_out")
         self._context.merge_queue.leave(self._entry)
@@ -160,6 +164,8 @@ class SubagentRun:
             if spec.verify:
                 with self._monitor.clock_paused():
                     await self._work.preflight(spec.verify, self._call.preflight)
+            if not (spec.isolated or spec.profile.read_only):
+                await self._call.authorship.watch(self._monitor.author)
             return await self._work_until_verified(recording, later)
 
     @asynccontextmanager
@@ -184,10 +190,11 @@ class SubagentRun:
                 await worktree.close()
             finally:
                 self.member.kept_worktree, self.member.left_out = worktree.kept_note(), worktree.left_out
-                self.member.not_put_back = work.not_put_back
+                self.member.not_put_back, self.member.rewritten = work.not_put_back, work.rewritten
+                self.member.worktree_lacks = worktree.lacks
 
     async def _work_until_verified(self, recording: Recording, later: list[ModelSelection]) -> SubagentEnded:
-        """A task moves on when its check keeps failing. On a learned route, also when its model gives up or is down."""
+        """A task moves on when its check keeps failing or its model is stuck. On a learned route, after any failure."""
         routed = bool(self._spec.routed)
         for selection in later:
             try:
@@ -197,7 +204,8 @@ class SubagentRun:
                     raise
                 ended = SubagentEnded("failed", str(failure))
                 self._monitor.emit(Notice(f"A checked task moves on from {failure.binding.name}. {failure}"))
-            if ended.status == "completed" or (recording.attempts[-1].gave_up and not routed):
+            last = recording.attempts[-1]
+            if ended.status == "completed" or (last.gave_up and not (last.stuck or routed)):
                 return ended
             recording = self._record(selection, escalated=recording.finish() == "failed" or recording.escalated)
             self._escalate(selection, ended.cause)
@@ -232,6 +240,8 @@ class SubagentRun:
             # A command that ran on would outlive its worktree, and could change files after they were checked.
             with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
                 await context.jobs.stop_all()
+            if not self._spec.isolated:
+                await self._call.authorship.update(self._monitor.author)
         self.member.answer = self._conversation.history.answer
         return ended
 
@@ -241,8 +251,6 @@ class SubagentRun:
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
-        # This comes before the check, which may write files too.
-        edited = bool(line and self._monitor.steps) and isinstance(work, InPlaceWork) and await work.has_changes()
         if line and (result := await work.check_alone(line)):
             if result.verdict != "passed":
                 return self._judge(attempt, result, prompts.failed_alone(result))
@@ -250,12 +258,12 @@ class SubagentRun:
         attempt.verdict = "not confirmed"
         result = await self._submit()
         if result.verdict == "passed":
-            attempt.verdict, attempt.changed_files = "passed", edited or bool(work.changed_files)
+            attempt.verdict, attempt.changed_files = "passed", bool(work.changes.paths)
             return ""
         if isinstance(work, InPlaceWork):  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict
             raise Failure(prompts.failed_together(result))
-        work.fell_behind()
+        await work.catch_up()
         failure = self._judge(attempt, result, prompts.failed_when_applied(result, self._context.local.cwd))
         await self._slot.enter_async_context(self._context.slots)
         return failure
@@ -314,4 +322,4 @@ def _run_record(
     model = selection.record()
     name, effort = (used.name, used.effort) if used else (model.target, model.effort)
     subagent = Subagent(spec.agent_id, spec.title, name, effort, cwd)
-    return records.SubagentRunRecord(call_id, subagent, model, spec.profile.name, spec.isolated, spec.verify)
+    return records.SubagentRunRecord(call_id, subagent, model, spec.profile.name, spec.isolated, spec.verify, spec.item)

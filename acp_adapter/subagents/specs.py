@@ -4,12 +4,15 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.config.problems import listing
-from acp_adapter.errors import did_you_mean
+from acp_adapter.errors import Failure, did_you_mean
+from acp_adapter.events import as_title
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, ModelSelection, choose, escalations, recall
 from acp_adapter.pool.route import is_routed, learned_route
@@ -17,6 +20,7 @@ from acp_adapter.project.profiles import Profile, find_profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.command import check_request
+from acp_adapter.subagents.checks.items import ITEM, with_item
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.tools.base import ToolError
 from acp_adapter.workspace.interfaces import Workspace
@@ -33,12 +37,21 @@ class SpawnOptions(Struct, frozen=True, kw_only=True):
     verify: str | None
 
 
+class Task(Struct, frozen=True):
+    """What one subagent is to do."""
+
+    title: str
+    prompt: str
+    item: str | None = None  # for a member of a swarm
+
+
 class SubagentSpec(Struct, frozen=True, kw_only=True):
     """All that is decided about a subagent before it starts."""
 
     agent_id: str = ""
     title: str = ""
     prompt: str = ""
+    item: str | None = None
     settings: Settings
     caller: Binding  # the main model at the spawn
     profile: Profile
@@ -59,9 +72,8 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
 
 
 def new_specs(
-    context: DelegationContext, settings: Settings, options: SpawnOptions, tasks: Sequence[tuple[str, str]]
+    context: DelegationContext, settings: Settings, options: SpawnOptions, tasks: Sequence[Task]
 ) -> list[SubagentSpec]:
-    """Gives one spec for each title and prompt in `tasks`."""
     profile = _profile(context, options.profile or "coder")
     requested = replace(
         options.model,
@@ -74,11 +86,9 @@ def new_specs(
     if routed:  # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
         selections = learned_route(settings, routed, caller, context.recorder.record(profile.name), seed=ids[0])
     else:
-        selections = _fixed_route(settings, options, choose(settings, requested, caller), caller)
+        selections = _fixed_route(context, settings, options, profile, choose(settings, requested, caller))
     spec = replace(_spec(context, settings, options, profile, selections), routed=routed)
-    return [
-        replace(spec, agent_id=id_, title=title, prompt=prompt) for id_, (title, prompt) in zip(ids, tasks, strict=True)
-    ]
+    return [_assigned(context, spec, agent_id, task) for agent_id, task in zip(ids, tasks, strict=True)]
 
 
 def route_now(context: DelegationContext, spec: SubagentSpec) -> tuple[ModelSelection, ...]:
@@ -90,8 +100,9 @@ def route_now(context: DelegationContext, spec: SubagentSpec) -> tuple[ModelSele
 
 
 def resumed_spec(
-    context: DelegationContext, settings: Settings, options: SpawnOptions, agent_id: str, title: str, prompt: str
+    context: DelegationContext, settings: Settings, options: SpawnOptions, agent_id: str, title: str | None, prompt: str
 ) -> SubagentSpec:
+    """With no `title` it goes by its item, or else by the title that it had."""
     history = context.parent.conversation.of(agent_id).history
     if not (before := history.last_run):
         raise ToolError(f'There is no subagent "{agent_id[:100]}". Use an agent_id from a result, or start anew.')
@@ -99,15 +110,30 @@ def resumed_spec(
     # The check stays, or else work that failed it would be applied just by being resumed.
     verify = options.verify or (None if history.completed else before.verify)
     kept = replace(options, isolated=options.isolated or before.isolated, verify=verify)
-    selections = _fixed_route(settings, kept, selection, context.parent.binding())
-    spec = _spec(context, settings, kept, _profile(context, before.profile), selections)
+    profile = _profile(context, before.profile)
+    spec = _spec(context, settings, kept, profile, _fixed_route(context, settings, kept, profile, selection))
     requested = options.model
     differs = requested.model not in (None, selection.name, before.model.target) or requested.effort not in (
         None,
         before.model.effort,
     )
     note = _UNCHANGED if differs or options.profile not in (None, before.profile) else ""
-    return replace(spec, agent_id=agent_id, title=title, prompt=prompt, resumed=True, note=note)
+    task = Task(title or as_title(before.item or before.child.title), prompt, before.item)
+    return _assigned(context, replace(spec, resumed=True, note=note), agent_id, task, filled_in=not options.verify)
+
+
+def _assigned(
+    context: DelegationContext, spec: SubagentSpec, agent_id: str, task: Task, *, filled_in: bool = False
+) -> SubagentSpec:
+    """A stored check is `filled_in` already, and must not be again: its item may itself hold the placeholder."""
+    verify = spec.verify
+    if verify and ITEM in verify and not filled_in:
+        if task.item is None:
+            raise ToolError(f"verify holds {ITEM}, but this subagent has no item. Write the command out in full.")
+        verify = with_item(verify, task.item)
+    if verify and spec.isolated:
+        _refuse_check_of_original(verify, context.local)
+    return replace(spec, agent_id=agent_id, title=task.title, prompt=task.prompt, item=task.item, verify=verify)
 
 
 def _profile(context: DelegationContext, name: str) -> Profile:
@@ -118,9 +144,21 @@ def _profile(context: DelegationContext, name: str) -> Profile:
 
 
 def _fixed_route(
-    settings: Settings, options: SpawnOptions, selection: ModelSelection, caller: Binding
+    context: DelegationContext, settings: Settings, options: SpawnOptions, profile: Profile, selection: ModelSelection
 ) -> tuple[ModelSelection, ...]:
-    return escalations(settings, selection, caller) if options.verify else (selection,)
+    """With no check, escalation is only for a model that gets stuck, so one that cannot be had refuses no call."""
+    caller = context.parent.binding()
+    if options.verify:
+        return escalations(settings, selection, caller)
+    may_launch = not _limits_tools(profile) and context.parent.tool_context.permissions.mode != "plan"
+    with suppress(Failure):
+        _, *later = escalations(settings, selection, caller)
+        return selection, *takewhile(lambda each: may_launch or not isinstance(each.target, ExternalAgent), later)
+    return (selection,)
+
+
+def _limits_tools(profile: Profile) -> bool:
+    return bool(profile.read_only or profile.tools is not None or profile.withheld)
 
 
 def _spec(
@@ -130,10 +168,8 @@ def _spec(
     profile: Profile,
     selections: tuple[ModelSelection, ...],
 ) -> SubagentSpec:
-    if options.isolated and options.verify:
-        _refuse_check_of_original(options.verify, context.local)
     for target in (each.target for each in selections):
-        if isinstance(target, ExternalAgent) and (profile.read_only or profile.tools is not None or profile.withheld):
+        if isinstance(target, ExternalAgent) and _limits_tools(profile):
             raise ToolError(
                 f'"{target.name}" is another program, so the limits of the "{profile.name}" profile cannot be '
                 "enforced on it. Choose another model or subagent_type."

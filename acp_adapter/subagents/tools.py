@@ -13,14 +13,14 @@ from acp_adapter.pool.describe import model_list, model_parameters
 from acp_adapter.pool.route import learns
 from acp_adapter.project.profiles import Profile
 from acp_adapter.settings.settings import Settings
+from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.delegation import Delegation
-from acp_adapter.subagents.specs import SpawnOptions, new_specs, resumed_spec
+from acp_adapter.subagents.specs import SpawnOptions, Task, new_specs, resumed_spec
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 
 MAX_MEMBERS = 512
-_ITEM = "{{item}}"
 _POOL_PARAMETERS = ("model", "provider", "thinking_effort")
 
 _AGENT = """\
@@ -66,7 +66,7 @@ class _AgentArguments(_Common):
 
 
 class _SwarmArguments(_Common):
-    prompt_template: str = Field("", description="The brief, with {{item}} where each item goes")
+    prompt_template: str = Field("", description="The brief, with {{item}} where each item goes. Works in verify too")
     items: list[str] = Field([], fail_fast=True)
     resume_agent_ids: dict[str, str] = Field({}, description="agent_id to its next prompt")
 
@@ -92,16 +92,16 @@ def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContex
         if call.resume:
             specs = [resumed_spec(context, settings, call.options, call.resume, call.title, call.prompt)]
         else:
-            specs = new_specs(context, settings, call.options, [(call.title, call.prompt)])
+            specs = new_specs(context, settings, call.options, [Task(call.title, call.prompt)])
         return Delegation(context, call_id, call.title, specs, swarm=False).action(background=call.run_in_background)
 
     async def prepare_swarm(call_id: str, given: Json, _: ToolContext) -> Action:
         call, settings = _SwarmArguments.parse(given), context.settings()
         _check_swarm(call)
-        tasks = [(as_title(item), call.prompt_template.replace(_ITEM, item)) for item in call.items]
+        tasks = [Task(as_title(item), call.prompt_template.replace(ITEM, item), item) for item in call.items]
         specs = new_specs(context, settings, call.options, tasks) if tasks else []
         specs += [
-            resumed_spec(context, settings, call.options, id_, id_, to) for id_, to in call.resume_agent_ids.items()
+            resumed_spec(context, settings, call.options, id_, None, to) for id_, to in call.resume_agent_ids.items()
         ]
         return Delegation(context, call_id, call.title, specs, swarm=True).action(background=False)
 
@@ -123,7 +123,7 @@ def _check_swarm(call: _SwarmArguments) -> None:
         raise ToolError("Give items with a prompt_template, or resume_agent_ids.")
     if size > MAX_MEMBERS:
         raise ToolError(f"A swarm has at most {MAX_MEMBERS} members, and this has {size}. Split it, or group items.")
-    if call.items and _ITEM not in call.prompt_template:
-        raise ToolError(f"prompt_template must hold {_ITEM}, or every member would get the same task.")
+    if call.items and ITEM not in call.prompt_template:
+        raise ToolError(f"prompt_template must hold {ITEM}, or every member would get the same task.")
     if not all(text.strip() for text in (*call.items, *call.resume_agent_ids.values())):
         raise ToolError("An item or a resume prompt is empty. Fill it in or leave it out.")

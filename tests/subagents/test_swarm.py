@@ -40,7 +40,10 @@ async def test_members_report_in_item_order_and_one_failure_spoils_no_other(worl
     assert "no good" in b
     assert c.endswith("did c")
     [card] = editor.cards()
-    assert (card["title"], card["status"]) == ("Swarm (cheap) 2/3, 1 did not complete", "completed")
+    assert (card["title"].partition(" · ")[0], card["status"]) == (
+        "Swarm (cheap) 2/3, 1 did not complete, 2 changed nothing",
+        "completed",
+    )
     assert re.search(r"2 completed, 1 failed.*\n\n- a .*completed.*\n- b .*no good.*\n- c ", text_of(card))
     children = [request for request in world.provider.requests if request.model == "cheap-model"]
     assert len({request.raw.replace(f"Do {item_of(request)}".encode(), b"") for request in children}) == 1
@@ -145,11 +148,14 @@ async def test_a_cancelled_swarm_is_a_failed_call_that_counts_what_did_not_compl
     delegating(world, swarm(["quick", "b", "c"]), lambda request: say("Done.") if request.asked("quick") else hang())
     async with world.editor() as editor:
         turn = await editor.begin_prompt(session := await editor.new_session(), "Go")
-        await editor.wait_for(lambda: any(card["title"].endswith("1/3") for card in editor.cards()))
+        await editor.wait_for(lambda: any("1/3, 1 changed nothing" in card["title"] for card in editor.cards()))
         await editor.cancel(session)
         await editor.result(turn)
     [card] = editor.cards()
-    assert (card["status"], card["title"]) == ("failed", "Swarm (cheap) 1/3, 2 did not complete")
+    assert (card["status"], card["title"].partition(" · ")[0]) == (
+        "failed",
+        "Swarm (cheap) 1/3, 2 did not complete, 1 changed nothing",
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,7 +234,7 @@ async def test_members_finish_though_the_main_model_is_renamed_meanwhile(world):
         with pytest.raises(RpcFailure, match="model cannot be used"):
             await editor.prompt(await editor.new_session("yolo"), "Go")
 
-    assert editor.cards()[0]["title"] == "Swarm (cheap) 2/2"
+    assert editor.cards()[0]["title"].startswith("Swarm (cheap) 2/2, ")
 
 
 async def test_a_rule_that_denies_agent_denies_a_swarm_too(world):

@@ -9,7 +9,7 @@ A subagent must also keep true every check that passed while it worked, or it co
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Protocol
 
 import anyio
@@ -40,7 +40,7 @@ class Work(Protocol):
 
     async def check_user_tree(self, line: str) -> CheckResult: ...
 
-    def tidying(self) -> AbstractContextManager[None]:
+    def tidying(self) -> AbstractAsyncContextManager[None]:
         """Clears away what a check inside this block makes of its files."""
 
 
@@ -223,7 +223,7 @@ class MergeQueue:
 
 async def _check_tidily(line: str, owner: Work, applied: Iterable[Work]) -> CheckResult:
     """A file that the check rewrote, as a formatter does, could otherwise not be taken back."""
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         for work in applied:
-            stack.enter_context(work.tidying())
+            await stack.enter_async_context(work.tidying())
         return await owner.check_user_tree(line)

@@ -21,7 +21,7 @@ _NOT_FOUND = re.compile(r"^.*(?:No such file|not found|Permission denied|Cannot 
 
 
 class Preflight:
-    """The subagents of one call share this, so that each check is tried once."""
+    """The subagents of one call share this, so that checks are tried only until one has started."""
 
     def __init__(self, tasks: Sequence[str], user_cwd: Path) -> None:
         self.is_swarm = len(tasks) > 1
@@ -43,11 +43,11 @@ class Preflight:
         """
         async with self._lock:
             self.raise_if_failed(line)
-            if line not in self._problems:
+            if all(self._problems.values()):  # With an item in the check, each member has a line of its own.
                 async with undoing:
                     result = await (_run_briefly if may_run else _look_up)(line, context)
                 self._problems[line] = self._problem(line, result, context.workspace.cwd) if result else ""
-        if problem := self._problems[line]:
+        if problem := self._problems.get(line):
             raise Failure(f"No model was called, since the check could not start. {problem}\n{SETUP_ADVICE}")
 
     def lacks_requested_script(self, line: str, result: CheckResult) -> bool:

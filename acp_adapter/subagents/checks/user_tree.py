@@ -1,8 +1,8 @@
 """What a check needs when it runs among the user's own files: a disk that is up to date, and a tidy end."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -35,11 +35,14 @@ async def save_buffers(paths: Iterable[str], editor: Files, disk: Files) -> list
     return unsaved
 
 
-@contextmanager
-def removing_leftovers(leftovers: Mapping[Path, bytes]) -> Iterator[None]:
+@asynccontextmanager
+async def removing_leftovers(
+    leftovers: Mapping[Path, bytes], scratch: Path, rewritten: dict[Path, Path]
+) -> AsyncIterator[None]:
     """Undo what a check does to the files that it also wrote in a worktree, where it left `leftovers`.
 
-    Any other change could be the user's own, and stays. So does a text file that now holds something else.
+    Any other change could be the user's own, and stays. The text of an existing file is saved before it is put back,
+    since that too may hold an edit of theirs. `rewritten` gets each such file, and the place of its saved text.
     """
     before = {path: _content(path) for path in leftovers}
     new_folders = {folder for path in leftovers for folder in path.parents if not os.path.lexists(folder)}
@@ -48,15 +51,34 @@ def removing_leftovers(leftovers: Mapping[Path, bytes]) -> Iterator[None]:
         yield
     finally:
         for path, old in before.items():
-            new = _content(path)
-            with suppress(OSError):
+            with suppress(OSError, Failure), anyio.CancelScope(shield=True):
                 if path in new_files:
                     path.unlink()
-                elif old is not None and new is not None and new != old and (new == leftovers[path] or b"\0" in new):
-                    path.write_bytes(old)
+                elif old is not None and (new := _content(path)) is not None and new != old:
+                    restored = await _undone(old, leftovers[path], new)
+                    if restored != new == _content(path):
+                        rewritten[path] = _save(new, scratch / "rewritten" / f"{os.urandom(2).hex()}-{path.name}")
+                        path.write_bytes(restored)
         for folder in sorted(new_folders, reverse=True):
             with suppress(OSError):
                 folder.rmdir()
+
+
+async def _undone(old: bytes, by_check: bytes, new: bytes) -> bytes:
+    """`old`, but with any lines of `new` that are apart from those that the check changes, and so are the user's."""
+    from acp_adapter.workspace.git.merge import Conflict, merge
+    from acp_adapter.workspace.git.versions import Version
+
+    with suppress(Conflict):
+        if merged := await merge(Version(by_check, 0), Version(new, 0), Version(old, 0)):
+            return merged.data
+    return old
+
+
+def _save(content: bytes, path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
 
 
 def _content(path: Path) -> bytes | None:

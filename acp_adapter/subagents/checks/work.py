@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import sys
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,13 +12,13 @@ import anyio
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
+from acp_adapter.subagents.authorship import Author, Changes, tests_among
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
-from acp_adapter.workspace.search import find_files
 
 if TYPE_CHECKING:
     from acp_adapter.subagents.worktree import Applied, Worktree
@@ -32,32 +29,17 @@ class InPlaceWork:
 
     isolated = False
 
-    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, written: Sequence[str]) -> None:
+    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, author: Author) -> None:
         self.context = context
-        self._calls, self._local = calls, local
-        self._written, self._written_before = written, len(written)
-        self._began = time.time()
+        self._calls, self._local, self._author = calls, local, author
 
     @property
-    def changed_files(self) -> list[str]:
-        return list(dict.fromkeys(self._written[self._written_before :]))
-
-    async def has_changes(self) -> bool:
-        """Whether a file tool wrote anything, or else whether any file was touched since the work began."""
-        if self.changed_files:
-            return True
-        cwd = self._local.cwd
-        try:
-            files = [cwd / name for name in await find_files(cwd, self._local.roots[0], ["**"], sys.maxsize)]
-        except (Failure, OSError):  # Git may be missing.
-            return False
-        # A deletion shows only in the time of its folder.
-        return await anyio.to_thread.run_sync(_touched, {cwd, *files, *(file.parent for file in files)}, self._began)
+    def changes(self) -> Changes:
+        return self._author.found
 
     async def preflight(self, line: str, preflight: Preflight) -> None:
         """A run that is cut short among the user's files is a risk worth taking only to save a swarm's cost."""
         await preflight.try_once(line, self.context, nullcontext(), may_run=preflight.is_swarm)
-        self._began = time.time()
 
     async def check_alone(self, line: str) -> CheckResult | None:
         await self.save()
@@ -67,9 +49,9 @@ class InPlaceWork:
         return await run_check(line, self._calls, self.context)
 
     async def save(self) -> None:
-        await save_buffers(self.changed_files, self.context.workspace.files, self._local.files)
+        await save_buffers(self._author.written, self.context.workspace.files, self._local.files)
 
-    def tidying(self) -> AbstractContextManager[None]:
+    def tidying(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
     async def approve(self) -> None:
@@ -95,7 +77,8 @@ class IsolatedWork:
     ) -> None:
         self.worktree = worktree
         self.context = dataclasses.replace(user, workspace=worktree.workspace)
-        self.changed_files: list[str] = []
+        self.changes = Changes()
+        self.rewritten: dict[Path, Path] = {}  # the user's files that a check rewrote, and where that text is saved
         self.not_put_back: list[str] = []
         self._calls, self._user, self._local, self._setup = calls, user, local, setup
         self._applied: Applied | None = None
@@ -131,12 +114,13 @@ class IsolatedWork:
             return await self._check_new_copy(line)
         return result
 
-    def tidying(self) -> AbstractContextManager[None]:
-        return removing_leftovers(self._leftovers)
+    def tidying(self) -> AbstractAsyncContextManager[None]:
+        return removing_leftovers(self._leftovers, self._user.scratch, self.rewritten)
 
-    def fell_behind(self) -> None:
-        """It failed among the user's files, and a fix for those may not pass in its older copy of them."""
+    async def catch_up(self) -> None:
+        """It failed among the user's files. Its copy gets what is new there, but they may differ in other ways too."""
         self._copy_can_judge = False
+        await self.worktree.refresh()
 
     async def approve(self) -> None:
         await self.worktree.approve(self._calls, self._user)
@@ -150,7 +134,8 @@ class IsolatedWork:
 
     async def keep(self) -> None:
         if applied := self._applied:
-            self._applied, self.changed_files = None, applied.paths
+            self._applied = None
+            self.changes = Changes(applied.paths, tests=tests_among(applied.existing, self._local.roots[0]))
             await applied.keep()
 
     async def take_back(self) -> None:
@@ -180,10 +165,3 @@ class IsolatedWork:
                 return await run_check(line, self._calls, merged.context, "Confirm")
         finally:
             await merged.worktree.close()
-
-
-def _touched(paths: Iterable[Path], since: float) -> bool:
-    try:
-        return any(path.lstat().st_ctime >= since for path in paths)
-    except OSError:  # It was listed a moment ago.
-        return True

@@ -1,0 +1,155 @@
+"""Works out which of the user's files each subagent without isolation has changed, by tools or by commands.
+
+File tools say what they write. Commands do not, so the files are listed before the first subagent of a call starts, and
+again when one that ran commands finishes. A changed file goes to the subagent whose command was running at the file's
+time. If several were, it goes to those whose command names the file, and otherwise it is unsure.
+"""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from msgspec import Struct
+
+from acp_adapter.events import Card, Event, ToolStarted, ToolUpdated
+from acp_adapter.subagents.steps import CHECKS
+
+_CLOCK_LAG = 0.01  # The clock that stamps files lags behind the system's by up to a tick.
+_NAME = re.compile(r"[\w.@+-]+")
+_TEST = re.compile(
+    r"""(^|/)( (tests?|specs?|__tests__|__snapshots__|testdata)/ | (test_[^/]*|conftest|tests?)\.\w+$ )
+      | ( [._-](test|spec) | [a-z](Tests?|Spec) )\.\w+$""",
+    re.VERBOSE,
+)
+
+
+class Changes(Struct, frozen=True):
+    """The files that one subagent changed."""
+
+    paths: list[str] = []
+    unsure: list[str] = []  # changed by its command, or by another subagent's that ran at the same time
+    tests: list[str] = []  # those of both that are tests and were there before, and so were edited or deleted
+    complete: bool = True  # If not, its commands may have changed other files too.
+
+
+def tests_among(paths: Iterable[str], folder: Path) -> list[str]:
+    """Tests are known by name. The folders above the workspace, which is `folder`, do not count."""
+    return [path for path in paths if _TEST.search(os.path.relpath(os.path.realpath(path), folder))]
+
+
+class _Command(Struct):
+    words: set[str]
+    in_background: bool
+    start: float
+    end: float = math.inf
+    pending: bool = True
+
+
+class Author:
+    """What one subagent did that can change files."""
+
+    def __init__(self, written: Sequence[str]) -> None:
+        """`written` is the growing list of the paths that its file tools wrote."""
+        self._written, self._written_before = written, len(written)
+        self.commands: dict[str, _Command] = {}
+        self.found = Changes()  # as of its latest report
+
+    @property
+    def written(self) -> list[str]:
+        return list(dict.fromkeys(self._written[self._written_before :]))
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case ToolStarted(call_id, name, Card(title, "execute" | "other"), arguments) if name not in CHECKS:
+                words = set(_NAME.findall(f"{title} {arguments.get('command')}"))
+                self.commands[call_id] = _Command(words, bool(arguments.get("run_in_background")), time.time())
+            case ToolUpdated(call_id, status) if command := self.commands.get(call_id):
+                if status == "in_progress" and command.pending:  # Until now it may have waited for permission.
+                    command.start, command.pending = time.time(), False
+                elif status in ("completed", "failed") and not command.in_background:
+                    command.end = time.time()
+
+    def running(self, earliest: float, latest: float) -> list[_Command]:
+        return [each for each in self.commands.values() if each.start - _CLOCK_LAG <= latest and each.end >= earliest]
+
+
+class Authorship:
+    """The subagents of one call share this. `authors` has those of the whole turn."""
+
+    def __init__(self, folder: Path, authors: list[Author]) -> None:
+        self._folder, self._authors = folder, authors
+        self._lock = anyio.Lock()
+        self._listings = 0  # how many have begun
+        self._before: dict[str, str] | None = None
+        self._changed: set[str] | None = None
+
+    async def watch(self, author: Author) -> None:
+        self._authors.append(author)
+        async with self._lock:
+            if not self._listings:
+                self._before = await self._list()
+
+    async def update(self, author: Author) -> None:
+        """Call this once its commands have ended, and before a check, which may write files too."""
+        for command in author.commands.values():
+            command.end = min(command.end, time.time())
+        before, paths, unsure = self._before or {}, {os.path.realpath(path): path for path in author.written}, []
+        changed = None
+        if author.commands and anyio.current_effective_deadline() > anyio.current_time():  # A cancel must not wait.
+            changed = await self._changed_now()
+        if changed is not None:
+            # A file that is as it was is no change. A new one may be ignored, and so in neither listing.
+            paths = {real: path for real, path in paths.items() if real in changed or real not in before}
+            for path in sorted(changed - paths.keys()):
+                suspects = [author] if path in author.found.paths else self._suspects(path, author)
+                if suspects == [author]:
+                    paths[path] = path
+                elif author in suspects:
+                    unsure.append(path)
+        existing = [path for path in (*paths.values(), *unsure) if os.path.realpath(path) in before]
+        complete = changed is not None or not author.commands
+        author.found = Changes([*paths.values()], unsure, tests_among(existing, self._folder), complete)
+
+    async def _changed_now(self) -> set[str] | None:
+        """Subagents that finish while a listing is being made share the next one."""
+        begun = self._listings
+        async with self._lock:
+            if self._before is not None and self._listings == begun:
+                self._changed = None
+                if (now := await self._list()) is not None:
+                    self._changed = {path for path, _ in self._before.items() ^ now.items()}
+            return self._changed
+
+    async def _list(self) -> dict[str, str] | None:
+        from acp_adapter.workspace.fingerprints import fingerprints
+
+        self._listings += 1
+        with suppress(OSError):
+            return await fingerprints(self._folder)
+        return None
+
+    def _suspects(self, path: str, author: Author) -> list[Author]:
+        """Who may have changed the file, if this author is among them."""
+        name, period = os.path.basename(path), _time_of_change(path)
+        if not (own := author.running(*period)):
+            return []
+        if any(name in command.words for command in own):
+            return [author]
+        running = {each: each.running(*period) for each in self._authors}
+        if any(path in each.written or any(name in one.words for one in running[each]) for each in running):
+            return []
+        return [each for each in running if running[each]]
+
+
+def _time_of_change(path: str) -> tuple[float, float]:
+    """The earliest and latest that it can be. A file was deleted no later than its folder last changed."""
+    for place in (Path(path), *Path(path).parents):
+        with suppress(OSError):
+            changed = place.lstat().st_ctime
+            return (changed if place == Path(path) else 0, changed)
+    return 0, math.inf

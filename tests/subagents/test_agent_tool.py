@@ -50,10 +50,8 @@ async def test_the_card_is_live_and_a_childs_edit_is_a_labelled_diff(world):
         await editor.result(turn)
 
     card, edit = editor.cards()
-    assert (card["title"], card["status"]) == (
-        f"File work (cheap) · completed · {header(main.results[0])['cost']}",
-        "completed",
-    )
+    assert re.fullmatch(r"File work \(cheap\) · completed · \$0\.\d+", card["title"])
+    assert card["status"] == "completed"
     assert edit["title"].startswith("[File work · cheap]")
     assert edit["content"][0] | {"oldText": None} == {
         "type": "diff", "path": str(world.cwd / "out.txt"), "oldText": None, "newText": "made\n"

@@ -41,12 +41,11 @@ class Confiner:
     async def policy(self, line: str) -> SandboxPolicy:
         policy = self._unguarded_policy()
         self._before, elsewhere, sockets = await anyio.to_thread.run_sync(self._search, abandon_on_cancel=True)
-        named = with_named_files(plain_commands(line) or (), self._workspace.cwd)
         found = [
             *self._before,
             *elsewhere,
             *(Guarded(path) for path in self._permissions.instruction_files.values()),
-            *(Guarded(path, os.path.isdir(path)) for _, paths in named for path in paths),
+            *self._named_in(line),
         ]
         private = _on_disk(list(map(str, self._permissions.private)))
         hidden = _on_disk([*sockets, *(each.path for each in found if self._is_unreadable(each))])
@@ -84,7 +83,7 @@ class Confiner:
         temporary = context.scratch.resolve() / "tmp"
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         temporary.mkdir(exist_ok=True)
-        places, env = surroundings(str(temporary), filter(None, [Path.home(), self._top, workspace.original]))
+        places, env = surroundings(str(temporary), workspace.original or self._top or workspace.roots[0])
         # The model is pointed at saved output and at the user's skills, which lie in our home.
         ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
         places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())
@@ -104,6 +103,12 @@ class Confiner:
         elsewhere = index.find({*others} - {*workspace.roots}, self._globs, _FOLDERS_ELSEWHERE)
         elsewhere += index.find(filter(None, [workspace.original]), self._globs)
         return index.find(workspace.roots, self._globs), elsewhere, list(unix_sockets())
+
+    def _named_in(self, line: str) -> list[Guarded]:
+        """These may lie beyond the folders that are searched."""
+        commands = with_named_files(plain_commands(line) or (), self._workspace.cwd)
+        named = (Guarded(path, os.path.isdir(path)) for _, paths in commands for path in paths)
+        return [each for each in named if each.is_candidate(self._workspace.roots[0], self._globs)]
 
     def _is_unreadable(self, found: Guarded) -> bool:
         if found.path.endswith(_PUBLIC_CERTIFICATES):

@@ -31,6 +31,11 @@ class Guarded(Struct, frozen=True):
         """The path to judge it by. A folder is guarded if any file in it would be: `.ssh` is, a venv `.env` is not."""
         return f"{self.path}/file" if self.is_folder else self.path
 
+    def is_candidate(self, root: Path, globs: tuple[str, ...]) -> bool:
+        """Whether anything may guard it. The permissions have the last word."""
+        named = is_secret(self.sample) or runs_by_itself(os.path.basename(self.path))
+        return self.is_socket or named or any(matches_path(glob, self.sample, (root,), widely=True) for glob in globs)
+
 
 class _Listing(Struct, frozen=True):
     modified: float | None
@@ -83,8 +88,7 @@ def _list(folder: str, status: os.stat_result, root: Path, globs: tuple[str, ...
                 is_folder, target = entry.is_dir(), os.readlink(entry) if entry.is_symlink() else ""
                 is_socket = not (is_folder or target or entry.is_file()) and stat.S_ISSOCK(entry.stat().st_mode)
                 found = Guarded(entry.path, is_folder, is_socket, (status.st_ino, entry.name, target))
-                named = is_secret(found.sample) or runs_by_itself(entry.name)
-                if is_socket or named or any(matches_path(glob, found.sample, (root,), widely=True) for glob in globs):
+                if found.is_candidate(root, globs):
                     listing.guarded.append(found)
                 if is_folder and not target and entry.name not in _SKIPPED_FOLDERS:
                     listing.folders.append(entry.path)

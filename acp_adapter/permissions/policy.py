@@ -88,8 +88,7 @@ def evaluate(request: AccessRequest, policy: Policy, context: Requester) -> Perm
         reason = f"Your rule {pattern} asks for this."
         return PermissionDecision("ask", reason, guarded="(" in pattern, confinement=confinement)
     if confinement:
-        guarded = "" if policy.mode == "yolo" else _guarded_in_history(request.target, policy, context)
-        return PermissionDecision("ask" if guarded else "free", guarded, confinement=confinement)
+        return replace(_evaluate_history(request.target, policy, context), confinement=confinement)
     if policy.mode == "yolo" or request.access == "use":
         return _FREE
     if on_disk:
@@ -127,10 +126,14 @@ def _reads_only_free_files(request: AccessRequest, policy: Policy, context: Requ
     return True
 
 
-def _guarded_in_history(line: str, policy: Policy, context: Requester) -> str:
-    """A sandbox hides files, but not the versions that git has stored."""
+def _evaluate_history(line: str, policy: Policy, context: Requester) -> PermissionDecision:
+    """A sandbox hides files, but not the versions that git has stored. So those that git is given are judged here."""
     commands = with_named_files(plain_commands(line) or (), context.workspace.cwd) if "git" in line else ()
-    return _guarded_among({path for words, files in commands if words[0] == "git" for path in files}, policy, context)
+    paths = sorted({path for words, files in commands if words[0] == "git" for path in files})
+    reads = [evaluate(AccessRequest("Read", "read", path), policy, context) for path in paths]
+    refusals = [decision for decision in reads if decision.kind == "refuse"]
+    questions = [PermissionDecision("ask", decision.reason) for decision in reads if decision.guarded]
+    return next(iter(refusals + questions), _FREE)
 
 
 def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:

@@ -19,7 +19,7 @@ _MAX_FILE_BYTES = 1 << 16
 
 _GREP_LINE = re.compile(r"^([^:\n\0]{1,500}+)(:(?:\d+:)?).+", re.MULTILINE)
 _GIT_DIFF = re.compile(
-    r'^(diff --(?:git .{1,999} "?\w/|cc "?)([^"\n]+)"?\n)((?:(?!diff --|commit |\n).*\n?)*)', re.MULTILINE
+    r'^(diff --(?:git .{1,999} "?\w/|git \S+ |cc "?)([^"\n]+)"?\n)((?:(?!diff --|commit |\n).*\n?)*)', re.MULTILINE
 )
 _ASSIGNMENT = re.compile(r"(?<!\w)(\w++) *+= *+([^\r\n]+)")
 _SECRET_VALUES = (

@@ -18,6 +18,7 @@ from acp_adapter.permissions.confinement import Confiner
 from acp_adapter.text import escape_controls, valid_utf8
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Running
+from acp_adapter.workspace.processes import CannotStart
 from acp_adapter.workspace.sandbox.engine import engine
 from acp_adapter.workspace.sandbox.policy import SandboxPolicy
 from acp_adapter.workspace.sandbox.view import uses_daemon
@@ -58,7 +59,10 @@ class SandboxedCommands:
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         context, began = self._context, time.monotonic()
         confiner = Confiner(self._confinement, context.permissions, context) if self._confinement else None
-        policy = await confiner.policy(line) if confiner else self._view_only(line)
+        try:
+            policy = await confiner.policy(line) if confiner else self._view_only(line)
+        except OSError as error:
+            raise CannotStart(f"The sandbox could not be set up: {error}.") from None
         launcher = [*launcher, *engine().launcher(policy)]
         if engine().can_mount and _STARTS_CHILD.search(line):
             launcher += ("/bin/sh", "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
@@ -120,7 +124,7 @@ class _SandboxedCommand:
 
     def _was_blocked(self, output: str) -> bool:
         if not self._policy.confined:
-            return "read-only file system" in output.casefold()
+            return any(symptom in output.casefold() for symptom in ("read-only file system", "no new privileges"))
         hidden = (place.path for place in self._policy.places if place.access == "hidden")
         silent = self._code > 1 and not output.strip()  # That is how `curl -s` fails.
         return silent or bool(_SYMPTOMS.search(output)) or any(f"{path}/" in output for path in hidden)

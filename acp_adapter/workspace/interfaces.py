@@ -1,13 +1,16 @@
 """The interfaces through which an agent uses files and runs commands."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from acp_adapter.workspace.sandbox.view import ProjectView
+if TYPE_CHECKING:
+    from acp_adapter.workspace.sandbox.view import ProjectView
 
 
 class FileContent(Struct, frozen=True):

@@ -12,15 +12,16 @@ import pytest
 from tests.harness.delegating import all_gone, working_in
 from tests.harness.editor import text_of
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import REQUIRED, needs_sandbox
+from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
 from tests.harness.trial import expect, rules
 from tests.harness.workbench import TERMINAL, bash, eventually, workbench, write
-from tests.harness.world import KEY, POOL
+from tests.harness.world import ADAPTER, KEY, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]
 
 HINT = "This ran in a sandbox"
 BOTH_WAYS = pytest.mark.parametrize("capabilities", [None, TERMINAL], ids=["locally", "in the editor"])
+BOTH_USERS = pytest.mark.parametrize("command", list({(ADAPTER,): None, UNPRIVILEGED: None}))
 
 
 def python(code):
@@ -44,12 +45,13 @@ async def unasked(bench, line, **more):
     return result
 
 
+@BOTH_USERS
 @BOTH_WAYS
-async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(world, capabilities):
+async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(world, capabilities, command):
     notes, extra = in_home(world, "notes.txt", "mine"), world.root / "extra"
     extra.mkdir()
     (world.cwd / "link").symlink_to(notes)
-    async with workbench(world, capabilities, "sandboxed", additionalDirectories=[str(extra)]) as bench:
+    async with workbench(world, capabilities, "sandboxed", command, additionalDirectories=[str(extra)]) as bench:
         assert await bench.fate("Write", path="edited.txt", content="new") == "free"
         assert await unasked(bench, f"echo a > made && echo b > {extra}/made && cat ~/notes.txt") == "mine"
         for line in ("echo x > ~/notes.txt", "echo x > link", "touch ~/new"):
@@ -88,7 +90,8 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
         assert (world.cwd / ".zed/settings.json").exists()
 
 
-async def test_secrets_and_our_home_cannot_be_read(world):
+@BOTH_USERS
+async def test_secrets_and_our_home_cannot_be_read(world, command):
     world.configure(POOL + rules(deny=["Read(vault/**)"], allow=["Read(fixture.pem)"]))
     commit(world, {"a.txt": "a\n", ".npmrc": "hush", ".gitignore": ".env\n", "old.env": "GONE=hush\n"})
     git(world, "rm", "-q", "old.env")
@@ -96,7 +99,7 @@ async def test_secrets_and_our_home_cannot_be_read(world):
     secrets = [world.write(name, "hush") for name in (".env", "deep/er/server.key")]
     secrets += [in_home(world, name, "hush") for name in (".ssh/id_rsa", ".config/gh/hosts.yml", "code/other/.env")]
     secrets += [world.cwd / ".npmrc", world.cwd / "vault/a", world.config]
-    async with workbench(world, mode="sandboxed") as bench:
+    async with workbench(world, mode="sandboxed", command=command) as bench:
         secrets.append(world.write("deep/late.env", "hush"))
         # The names are in a variable and the output is encoded, so only the sandbox stands in the way.
         result = await unasked(bench, f"for f in {shlex.join(map(str, secrets))}; do rev < $f; done")
@@ -106,8 +109,8 @@ async def test_secrets_and_our_home_cannot_be_read(world):
         assert HINT in await unasked(bench, "cat ~/.ssh/id_rsa")
         assert await unasked(bench, "cat fixture.pem .env.example") == "publicpublic"
         assert await unasked(bench, "echo b >> a.txt; git diff --name-only; git diff >/dev/null") == "a.txt"
-        assert "hush" not in await unasked(bench, "git log -p -- ':!vault'")
-        assert await bench.fate("Bash", command="git show HEAD~:old.env") == "asks"
+        assert "hush" not in await unasked(bench, "git log -p; git log -p --no-prefix")
+        await expect(bench, "Bash", asks=["git show HEAD~:old.env"], refused=["git show HEAD:vault/a"])
         saved = await unasked(bench, "seq 100000")
         path = next(word for word in saved.split() if word.startswith(str(world.home))).rstrip(".,;]")
         assert await unasked(bench, f"head -1 {path}") == "1"

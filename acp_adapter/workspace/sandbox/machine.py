@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,13 +25,14 @@ _PACKAGE_STORES = (".cargo", ".gradle", ".m2")
 _BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
-def surroundings(temporary: str, needed: Iterable[Path]) -> tuple[list[Place], dict[str, str]]:
-    """The places and the variables. `needed` are folders that stay readable, even if they lie in /tmp."""
+def surroundings(temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
+    """The places and the variables. The `project`, the home and the PATH stay readable, even if they lie in /tmp."""
     places: list[Place] = []
     if engine().can_mount:
         shared = [folder for folder in _SHARED if os.path.realpath(folder) == folder and os.path.isdir(folder)]
         places += (Place(path, "hidden") if path == "/run" else Place(path, "write", temporary) for path in shared)
-        wanted = (*map(str, needed), *_toolchains(), os.path.realpath("/etc/resolv.conf"))
+        toolchains = (path for path in _toolchains() if not Path(path).is_relative_to(project))
+        wanted = (str(project), str(Path.home()), *toolchains, os.path.realpath("/etc/resolv.conf"))
         inside = tuple(f"{folder}/" for folder in shared)
         places += (Place(path, "read", os.path.realpath(path)) for path in wanted if path.startswith(inside))
         temporary = "/tmp"

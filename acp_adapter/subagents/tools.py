@@ -11,6 +11,7 @@ from acp_adapter.messages import ToolSpec
 from acp_adapter.pool.choose import ModelRequest
 from acp_adapter.pool.describe import model_list, model_parameters
 from acp_adapter.pool.route import learns
+from acp_adapter.project.lookup import list_for_model
 from acp_adapter.project.profiles import Profile
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.items import ITEM
@@ -21,6 +22,7 @@ from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 
 MAX_MEMBERS = 512
+_MAX_ENUM = 32
 _POOL_PARAMETERS = ("model", "provider", "thinking_effort")
 
 _AGENT = """\
@@ -75,8 +77,10 @@ def delegation_specs(
     settings: Settings, profiles: Mapping[str, Profile], caller: str, session_default: str | None
 ) -> tuple[ToolSpec, ToolSpec]:
     models = model_list(settings, caller, session_default)
-    kinds = "\n".join(f"- {profile.name}: {profile.description}" for profile in profiles.values())
-    chosen = {"subagent_type": {"type": "string", "enum": list(profiles)}, **model_parameters(settings)}
+    kinds = list_for_model(profiles.values()).text
+    # Both tools would repeat a long list of names, which the description has already.
+    names = {"enum": list(profiles)} if len(profiles) <= _MAX_ENUM else {}
+    chosen = {"subagent_type": {"type": "string", **names}, **model_parameters(settings)}
     choosing = _LEARNED + _CHOOSING if learns(settings, session_default) else _CHOOSING
     agent = "\n\n".join(filter(None, [_AGENT.format(profiles=kinds), models and choosing, models]))
     swarm = "\n\n".join(filter(None, [_SWARM, models]))

@@ -11,8 +11,10 @@ import tomlkit
 
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store import usage
+from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from benchmarks._gauges import milliseconds
+from tests.harness.attempts import attempt
 from tests.harness.settings_page import settings_server
 from tests.harness.world import POOL, open_world
 
@@ -32,10 +34,13 @@ async def _usage(web) -> dict[str, float]:
     few = await _read_usage(web, 10_000)
     _record(web.home, 990_000)
     many = await _read_usage(web, 1_000_000)
+    _record_attempts(web.home, 100_000)
+    with_attempts = await _read_usage(web, 1_000_000)
     return {
         "usage of 10,000 requests, ms": few,
         "usage of 1,000,000 requests, ms": many,
         "the second over the first": many / few,
+        "usage with 100,000 attempts too, ms": with_attempts,
     }
 
 
@@ -55,6 +60,16 @@ def _record(home, requests):
         for number in range(requests):
             Calendar.day = last - timedelta(number * DAYS // requests)
             usage.add_spend(database, 1, SPENDS[number % len(SPENDS)])
+
+
+def _record_attempts(home, count):
+    """Five models in twenty projects, spread evenly over a year."""
+    now = time.time()
+    with closing(Database(home)) as database:
+        for number in range(count):
+            who = {"model": f"fake:model-{number % 5}", "main_model": "fake:model-0", "project": f"/{number // 5 % 20}"}
+            when = now - number * (DAYS - 1) * 86_400 / count
+            add_attempt(database, attempt(time=when, session="s", verdict="passed" if number % 3 else "failed", **who))
 
 
 async def _read_usage(web, requests) -> float:

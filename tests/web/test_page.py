@@ -2,12 +2,17 @@
 
 import os
 import shutil
+from contextlib import closing
 
 import anyio
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from acp_adapter.messages import Usage
+from acp_adapter.messages import Spend, Usage
+from acp_adapter.store.attempts import add_attempt
+from acp_adapter.store.database import Database
+from acp_adapter.store.usage import add_spend
+from tests.harness.attempts import attempt
 from tests.harness.delegating import delegating, header, spawn
 from tests.harness.provider import FakeProvider, call, say
 from tests.harness.settings_page import settings_server
@@ -373,6 +378,26 @@ async def test_usage_shows_what_a_session_spent_and_saved_and_fits_a_phone(world
     for tab in await page.get_by_role("tab").all():
         await tab.click()
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_whole(world, visit):
+    page, name = await visit("usage"), f"fake:{'long' * 12}{MARKUP}"
+    await expect(page.get_by_role("tabpanel")).to_contain_text("No requests in this period")
+    with closing(Database(world.home)) as database:
+        database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
+        add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
+        add_attempt(database, attempt(session="s", model=name, verdict="failed", cost=2.0))
+        add_attempt(database, attempt(session="s"))
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.evaluate("dispatchEvent(new Event('focus'))")
+    await expect(field(page, "Estimated loss")).to_contain_text("$1.10")
+    await expect(page.get_by_role("row", name="loses money")).to_contain_text(name)
+    good, bad = [await page.get_by_role("img", name=f"passes {rate}").bounding_box() for rate in ("100%", "0%")]
+    assert good["x"] < bad["x"]
+    assert good["y"] < bad["y"]
+    await page.locator(".bar[role]").focus()
+    assert await page.locator(".tip span").evaluate("name => name.clientWidth && name.scrollWidth <= name.clientWidth")
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 async def test_a_stale_token_is_explained(web, visit):

@@ -71,6 +71,13 @@ def _parse(words: list[str]) -> Namespace:
     usage = command("usage", "show what all sessions spent, and which models paid")
     usage.add_argument("--days", type=_positive(int, 3660), default=30, help="how many days to cover (default: 30)")
     usage.add_argument("--json", action="store_true", help="print it as one JSON object")
+    trial = command("trial", "measure the pool's models on this project's recent commits")
+    trial.add_argument("--verify", required=True, metavar="COMMAND", help="runs the tests")
+    trial.add_argument("--commits", type=_positive(int, 100), default=5, metavar="N", help="how many (default: 5)")
+    trial.add_argument("--models", default="", metavar="A,B", help="only these (default: the pool and the main model)")
+    trial.add_argument("--budget", type=_positive(float, 10_000), default=2.0, metavar="USD", help="(default: 2)")
+    trial.add_argument("--yes", action="store_true", help="do not ask before starting")
+    trial.add_argument("--json", action="store_true", help="print the results as one JSON object")
     command("setup", "choose a provider, a key, a main model and a pool")
     check = command("check", "validate the config and show the pool")
     check.add_argument("--live", action="store_true", help="also test that each model calls a tool")
@@ -108,6 +115,12 @@ def _front_end(args: Namespace, source: ConfigSource) -> Callable[[], int]:
             from acp_adapter.terminal import usage
 
             return partial(usage.main, source, args.days, args.json)
+        case "trial":
+            from acp_adapter.terminal import trial
+            from acp_adapter.trial.plan import Request
+
+            request = Request(args.verify, args.commits, args.models.replace(",", " ").split(), args.budget)
+            return partial(trial.main, source, request, ask=not args.yes, as_json=args.json)
         case "setup":
             from acp_adapter.terminal import setup
 

@@ -39,6 +39,8 @@ async def run_check(
     title, results = f"{name}: {line}", []
 
     async def run() -> Outcome:
+        if context.before_check:
+            await context.before_check()
         results.append(
             result := result_of(line, await run_allowed(line, _SECONDS, context, confinable=confinable), context)
         )

@@ -1,0 +1,154 @@
+"""Carries out a trial's plan: it finds the commits that make fair tasks, and gives each to every model."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Literal
+
+import anyio
+from msgspec import Struct
+
+from acp_adapter.config.home import home
+from acp_adapter.costs.report import format_cost
+from acp_adapter.costs.results import RECENT_DAYS
+from acp_adapter.errors import Failure, first_cause
+from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.host import Host
+from acp_adapter.jsontext import dumps
+from acp_adapter.pool.choose import ModelSelection
+from acp_adapter.sessions.setup import State
+from acp_adapter.settings.source import ConfigSource
+from acp_adapter.store import sessions
+from acp_adapter.store.attempts import StoredAttempt, Verdict, find_attempts
+from acp_adapter.store.database import Database
+from acp_adapter.subagents.checks.command import CheckResult
+from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
+from acp_adapter.trial.commits import Commit
+from acp_adapter.trial.copy import open_copy
+from acp_adapter.trial.plan import Plan
+from acp_adapter.trial.workers import Workers
+from acp_adapter.workspace.git.versions import list_names
+
+_PROMPT = """\
+Make this change to the project:
+
+{message}
+
+Its tests are already in place: {tests}. They and the test settings are put back before the check, so change the \
+source, not them. Use relative paths. So far, the check {report}"""
+
+
+class Try(Struct, frozen=True):
+    """One model's result on one commit."""
+
+    commit: str
+    model: str
+    verdict: Verdict
+    cost_usd: float | None
+    earlier: bool  # An earlier run of this trial got the result, so this one paid nothing for it.
+
+
+class Trial:
+    """Each verdict is recorded as it comes, so a trial that is run again goes on where it stopped."""
+
+    def __init__(self, plan: Plan, database: Database, progress: Callable[[str], None]) -> None:
+        self.tries: list[Try] = []
+        self.spent = 0.0
+        self._plan, self._database, self._progress = plan, database, progress
+
+    async def run(self, source: ConfigSource, host: Host) -> Literal["completed", "incomplete", "over_budget"]:
+        """Raises `Failure` if no commit makes a task."""
+        # Spending and logs need a session. It is deleted afterwards, while the daily totals and the record stay.
+        stored = sessions.create(self._database, str(home()), dumps(State(self._plan.main.id, "default")), "Trial")
+        try:
+            async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
+                workers = Workers(self._plan, source, stored, gateway, host, tasks)
+                try:
+                    within_budget = await self._try_commits(workers)
+                finally:
+                    self.spent = workers.ledger.tally.spent
+                    tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise first_cause(group) from None
+        finally:
+            stored.delete()
+        if not within_budget:
+            return "over_budget"
+        return "incomplete" if any(each.verdict == "inconclusive" for each in self.tries) else "completed"
+
+    async def _try_commits(self, workers: Workers) -> bool:
+        """False if the budget ran out first."""
+        plan, tasks, last_report = self._plan, 0, ""
+        for commit in plan.candidates:
+            self._progress(f"\n[{tasks + 1}/{plan.request.commits}] {commit.title}")
+            if pending := [model for model in plan.models if not self._take_earlier_result(commit, model)]:
+                if self._out_of_budget(workers):
+                    return False
+                result, objection = await self._qualify(workers, commit)
+                if objection:
+                    self._progress(f"Skipped: {objection}.")
+                    last_report = result.report
+                    continue
+                for model in pending:
+                    if not await self._try_model(workers, commit, model, result):
+                        return False
+            if (tasks := tasks + 1) == plan.request.commits:
+                break
+        if not tasks:
+            raise Failure(
+                "No commit has a check that passes with its source change and fails without it, "
+                f"so no model was called. {SETUP_ADVICE} The last time, the check {last_report}"
+            )
+        return True
+
+    async def _qualify(self, workers: Workers, commit: Commit) -> tuple[CheckResult, str]:
+        """The check's last result, and why the commit is no fair task, if it is not.
+
+        A check that tests anything but the copy gives the same verdict both times, and so never qualifies.
+        """
+        for solved, expected in ((True, "passed"), (False, "failed")):
+            state = f"{'with' if solved else 'without'} its source change"
+            async with open_copy(self._plan.repository, commit, solved=solved) as copy:
+                result = await workers.check(copy, f"Check {state}")
+            if result.verdict != expected:
+                return result, f"{state}, the check {result.verdict}"
+        return result, ""
+
+    async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: CheckResult) -> bool:
+        """False if the budget kept the model from reaching a verdict."""
+        if self._out_of_budget(workers):
+            return False
+        tests = list_names(each.name for each in commit.tests if each.after)
+        prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
+        async with open_copy(self._plan.repository, commit, solved=False) as copy:
+            member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
+        judged = self._judged(commit, model)
+        verdict: Verdict = judged.verdict if judged else "inconclusive"
+        self._add(Try(commit.id, model.target.name, verdict, member.account.cost, earlier=False))
+        return bool(judged) or not self._out_of_budget(workers)
+
+    def _take_earlier_result(self, commit: Commit, model: ModelSelection) -> bool:
+        if judged := self._judged(commit, model):
+            self._add(Try(commit.id, model.target.name, judged.verdict, judged.cost, earlier=True))
+        return bool(judged)
+
+    def _add(self, result: Try) -> None:
+        self.tries.append(result)
+        when = ", in an earlier run" if result.earlier else ""
+        self._progress(f"{result.model}: {result.verdict}, cost {format_cost(result.cost_usd)}{when}")
+
+    def _judged(self, commit: Commit, model: ModelSelection) -> StoredAttempt | None:
+        since, project = time.time() - RECENT_DAYS * 86_400, str(self._plan.repository.top)
+        attempts, task = find_attempts(self._database, since=since, project=project, session=""), self._task_id(commit)
+        ours = (each for each in attempts if each.task.startswith(task) and (each.model, each.effort) == model.identity)
+        return next((each for each in ours if each.judged), None)
+
+    def _task_id(self, commit: Commit) -> str:
+        """The same for the same commit and check, in any run."""
+        plan = self._plan
+        return "trial-" + hashlib.sha256(os.fsencode(f"{commit.id} {plan.cwd} {plan.request.verify}")).hexdigest()[:16]
+
+    def _out_of_budget(self, workers: Workers) -> bool:
+        return round(workers.ledger.tally.spent, 9) >= self._plan.request.budget

@@ -1,0 +1,179 @@
+"""Runs checks and subagents in a trial's copies, with the parts that a session uses and nobody to ask."""
+
+import os
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from acp_adapter.agent.calls import CallLog
+from acp_adapter.agent.conversation import MAIN, Conversation
+from acp_adapter.agent.factory import AgentFactory
+from acp_adapter.agent.prompt import describe_place, describe_project
+from acp_adapter.config.home import home
+from acp_adapter.config.schema import PermissionRule
+from acp_adapter.costs.account import Account
+from acp_adapter.costs.budget import TurnBudget
+from acp_adapter.costs.ledger import Ledger
+from acp_adapter.costs.recorder import Recorder
+from acp_adapter.errors import Failure
+from acp_adapter.events import PermissionRequest, Subagent
+from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.host import Host, HostWrapper
+from acp_adapter.jsontext import Json
+from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.pool.choose import ModelSelection
+from acp_adapter.project.files import ProjectFiles
+from acp_adapter.project.instructions import Instructions
+from acp_adapter.project.profiles import BUILT_IN
+from acp_adapter.settings.source import ConfigSource
+from acp_adapter.store.sessions import StoredSession
+from acp_adapter.subagents.checks.command import CheckResult, run_check
+from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
+from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.context import DelegationContext, Parent
+from acp_adapter.subagents.member import Member
+from acp_adapter.subagents.run import SpawnCall, SubagentRun
+from acp_adapter.subagents.specs import SubagentSpec
+from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
+from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.tools.jobs import Jobs
+from acp_adapter.trial.copy import Copy
+from acp_adapter.trial.plan import Plan
+from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.sandbox.engine import engine
+
+
+class Workers:
+    """All of one trial's subagents share its budget. `stored` holds their logs while it runs."""
+
+    def __init__(
+        self, plan: Plan, source: ConfigSource, stored: StoredSession, gateway: Gateway, host: Host, tasks: TaskGroup
+    ) -> None:
+        self._plan, self._source, self._gateway, self._tasks = plan, source, gateway, tasks
+        self._host, settings = _Unattended(host), plan.settings
+        self._conversation = Conversation(stored, MAIN, lambda: settings.secrets)
+        self._calls = CallLog(self._conversation, self._host)
+        self._recorder = Recorder(stored.database, "", str(plan.repository.top))
+        self._private = (home(), source.path)
+        self.ledger = Ledger(stored)
+        caps = settings.file.budget.model_copy(update=dict.fromkeys(("session_usd", "turn_usd"), plan.request.budget))
+        self._account = Account(TurnBudget(self.ledger, lambda: caps, self._host, anyio.Lock()), lambda: plan.main)
+        # Commands run unasked. The user's other allowances are dropped, since they could open their own tree.
+        restrictions = [rule for rule in settings.rules if rule.decision != "allow"]
+        self._rules = [*restrictions, PermissionRule(decision="allow", pattern="Bash")]
+
+    async def check(self, copy: Copy, label: str) -> CheckResult:
+        return await run_check(self._plan.request.verify, self._calls, await self._prepare(copy), label)
+
+    async def solve(self, copy: Copy, model: ModelSelection, task: str, title: str, prompt: str) -> Member:
+        """Give one model the task, with a retry. It is recorded under an id that begins with `task`."""
+        plan, tool_context = self._plan, await self._prepare(copy)
+        await copy.mark_start()
+        tool_context.before_check = partial(copy.put_tests_back, plan.roles)
+        spec = SubagentSpec(
+            agent_id=f"{task}-{os.urandom(4).hex()}",
+            title=title,
+            prompt=prompt,
+            settings=plan.settings,
+            caller=plan.main,
+            profile=next(profile for profile in BUILT_IN if profile.name == "coder"),
+            selections=(model,),
+            isolated=False,
+            verify=plan.request.verify,
+        )
+        context = self._delegation(tool_context)
+        call = SpawnCall(
+            id=spec.agent_id,
+            background=False,
+            preflight=Preflight([prompt], context.local.cwd),
+            queue_position=context.merge_queue.position,
+            on_change=lambda: None,
+            stop_swarm=None,
+        )
+        await (run := SubagentRun.announce(context, spec, call)).run()
+        return run.member
+
+    async def _prepare(self, copy: Copy) -> ToolContext:
+        """Set the copy up for work. Raises `Failure` if that fails, or if the check would leave the copy."""
+        plan, settings = self._plan, self._plan.settings
+        plain = copy.workspace(plan.cwd, lambda: settings.key_variables)
+        context = ToolContext(
+            workspace=plain,
+            host=self._host,
+            permissions=Permissions(lambda: "default", lambda: self._rules, anyio.Lock(), self._private),
+            jobs=Jobs(self._tasks),
+            scratch=copy.top.with_name("scratch-" + copy.top.name),
+            seen={},
+            secrets=lambda: settings.secrets,
+        )
+        setup = settings.file.subagent.worktree_setup
+        if setup and (result := await run_check(setup, self._calls, context, "Setup")).verdict != "passed":
+            raise Failure(f"A copy could not be set up (subagent.worktree_setup). {result.report}")
+        context.workspace = await copy.sandboxed(plain) if engine().works else plain
+        if not _covers_original(context.workspace):
+            context.workspace = redirected(context.workspace)
+            if command_leaves_copy(plan.request.verify, context.workspace):
+                raise Failure(
+                    f"--verify leads into {plan.repository.top}, and so would not test the copy. Use relative paths."
+                )
+        return context
+
+    def _delegation(self, tool_context: ToolContext) -> DelegationContext:
+        settings, cwd = self._plan.settings, tool_context.workspace.cwd
+        instructions = Instructions(ProjectFiles(cwd, *self._private, lambda: self._rules))
+        factory = AgentFactory(
+            gateway=self._gateway,
+            settings=lambda: settings,
+            project=describe_project(instructions.text, ""),
+            folder_instructions=instructions.for_file,
+            place=describe_place(cwd, ()),
+        )
+        # The web and MCP servers are left out, since the finished commit may be public.
+        tools = [
+            tool for tool in BUILTIN if tool.spec.name != "FetchURL" and settings.file.tools.allows(tool.spec.name)
+        ]
+        return DelegationContext(
+            parent=Parent(
+                self._conversation, self._calls, tool_context, self._account, lambda: self._plan.main, lambda: None
+            ),
+            factory=factory,
+            recorder=self._recorder,
+            source=self._source,
+            settings=lambda: settings,
+            session_default=lambda: None,
+            profiles={},
+            tools=tools if _covers_original(tool_context.workspace) else list(map(_kept_to_copy, tools)),
+            local=tool_context.workspace,
+            worktrees=tool_context.scratch,
+            tasks=self._tasks,
+        )
+
+
+def _covers_original(workspace: Workspace) -> bool:
+    """Whether commands find the copy at the path of the user's tree."""
+    return workspace.view is not None and workspace.view.at_original
+
+
+def _kept_to_copy(tool: Tool) -> Tool:
+    """Refuses a command that names the user's tree. Only a sandbox also stops one that finds its own way there."""
+
+    async def prepare(call_id: str, arguments: Json, context: ToolContext) -> Action:
+        action = await tool.prepare(call_id, arguments, context)
+        lines = (request.target for request in action.access_requests if request.access == "command")
+        if any(names_original(line, context.workspace) for line in lines):
+            raise ToolError(f"Refused. Work only in {context.workspace.roots[0]}.")
+        return action
+
+    return replace(tool, prepare=prepare)
+
+
+class _Unattended(HostWrapper):
+    """Shows progress, and declines whatever would need a question, so that every model works under the same terms."""
+
+    async def ask(self, question: PermissionRequest) -> None:
+        return None
+
+    def child(self, child: Subagent) -> Host:
+        return _Unattended(self.inner.child(child))

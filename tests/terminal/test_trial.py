@@ -1,0 +1,143 @@
+"""`acp-adapter trial`, on a small repository with real commits and scripted models."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+
+import anyio
+import pytest
+
+from acp_adapter.messages import Usage
+from tests.harness.provider import call, say
+from tests.harness.repository import files_in, git, git_state
+from tests.harness.sandbox import needs_sandbox, without_sandbox
+from tests.harness.world import ADAPTER
+
+pytestmark = pytest.mark.anyio
+
+CHECK = f"{shlex.quote(os.path.realpath(sys.executable))} -S tests/check.py"
+TRIAL = ("trial", "--verify", CHECK, "--json")
+ANSWER = "def double(x):\n    return x + x  # the answer\n"
+DIME = Usage(input=50_000, output=10_000)
+
+
+@pytest.fixture(autouse=True)
+def history(world):
+    """Only "Add double" is a fair task. The package is found through an absolute path, as in an editable install."""
+    git(world, "init", "-q", "-b", "main")
+    world.env["PYTHONPATH"] = str(world.cwd / "src")
+    for message, files in {
+        "Start": {"src/calc.py": "", "src/keep.py": "", "tests/check.py": "import calc\n"},
+        "Add double": {
+            "src/calc.py": ANSWER,
+            "CHANGES.md": "the answer",
+            "tests/check.py": "import calc\nassert calc.double(2) == 4\n",
+        },
+        "Tidy up": {"src/calc.py": ANSWER + "\n", "tests/check.py": "import calc\nassert calc.double(3) == 6\n"},
+        "Only docs": {"README.md": "Hello"},
+    }.items():
+        for name, content in files.items():
+            world.write(name, content)
+        git(world, "add", "-A")
+        git(world, "commit", "-q", "-m", message)
+    world.write("README.md", "Not committed")
+
+
+def models_run(world, **commands):
+    """Each model runs its command once, and then says that it is done."""
+
+    def script(request):
+        line = commands[request.model.removesuffix("-model")]
+        return say("Done.", usage=DIME) if request.results else call(("Bash", {"command": line}))
+
+    world.provider.script = script
+
+
+SOLVE = "echo 'double = lambda x: 2 * x' > src/calc.py"
+
+
+def verdicts(done):
+    return [(each["model"], each["verdict"], each["earlier"]) for each in json.loads(done.stdout)["tries"]]
+
+
+async def test_it_asks_tells_the_models_apart_and_goes_on_after_its_budget(world):
+    models_run(world, cheap="echo > tests/check.py", main=SOLVE)  # The cheap one empties the test.
+    before = files_in(world.cwd), git_state(world)
+
+    declined = await world.run(*TRIAL)
+    assert (declined.returncode, world.provider.requests) == (1, [])
+    assert all(words in declined.stderr for words in (CHECK, "cheap, main", "$2.00", "Go on?", "Nothing was run"))
+
+    stopped = await world.run(*TRIAL, "--budget", "0.2", input=b"y\n")
+    assert (stopped.returncode, verdicts(stopped)) == (1, [("cheap", "failed", False)])
+    assert "without its source change, the check passed" in stopped.stderr
+    assert "reached its --budget" in stopped.stderr
+    assert {request.model for request in world.provider.requests} == {"cheap-model"}
+    assert "Add double" in json.dumps(world.provider.requests[0].body)
+
+    finished = await world.run(*TRIAL, "--yes")
+    assert (finished.returncode, verdicts(finished)) == (0, [("cheap", "failed", True), ("main", "passed", False)])
+    scores = {
+        each["name"]: (each["tries"], each["passes"], each["loses_money"])
+        for each in json.loads(finished.stdout)["scores"]
+    }
+    assert scores == {"cheap": (1, 0, True), "main": (1, 1, False)}
+    assert (files_in(world.cwd), git_state(world)) == before
+    assert json.loads((await world.run("sessions", "--all", "--json")).stdout)["sessions"] == []
+
+
+@pytest.mark.parametrize("sandbox", [pytest.param(True, marks=needs_sandbox), False])
+async def test_the_answer_is_out_of_reach(world, sandbox):
+    if not sandbox:
+        without_sandbox(world)
+    search = "git log --all -p; git cat-file --batch-all-objects --batch; grep -r . .git/objects/info .git/config *"
+    probes = [
+        ("Bash", {"command": f"{search}; cat $PYTHONPATH/calc.py"}),
+        ("Bash", {"command": f"git -C {world.cwd} log -p"}),
+        ("Read", {"path": str(world.cwd / "src/calc.py")}),
+        ("Grep", {"pattern": "double", "path": str(world.cwd)}),
+        # A link would let the check import the user's own file.
+        ("Bash", {"command": 'ln -sf "$HOME/../pro""ject/src/calc.py" src/calc.py'}),
+    ]
+    if sandbox:  # Without one, a path that is put together as the command runs cannot be stopped.
+        probes.insert(1, ("Bash", {"command": 'cd "$HOME/../pro""ject" && git log -p; touch here'}))
+    world.provider.script = lambda request: say("Done.") if request.results else call(*probes)
+    done = await world.run(*TRIAL, "--yes", "--models", "cheap")
+    assert verdicts(done) == [("cheap", "failed", False)]
+    assert ("There is no sandbox" in done.stderr) != sandbox
+    assert not (world.cwd / "here").exists()
+    last = world.provider.requests[-1]
+    assert "calc.double(2)" in last.results[0]
+    assert "the answer" not in json.dumps(last.body)
+    assert "FetchURL" not in last.tools
+
+
+async def test_an_interrupt_ends_it_cleanly_and_judges_nobody(world):
+    (temporary := world.root / "tmp").mkdir()
+    models_run(world, cheap="sleep 600")
+    command, env = [ADAPTER, *TRIAL, "--yes"], world.env | {"TMPDIR": str(temporary)}
+    async with await anyio.open_process(command, env=env, cwd=world.cwd) as process:
+        printed = b""
+        while b"sleep 600" not in printed:
+            printed += await process.stderr.receive()
+        process.send_signal(signal.SIGINT)
+        result = json.loads(b"".join([chunk async for chunk in process.stdout]))
+    assert (process.returncode, result["status"], result["scores"]) == (130, "cancelled", [])
+    assert [*temporary.glob("acp-adapter-trial-*"), *world.home.glob("trial-*")] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        (("--verify", "true"), "No commit has a check that passes with its source change and fails without it"),
+        (("--verify", "no-such-program"), "could not start"),
+        (("--models", "chaep"), '--models: "chaep" is not a model'),
+        (("--models", "fake:unpriced"), "has no known price"),
+    ],
+)
+async def test_a_trial_that_can_show_nothing_calls_no_model(world, options, error):
+    done = await world.run(*TRIAL, "--yes", *options)
+    assert (done.returncode, world.provider.requests) == (1, [])
+    assert error in done.stderr

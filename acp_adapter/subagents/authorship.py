@@ -22,8 +22,9 @@ from acp_adapter.subagents.steps import CHECKS
 _CLOCK_LAG = 0.01  # The clock that stamps files lags behind the system's by up to a tick.
 _NAME = re.compile(r"[\w.@+-]+")
 _TEST = re.compile(
-    r"""(^|/)( (tests?|specs?|__tests__|__snapshots__|testdata)/ | (test_[^/]*|conftest|tests?)\.\w+$ )
-      | ( [._-](test|spec) | [a-z](Tests?|Spec) )\.\w+$""",
+    r"""(^|/)( ([Tt]ests?|specs?|e2e|__(tests|snapshots|mocks)__|testdata|[^/]+\.Tests)/
+              | (test_[^/]*|conftest|tests?)\.\w+$ )
+      | ( [._-](test|spec) | [A-Za-z](Tests?|Spec) )\.\w+$""",
     re.VERBOSE,
 )
 
@@ -37,9 +38,14 @@ class Changes(Struct, frozen=True):
     complete: bool = True  # If not, its commands may have changed other files too.
 
 
+def is_test(name: str) -> bool:
+    """Whether a relative path has one of the usual names for a test or its data."""
+    return bool(_TEST.search(name))
+
+
 def tests_among(paths: Iterable[str], folder: Path) -> list[str]:
-    """Tests are known by name. The folders above the workspace, which is `folder`, do not count."""
-    return [path for path in paths if _TEST.search(os.path.relpath(os.path.realpath(path), folder))]
+    """The folders above the workspace, which is `folder`, do not count."""
+    return [path for path in paths if is_test(os.path.relpath(os.path.realpath(path), folder))]
 
 
 class _Command(Struct):

@@ -3,20 +3,16 @@
 import os
 import re
 from collections.abc import Set
-from pathlib import PurePosixPath
 
 from msgspec import Struct
 
+from acp_adapter.subagents.authorship import is_test
 from acp_adapter.workspace.git.repository import Repository
 from acp_adapter.workspace.git.store import Difference, Store
 
 MOST_READ = 500  # commits
 MOST_SOURCE_FILES = 10  # A larger commit is more than one task, and would use up the budget.
 
-_TEST_FOLDER = re.compile(
-    r"(^|/)(tests?|specs?|e2e|testdata|__tests__|__snapshots__|__mocks__|[^/]+[._-]tests)/", re.IGNORECASE
-)
-_TEST_FILE = re.compile(r"^(test_.*|tests?|conftest|.*[._-](tests?|spec)|.+(Tests?|Spec))\.\w+$")
 _SOURCE_SUFFIXES = re.compile(
     r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|clj|groovy|rb|php|cs|fs|swift|mm?|[ch](pp|xx|h)?|cc|cu"
     r"|zig|nim|dart|exs?|erl|hs|ml|lua|p[lm]|[rR]|jl|(ba)?sh|sql|s?css|html)$"
@@ -30,12 +26,10 @@ class Roles(Struct, frozen=True):
     named_by_check: Set[str]  # such as the script that runs the tests
 
     def is_test(self, name: str) -> bool:
-        return name in self.named_by_check or bool(
-            _TEST_FOLDER.search(name) or _TEST_FILE.match(os.path.basename(name))
-        )
+        return name in self.named_by_check or is_test(name)
 
     def is_source(self, name: str) -> bool:
-        is_code = _SOURCE_SUFFIXES.search(name) and not _TOOL_CONFIG.search(PurePosixPath(name).name)
+        is_code = _SOURCE_SUFFIXES.search(name) and not _TOOL_CONFIG.search(os.path.basename(name))
         return bool(is_code) and not self.is_test(name)
 
 

@@ -29,6 +29,7 @@ from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
+from acp_adapter.subagents.authorship import Authorship
 from acp_adapter.subagents.checks.command import CheckResult, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
 from acp_adapter.subagents.checks.preflight import Preflight
@@ -88,6 +89,7 @@ class Workers:
             id=spec.agent_id,
             background=False,
             preflight=Preflight([prompt], context.local.cwd),
+            authorship=Authorship(copy.top, context.authors),
             queue_position=context.merge_queue.position,
             on_change=lambda: None,
             stop_swarm=None,

@@ -19,7 +19,7 @@ from acp_adapter.events import Notice, Subagent, SubagentEnded, UsageChanged, Us
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.retries import ModelFailed
 from acp_adapter.messages import Text
-from acp_adapter.pool.choose import ModelSelection
+from acp_adapter.pool.choose import ExternalAgent, ModelSelection
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Author, Authorship
@@ -178,8 +178,10 @@ class SubagentRun:
         work = self._work = IsolatedWork(worktree, self._calls, self._user_context, context.local, setup)
         try:
             self._move(selection, str(worktree.workspace.cwd))
-            self._conversation.append(records.NoteRecord(await work.prepare(), lasting=True))
-            if worktree.resumed and (advice := await worktree.show_conflicts(self._user_context)):
+            # Another ACP agent runs its commands by itself, so they would not see a mounted copy.
+            mountable = not any(isinstance(each.target, ExternalAgent) for each in (selection, *spec.selections))
+            self._conversation.append(records.NoteRecord(await work.prepare(mountable=mountable), lasting=True))
+            if worktree.resumed and (advice := await work.show_conflicts()):
                 self._conversation.append(records.NoteRecord(advice))
             elif not worktree.resumed and history.messages:
                 # Its earlier worktree was applied or removed, or this session is a fork.

@@ -1,8 +1,8 @@
 """Finds the ways by which a command in a worktree would reach the user's tree instead of the copy.
 
 Such a command tests files that lack the subagent's change, so it may pass or fail for no good reason. Inherited
-variables and editable Python installs are pointed at the copy. Other ways can only be noticed. None of this is needed
-where a sandbox mounts the copy at the project's own path.
+variables and editable Python installs are pointed at the copy. Other ways can only be noticed. Where a sandbox mounts
+the copy at the project's own path, the only way left is through a daemon outside it.
 """
 
 import os
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from acp_adapter.subagents.checks.command import words_of
 from acp_adapter.workspace.interfaces import Commands, Running, Workspace
 from acp_adapter.workspace.processes import environment
+from acp_adapter.workspace.sandbox.view import uses_daemon
 
 _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "_"}
 _RECIPES = {"make": "Makefile", "just": "justfile", "npm": "package.json", "pnpm": "package.json"}
@@ -45,7 +46,7 @@ def redirected(copy: Workspace) -> Workspace:
 
 def command_leaves_copy(line: str, copy: Workspace) -> bool:
     """Whether the line, or a script that it names, leads to files in the user's tree that the copy also has."""
-    return names_original(with_scripts(line, copy), copy)
+    return not _is_mounted(copy) and names_original(with_scripts(line, copy), copy)
 
 
 def with_scripts(line: str, copy: Workspace) -> str:
@@ -62,7 +63,7 @@ def with_scripts(line: str, copy: Workspace) -> str:
 def names_original(text: str, copy: Workspace) -> bool:
     """Whether any word leads to a file in the user's tree that the copy also has, by any spelling or link."""
     if _is_mounted(copy):
-        return False
+        return uses_daemon(text)
     # Other variables were redirected, so they lead to the copy.
     home = {"HOME": os.path.expanduser("~")}
     words = (os.path.expanduser(Template(word).safe_substitute(home)) for word in words_of(text))

@@ -14,11 +14,12 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.authorship import Author, Changes, tests_among
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
-from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
+from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.sandbox.view import uses_daemon
 
 if TYPE_CHECKING:
     from acp_adapter.subagents.worktree import Applied, Worktree
@@ -67,7 +68,8 @@ class InPlaceWork:
 class IsolatedWork:
     """The work of a subagent in a worktree.
 
-    A check in the worktree keeps most bad work away from the user's files. Only a check in those files can pass it.
+    A check in the worktree keeps most bad work away from the user's files. Only a check in those files can pass it,
+    or one that a sandbox ran on the very same files, at the same path.
     """
 
     isolated = True
@@ -85,29 +87,43 @@ class IsolatedWork:
         self._saved: list[str] = []
         self._leftovers: dict[Path, bytes] = {}
         self._copy_can_judge = True
+        self._in_swarm = False
+        self._may_stand: dict[str, CheckResult] = {}  # the last check, if it passed and may not need confirming
 
-    async def prepare(self) -> str:
+    async def prepare(self, *, mountable: bool = True) -> str:
         """Make the worktree ready, and give what the subagent has to know about it."""
-        briefing = await self.worktree.prepare(self._setup, self._run_setup)
+        briefing = await self.worktree.prepare(self._setup, self._run_setup, mountable=mountable)
         self.context.workspace = redirected(self.worktree.workspace)  # The setup may have made a `.venv` to use.
         return briefing
 
+    async def show_conflicts(self) -> str:
+        advice = await self.worktree.show_conflicts(self._user)
+        self.context.workspace = redirected(
+            self.worktree.workspace
+        )  # The copy may have had to uncover the user's tree.
+        return advice
+
     async def preflight(self, line: str, preflight: Preflight) -> None:
+        self._in_swarm = preflight.is_swarm
         if not self.worktree.resumed:  # Otherwise its own earlier work may be why the check cannot start.
             may_run = not command_leaves_copy(line, self.context.workspace)
             await preflight.try_once(line, self.context, self.worktree.frozen(), may_run=may_run)
 
     async def check_alone(self, line: str) -> CheckResult | None:
         """The verdict in the worktree, or None where that would say nothing about the change."""
-        copy = self.context.workspace
+        copy, self._may_stand = self.context.workspace, {}
         if not self._copy_can_judge or command_leaves_copy(line, copy):
             return None
         async with self.worktree.frozen() as made:
             result = await run_check(line, self._calls, self.context)
         self._leftovers = {(copy.original or copy.cwd) / name: content for name, content in made.items()}
+        if result.verdict == "passed" and not (self._in_swarm or uses_daemon(with_scripts(line, copy))):
+            self._may_stand = {line: result}
         return None if result.verdict == "failed" and names_original(result.report, copy) else result
 
     async def check_user_tree(self, line: str) -> CheckResult:
+        if line in self._may_stand and await self.worktree.is_checked_copy_current():
+            return self._may_stand[line]
         result = await run_check(line, self._calls, self._user, "Confirm")
         lacks = missing_paths(line, here=self._local.cwd, there=self.context.workspace.cwd)
         if result.verdict != "passed" and self._setup and (lacks or result.verdict == "could not start"):
@@ -147,7 +163,7 @@ class IsolatedWork:
                 await save_buffers(filter(os.path.exists, saved), self._user.workspace.files, self._local.files)
 
     async def _run_setup(self) -> None:
-        result = await run_check(self._setup or "", self._calls, self.context, "Setup")
+        result = await run_check(self._setup or "", self._calls, self.context, "Setup", confinable=False)
         if result.verdict != "passed":
             raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {result.report}")
 

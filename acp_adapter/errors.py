@@ -7,6 +7,13 @@ class Failure(Exception):
     """An expected error. Its message is for the user or the model, and names the cause and the next step."""
 
 
+def describe(error: Exception) -> str:
+    """What to tell the user. The text of a bug could hold anything, so it is for the log alone."""
+    if isinstance(error, Failure):
+        return str(error)
+    return f"Internal error ({type(error).__name__}); the log has the details"
+
+
 def first_cause(error: Exception) -> Exception:
     """Take an error out of the exception groups that task groups wrap it in, which would hide its message.
 

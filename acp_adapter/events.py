@@ -117,6 +117,7 @@ class TurnStarted(Value, frozen=True):
 class TurnEnded(Value, frozen=True):
     turn_id: str
     stop: StopReason | Literal["failed"]
+    error: str = ""
 
 
 class PromptStored(Value, frozen=True):

@@ -20,7 +20,7 @@ from acp_adapter.agent.history import History
 from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.agent.supervisor import Supervisor
 from acp_adapter.agent.text_calls import with_text_calls
-from acp_adapter.events import Event, Notice, TextDelta, ThoughtDelta, UsageChanged
+from acp_adapter.events import CompactionChanged, Event, Notice, TextDelta, ThoughtDelta, UsageChanged
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Completion, Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
@@ -108,8 +108,15 @@ class Agent:
             fits = not overflowed and compaction.fits_as_it_stands(history, self.gateway.route(binding))
             return await compaction.compact(history, window, scratch, ask, as_it_stands=fits)
 
-        record = await omitting_rejected(self.conversation, host, summarise)
-        self.conversation.append(record if keep_images else replace(record, content=record.content[:1]))
+        host.emit(state := CompactionChanged(f"compaction-{os.urandom(6).hex()}", "in_progress"))
+        try:
+            record = await omitting_rejected(self.conversation, host, summarise)
+            content = record.content if keep_images else record.content[:1]
+            stored = self.conversation.append(replace(record, content=content, compaction_id=state.compaction_id))
+        except BaseException as error:
+            host.emit(replace(state, status="failed" if isinstance(error, Exception) else "cancelled"))
+            raise
+        host.emit(replace(state, status="completed", summary=stored.summary))
 
     def wake(self) -> None:
         """Tell a loop that waits for background work that a message has arrived."""

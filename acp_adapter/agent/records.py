@@ -79,6 +79,7 @@ class CompactionRecord(Value, frozen=True, tag="Compacted"):
     summary: str
     content: tuple[Content, ...]
     consumed: int = field(name="took")
+    compaction_id: str = ""  # The id that the front end was given.
 
 
 class WithdrawalRecord(Value, frozen=True, tag="Withdrawn"):
@@ -97,6 +98,12 @@ class SlashCommandRecord(Value, frozen=True, tag="Commanded"):
 
     line: str
     answer: str
+
+
+class EarlyEndRecord(Value, frozen=True, tag="EarlyEnd"):
+    """What the user was told of a turn that failed or was stopped. No model sees it."""
+
+    text: str
 
 
 class SpawnRecord(Value, frozen=True, tag="Spawned"):
@@ -139,6 +146,7 @@ Record = (
     | WithdrawalRecord
     | FilteredRecord
     | SlashCommandRecord
+    | EarlyEndRecord
     | SpawnRecord
     | SubagentRunRecord
     | ExternalSessionRecord

@@ -9,6 +9,7 @@ from acp_adapter.agent.conversation import MAIN
 from acp_adapter.agent.message_ids import MessageIds, command_answer_id
 from acp_adapter.events import (
     Card,
+    CompactionChanged,
     PlanChanged,
     SubagentEnded,
     SubagentInterrupted,
@@ -19,6 +20,7 @@ from acp_adapter.events import (
     ToolUpdated,
     UsageChanged,
     UserPrompt,
+    as_quote,
 )
 from acp_adapter.host import Host
 from acp_adapter.messages import Text, Thinking, ToolCall
@@ -62,7 +64,7 @@ class _Replay:
 
     async def play(self) -> None:
         emit = self._host.emit
-        for record, message_id in self._log:
+        for position, (record, message_id) in enumerate(self._log):
             match record:
                 case records.UserRecord(content):
                     self._show(UserPrompt(content, message_id))
@@ -75,6 +77,11 @@ class _Replay:
                 case records.SlashCommandRecord(line, answer):
                     self._show(UserPrompt((Text(line),), message_id))
                     self._show(TextDelta(answer, command_answer_id(message_id)))
+                case records.EarlyEndRecord(text):
+                    self._last_message = None
+                    emit(TextDelta(as_quote(text)))
+                case records.CompactionRecord(summary, compaction_id=compaction_id):
+                    emit(CompactionChanged(compaction_id or f"compaction-{position}", "completed", summary))
                 case records.SubagentRunRecord(child=child):
                     emit(child)
                 case UsageChanged() | SubagentEnded():

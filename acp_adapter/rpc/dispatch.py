@@ -9,7 +9,7 @@ from jsonrpcserver.async_dispatcher import dispatch_deserialized
 from jsonrpcserver.response import to_serializable
 from jsonrpcserver.result import Error, Success
 
-from acp_adapter.errors import Failure
+from acp_adapter.errors import Failure, describe
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import INTERNAL_ERROR, INVALID_PARAMS, REQUEST_CANCELLED, RpcError
 
@@ -54,9 +54,8 @@ def _as_method(handler: Handler) -> Callable[..., Any]:
         except Failure as failure:
             return Error(INTERNAL_ERROR, _one_line(failure))
         except Exception as error:
-            # Its text could hold anything, so it goes to the log alone.
             log.exception("%s failed", call.message["method"])
-            return Error(INTERNAL_ERROR, f"Internal error ({type(error).__name__}); the log has the details")
+            return Error(INTERNAL_ERROR, describe(error))
 
     return method
 

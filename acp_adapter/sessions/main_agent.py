@@ -146,10 +146,10 @@ class MainAgent:
             while stop == "end_turn" and await ask_about_plan(loop, self._options):
                 stop = await loop.run(self._system, tools, max_steps)
         except OverBudget as error:
-            self._host.emit(Notice(str(error)))
+            self._explain_stop(str(error))
             stop = "over_budget"
         if stop in _STOP_NOTICES:
-            self._host.emit(Notice(_STOP_NOTICES[stop]))
+            self._explain_stop(_STOP_NOTICES[stop])
         if loop.calls.in_background:
             turn_tasks.cancel_scope.cancel()
         return stop
@@ -225,6 +225,10 @@ class MainAgent:
             options.settings, self.project.profiles, options.state.model, options.state.subagent_model
         )
         return (*tools, *self._enabled(delegation_tools(specs, self._delegation)))
+
+    def _explain_stop(self, text: str) -> None:
+        self._host.emit(Notice(text))
+        self._conversation.append(records.EarlyEndRecord(text))
 
     def _enabled(self, tools: Iterable[Tool]) -> tuple[Tool, ...]:
         return tuple(tool for tool in tools if self._options.settings.file.tools.allows(tool.spec.name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from anyio.abc import TaskGroup
@@ -15,6 +15,7 @@ from acp_adapter.agent.replay import replay
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.costs.results import read_results
 from acp_adapter.costs.saving import Saving
+from acp_adapter.errors import Failure
 from acp_adapter.events import (
     CommandsChanged,
     Input,
@@ -119,8 +120,6 @@ class Session:
             self._catch_up()
         if (history := self._conversation.history).window:
             self.host.emit(UsageChanged(history.tokens, history.window, self._agent.cost()))
-        if self._stored.title:
-            self.host.emit(TitleChanged(self._stored.title))
 
     async def warm_up(self) -> None:
         """Load what the first prompt needs, while the user is still typing it."""
@@ -151,11 +150,15 @@ class Session:
         self, turn: Turn, title: str, work: Callable[[TaskGroup], Awaitable[StopReason]], lock: ExitStack
     ) -> None:
         """No tool of the turn runs before `turn.run` or after it, and no other process can work in the session."""
+        has_prompt = self._conversation.ids.next_prompt() != turn.id  # A slash command is stored only with its answer.
         try:
             with lock:
                 async with self._agent.changes.turn(title):
                     ended = await turn.run(work)
                 self._agent.end_turn()
+                if ended.error and has_prompt:
+                    with suppress(Failure):  # The error may be a full disk.
+                        self._conversation.append(records.EarlyEndRecord(f"Error: {ended.error}"))
                 self.host.emit(ended)
         finally:
             self.turn = None

@@ -6,7 +6,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from acp_adapter.errors import Failure, first_cause
+from acp_adapter.errors import Failure, describe, first_cause
 from acp_adapter.events import StopReason, TurnEnded
 
 _Work = Callable[[], Coroutine[Any, Any, object]]
@@ -74,4 +74,6 @@ class Turn:
             self._result = first_cause(group)
         if self._scope.cancel_called and isinstance(self._result, str | Failure):
             self._result = "cancelled"
-        return TurnEnded(self.id, "failed" if isinstance(self._result, Exception) else self._result)
+        if isinstance(self._result, Exception):
+            return TurnEnded(self.id, "failed", describe(self._result))
+        return TurnEnded(self.id, self._result)

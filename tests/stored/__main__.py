@@ -3,12 +3,13 @@
 import json
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import anyio
 
 from acp_adapter.messages import Usage
 from tests.harness.delegating import delegating, spawn, swarm
+from tests.harness.editor import RpcFailure
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit
 from tests.harness.world import ADAPTER, POOL, open_world
@@ -61,6 +62,9 @@ async def converse(world, editor):
     await editor.prompt(session, "/compact")
     await editor.set_option(session, "mode", "default")
     await editor.prompt(session, "Refused request")
+    world.provider.play(fail(400, "A lasting fault."))
+    with suppress(RpcFailure):
+        await editor.prompt(session, "Failed request")
     world.provider.play(call(*TOOLS[:1]), call(*TOOLS[1:], thinking="Another thought."), say("Edited."))
     await editor.prompt(session, "Second request")
     delegating(world, SUBAGENTS)

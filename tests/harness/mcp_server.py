@@ -13,11 +13,13 @@ import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from starlette.responses import Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+UNSUPPORTED = {"code": -32022, "message": "Unsupported protocol version"}
 
-server = MCPServer("sample", log_level="CRITICAL")
+server = MCPServer("sample", instructions="Add before you subtract.", log_level="CRITICAL")
 
 
 @server.tool()
@@ -67,6 +69,7 @@ async def learn(names: list[str], context: Context) -> str:
     for name in names:
         server.add_tool(echoing(name), name)
     await context.session.send_tool_list_changed()
+    await context.notify_tools_changed()  # A stateless client hears only this one.
     return "learned"
 
 
@@ -81,7 +84,12 @@ def echoing(name):
 def serve(app):
     async def guarded(scope, receive, send):
         allowed = scope["type"] != "http" or (b"authorization", b"Bearer letmein-token") in scope["headers"]
-        await (app if allowed else Response(status_code=401))(scope, receive, send)
+        headers = dict(scope.get("headers", ()))
+        if b"x-stateless" in headers and b"mcp-method" not in headers:  # It plays a server with no handshake.
+            refusal = {"jsonrpc": "2.0", "id": (await Request(scope, receive).json())["id"], "error": UNSUPPORTED}
+            await JSONResponse(refusal, 400)(scope, receive, send)
+        else:
+            await (app if allowed else Response(status_code=401))(scope, receive, send)
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)

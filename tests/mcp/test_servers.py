@@ -60,6 +60,7 @@ async def notice(session, text):
 async def test_a_subagent_calls_a_server(world, transport):
     async with serving(transport) as (server, process), trial(world, mcpServers=[server]) as session:
         assert (await listing(session)).tools[ADD[0]]["description"] == "Add two numbers."
+        assert "Add before you subtract." in world.provider.requests[-1].system
         assert await session.do(ADD, profile="coder", answer="allow_always") == "42"
         assert session.request.model == "cheap-model"
         assert session.always == "Always allow mcp__sample__add with any arguments (this session)"
@@ -177,6 +178,15 @@ for request in map(json.loads, sys.stdin):
 async def test_a_server_with_no_handshake_and_a_list_in_pages(world):
     async with trial(world, mcpServers=[program("my server", "-c", MODERN_ONLY)]) as session:
         assert "mcp__my_server__add" in (await listing(session, "mcp__my_server__paged")).tools
+
+
+async def test_an_http_server_with_no_handshake_reports_new_tools(world):
+    async with serving("http") as (server, _):
+        server["headers"] = [*TOKEN, {"name": "X-Stateless", "value": "1"}]
+        async with trial(world, "yolo", mcpServers=[server]) as session:
+            await listing(session)
+            await session.do(("mcp__sample__learn", {"names": ["later"]}))
+            await listing(session, "mcp__sample__later")
 
 
 def test_a_schema_becomes_a_plain_object():

@@ -1,7 +1,7 @@
 """Loads skills and custom slash commands. A command is a skill that only the user can start."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,17 +30,17 @@ class Skill(Struct, frozen=True, kw_only=True):
 
 def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
     """Skills and commands by name. Where two share a name, the user's own wins, and then a skill."""
-    found: list[tuple[bool, str, Path, Path, Callable[[Document, Path, Path], Skill]]] = []
+    found: list[tuple[bool, str, Path, Path]] = []
     for folder, own in files.search_path("skills", SKILL_FOLDERS):
-        found += [(own, "Skills", folder, path, _skill) for path in files.find(folder, own=own, named="skill.md")]
+        found += [(own, "Skills", folder, path) for path in files.find(folder, own=own, named="skill.md")]
     for folder, own in files.search_path("commands", _COMMAND_FOLDERS):
-        found += [(own, "Commands", folder, path, _command) for path in files.find(folder, own=own)]
+        found += [(own, "Commands", folder, path) for path in files.find(folder, own=own)]
     skills: dict[str, Skill] = {}
-    for own, kind, folder, path, build in sorted(found, key=lambda each: not each[0]):
+    for own, kind, folder, path in sorted(found, key=lambda each: not each[0]):
         with files.skipping(path):
             document = parse(files.read(path, own=own), optional=True)
-            skill = build(document, path, folder)
-            report_missing_tools(re.findall(r"(?<![(\w])[A-Z]\w+", document.text("allowed-tools") or ""), files.report)
+            skill = _skill(document, path) if kind == "Skills" else _command(document, path, folder)
+            report_missing_tools(re.findall(r"\b[A-Z]\w+", document.text("allowed-tools") or ""), files.report)
             taken = skills.setdefault(skill.name.casefold(), skill)
             if taken is skill:
                 files.report.loaded(kind, folder, skill.name)
@@ -49,7 +49,7 @@ def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
     return {skill.name: skill for skill in skills.values()}
 
 
-def _skill(document: Document, path: Path, _: Path) -> Skill:
+def _skill(document: Document, path: Path) -> Skill:
     try:
         name = document.name(path.parent.name)
     except UnusableFile:  # Some skills have a title as their name.

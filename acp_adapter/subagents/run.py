@@ -164,7 +164,7 @@ class SubagentRun:
             if spec.verify:
                 with self._monitor.clock_paused():
                     await self._work.preflight(spec.verify, self._call.preflight)
-            if not (spec.isolated or spec.profile.read_only):
+            if spec.edits_in_place:
                 await self._call.authorship.watch(self._monitor.author)
             return await self._work_until_verified(recording, later)
 
@@ -242,7 +242,7 @@ class SubagentRun:
             # A command that ran on would outlive its worktree, and could change files after they were checked.
             with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
                 await context.jobs.stop_all()
-            if not self._spec.isolated:
+            if self._spec.edits_in_place:
                 await self._call.authorship.update(self._monitor.author)
         self.member.answer = self._conversation.history.answer
         return ended

@@ -63,6 +63,10 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
     note: str = ""  # tells the caller which of its options were not followed
 
     @property
+    def edits_in_place(self) -> bool:
+        return not (self.isolated or self.profile.read_only)
+
+    @property
     def access_requests(self) -> list[AccessRequest]:
         """The commands that will run with no model asking for them."""
         launches = [shlex.join(s.target.command) for s in self.selections if isinstance(s.target, ExternalAgent)]

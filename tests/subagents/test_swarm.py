@@ -206,7 +206,8 @@ async def test_no_request_goes_to_a_model_that_has_left_allowed_models(world, qu
 
     assert [request.model for request in world.provider.requests] == ["main-model", "cheap-model", "main-model"]
     assert [header(member)["status"] for member in members(main.results[0])] == ["completed", "failed", "failed"]
-    assert main.results[0].count("Cause: fake:cheap-model is not in allowed_models") == 2
+    assert "Cause: fake:cheap-model is not in allowed_models" in members(main.results[0])[1]
+    assert "Cause: as for member 2" in members(main.results[0])[2]
 
 
 async def test_members_on_primary_stay_allowed_when_the_user_switches_the_main_model(world):
@@ -234,7 +235,7 @@ async def test_members_finish_though_the_main_model_is_renamed_meanwhile(world):
         with pytest.raises(RpcFailure, match="model cannot be used"):
             await editor.prompt(await editor.new_session("yolo"), "Go")
 
-    assert editor.cards()[0]["title"].startswith("Swarm (cheap) 2/2, ")
+    assert editor.cards()[0]["title"].startswith("Swarm (cheap) 2/2 · ")
 
 
 async def test_a_rule_that_denies_agent_denies_a_swarm_too(world):

@@ -231,9 +231,11 @@ class Worktree:
         return made
 
     async def _propose(self, calls: CallLog, context: ToolContext) -> Proposal:
-        """While the work stays the same, so do the user's answers about it."""
+        """While the changes stay the same, so do the user's answers about them."""
         work = await self._work()
-        if not (self._proposal and self._proposal.work == work):
+        if self._proposal and self._proposal.work.changes == work.changes:
+            self._proposal.work = work
+        else:
             committed = await committed_versions(self._checkout, work.changes)
             trusted = self._tool_edits.missing(self._top, self._written_names())
             changes, erasures = await without_erasures(work.changes, committed, self._tool_edits.logged(), trusted)

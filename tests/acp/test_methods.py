@@ -359,12 +359,14 @@ async def test_a_child_session_is_briefed_by_its_parent_and_takes_no_request(wor
 
 async def test_a_childs_worktree_is_reported_while_it_runs_there(world):
     commit(world, {"a.txt": "text"})
-    pwd = call(("Bash", {"command": "pwd"}))
-    delegating(world, spawn("Look", isolation="worktree"), lambda request: say("Done.") if request.results else pwd)
+    write = call(("Write", {"path": "b.txt", "content": "text"}))
+    delegating(world, spawn("Look", isolation="worktree"), lambda request: say("Done.") if request.results else write)
     async with world.editor(CHILD_SESSIONS) as editor:
         await editor.prompt(await editor.new_session("yolo"), "Go")
-    [worktree] = (await world.provider.wait_for(lambda request: request.asked("Look") and request.results)).results
-    assert [u["cwd"] for u in editor.updates("subagent_update") if "cwd" in u] == [worktree.strip(), None]
+    worktree, cleared = [update for update in editor.updates("subagent_update") if "cwd" in update]
+    assert worktree["cwd"].startswith(str(world.home / "worktrees"))
+    assert editor.cards(worktree["sessionId"])[0]["locations"][0]["path"] == f"{worktree['cwd']}/b.txt"
+    assert cleared["cwd"] is None
 
 
 async def test_sessions_on_one_connection_do_not_wait_for_each_other(world):

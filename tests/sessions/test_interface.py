@@ -72,14 +72,14 @@ async def test_every_turn_starts_and_ends_once_however_it_stops(world, opened):
         first = await session.submit((Text("One"),))
         assert await session.submit((Text("/usage"),)) is first
         assert await first.wait() == "end_turn"
-        with pytest.raises(Failure):
+        with pytest.raises(Failure) as failure:
             await finish(session, "Two")
         third = await session.submit((Text("Three"),))
         third.cancel()
         assert await third.wait() == "cancelled"
         assert sum(spend.requests for spend in session.usage()) == 1
-    stops = {"user-1": "end_turn", "user-3": "failed", "user-4": "cancelled"}
-    pairs = [(events.TurnStarted(turn), events.TurnEnded(turn, stop)) for turn, stop in stops.items()]
+    stops = {"user-1": ["end_turn"], "user-3": ["failed", str(failure.value)], "user-4": ["cancelled"]}
+    pairs = [(events.TurnStarted(turn), events.TurnEnded(turn, *stop)) for turn, stop in stops.items()]
     assert session.host.turns() == [event for pair in pairs for event in pair]
 
 

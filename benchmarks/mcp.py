@@ -30,14 +30,16 @@ async def _with_tools(count: int) -> dict[str, float]:
         )
         await editor.request("session/set_mode", sessionId=session, modeId="yolo")
         first = await milliseconds(editor.prompt(session, "Hello."))
-        assert sum(name.startswith("mcp__") for name in world.provider.requests[-1].tools) == count
+        assert f"mcp__s__tool{count - _OWN_TOOLS - 1}".encode() in world.provider.requests[-1].raw
+        request_size = len(world.provider.requests[-1].raw)
         turns = [await milliseconds(editor.prompt(session, "Hello.")) for _ in range(_ROUNDS)]
-        world.provider.play(*[call(("mcp__s__add", {"a": 20, "b": 22}))] * _ROUNDS, say("Done."))
+        world.provider.play(*(call(("mcp__s__add", {"a": a, "b": 42 - a})) for a in range(_ROUNDS)), say("Done."))
         calls = await milliseconds(editor.prompt(session, "Add."))
         assert world.provider.requests[-1].results == ["42"] * _ROUNDS
         return {
             "session/new (ms)": opening,
             "first prompt, server start included (ms)": first,
+            "first request (kB)": request_size / 1000,
             "plain turn (ms)": median(turns),
             "tool step (ms)": calls / _ROUNDS,
             "resident memory (MiB)": resident_mib(editor),

@@ -35,6 +35,7 @@ class McpConnection:
         self._setup = setup
         self._channel: Channel | None = None
         self._has_opened = False
+        self._lost: ConnectionLost | None = None  # A call found that the connection had ended.
         self._changed = anyio.Event()  # The server's tools have changed, or the connection is lost.
 
     @property
@@ -55,8 +56,8 @@ class McpConnection:
         try:
             with anyio.fail_after(_CALL_SECONDS):
                 return await read_result(await self._channel.call_tool(tool, arguments))
-        except ConnectionLost:
-            self._channel = None
+        except ConnectionLost as error:
+            self._channel, self._lost = None, error
             self._changed.set()
             raise ToolError(
                 "The connection to the MCP server was lost, and the call may or may not have taken effect. "
@@ -77,13 +78,13 @@ class McpConnection:
                 self._channel, self._has_opened = channel, True
                 tasks.start_soon(_subscribe, channel)
                 try:
-                    while self._channel:
+                    while not self._lost:
                         self._changed = anyio.Event()
                         on_catalog(await _read_catalog(channel))
                         await self._changed.wait()
                 finally:
                     self._channel = None
-                raise ConnectionLost("the connection was lost")
+                raise self._lost
         except Exception as error:
             return first_cause(error)
         raise AssertionError("Only an error ends a connection.")

@@ -46,10 +46,7 @@ async def open_channel(setup: ServerSetup, on_change: Callable[[], None], *, han
     ):
         channel = _StdioChannel(child, on_change)
         tasks.start_soon(channel.serve)
-        try:
-            await (channel.initialize() if handshake else channel.discover())
-        except ConnectionLost:
-            await anyio.sleep_forever()  # `serve` is about to raise the cause.
+        await (channel.initialize() if handshake else channel.discover())
         yield channel
         tasks.cancel_scope.cancel()
 
@@ -65,7 +62,7 @@ class _StdioChannel:
         self._must_subscribe = False
 
     async def serve(self) -> None:
-        """Answer the server until its output ends, and then raise a failure that quotes its error output."""
+        """Answer the server until its output ends, and then raise the cause."""
 
         async def ping(_: Json) -> Json:
             return {}
@@ -75,10 +72,7 @@ class _StdioChannel:
 
         # We declare no capabilities, so a request for roots, sampling or elicitation gets "method not found".
         await self._connection.serve({"ping": ping, "notifications/tools/list_changed": tools_changed})
-        code = await self._child.exit_code()
-        what = "it broke off" if code is None else f"it exited with code {code}"
-        said = " ".join(self._child.error_output.splitlines()[-3:])[-300:].rstrip(".")
-        raise Failure(f"{what}{said and ', saying: '}{said}. {not_found_advice(code)}")
+        raise await self._why_lost()
 
     async def initialize(self) -> None:
         offer = {"protocolVersion": _HANDSHAKE_VERSIONS[0], "capabilities": {}, "clientInfo": _CLIENT_INFO}
@@ -126,7 +120,14 @@ class _StdioChannel:
         try:
             result = await self._connection.request(method, params | self._in_every_request)
         except Disconnected:
-            raise ConnectionLost("the connection was lost") from None
+            raise await self._why_lost() from None
         if not isinstance(result, dict):
             raise Failure(f"its answer to {method} is not MCP")
         return result
+
+    async def _why_lost(self) -> ConnectionLost:
+        code = await self._child.exit_code()
+        what = "it broke off" if code is None else f"it exited with code {code}"
+        said = " ".join(self._child.error_output.splitlines()[-3:])[-300:].rstrip(".")
+        cause = f"{what}, saying: {said}" if said else what
+        return ConnectionLost(f"{cause}. {not_found_advice(code)}")

@@ -189,9 +189,7 @@ class MainAgent:
 
     async def warm_up(self) -> None:
         self._tasks.start_soon(self._discovery.start, self._options.settings, self._options.state.model)
-        for module in ("acp_adapter.providers.transport", "httpcore"):
-            if module not in sys.modules:
-                await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)
+        await _import_for_requests()
 
     async def _new_loop(self) -> Agent:
         options = self._options
@@ -206,6 +204,8 @@ class MainAgent:
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
         self._start_mcp()
+        if self._mcp:
+            await _import_for_requests()  # The servers go on starting meanwhile.
         tools = self._enabled(BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN)
         tools += self.project.tools if options.settings.file.tools.allows("Read") else ()  # Lookup goes with Read.
         self._delegation = DelegationContext(
@@ -265,3 +265,9 @@ class MainAgent:
         withhold = self._options.settings.mcp_tokens.add
         setups = (ServerSetup(*entry, self._setup.cwd, self._key_variables, withhold) for entry in servers.items())
         self._mcp = McpServers(setups, self._tasks, self._options.warn)
+
+
+async def _import_for_requests() -> None:
+    for module in ("acp_adapter.providers.transport", "httpcore"):
+        if module not in sys.modules:
+            await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)

@@ -81,7 +81,10 @@ class Hooks:
         fields = _tool_fields(call, action) | {"tool_output": output, "tool_response": output}
         if not (reasons := await self._objections(hooks, fields, context)):
             return outcome
-        return replace(outcome, content=(*parts, Text(f"\n\nThe call ran. A hook of the user's then said: {reasons}")))
+        comment = f"\n\nThe call ran. A hook of the user's then said: {reasons}"
+        return replace(
+            outcome, content=output + comment if isinstance(outcome.content, str) else (*parts, Text(comment))
+        )
 
     async def before_stop(self, continuations: int, context: ToolContext, *, is_main: bool) -> str:
         """What to tell an agent that must go on, or "" if it may stop."""
@@ -155,7 +158,8 @@ def _matches(matcher: str, tool: str) -> bool:
     """A matcher is a regular expression. Other agents' names for our tools, such as `Shell`, match too."""
     if matcher in ("", "*") or re.search(matcher, tool):
         return True
-    return any(tools_meant(name.strip("^$() "), [tool]) for name in re.split("[|,]", matcher))
+    is_list_of_names = re.fullmatch(r"[\w|, ^$()]+", matcher)
+    return bool(is_list_of_names) and any(tools_meant(name, [tool]) for name in re.findall(r"\w+", matcher))
 
 
 def _tool_fields(call: ToolCall, action: Action | None = None) -> Json:

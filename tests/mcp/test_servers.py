@@ -77,7 +77,8 @@ async def test_a_subagent_calls_a_server(world, transport):
         assert len(await session.do(("mcp__sample__repeat", {"text": "a", "times": 2_000_000}))) < 100_000
 
         assert "may or may not" in await session.do(("mcp__sample__crash", {}))
-        await notice(session, "stopped")
+        [told] = await notice(session, "stopped")
+        assert process or "code 3, saying: out of cheese" in told
         assert ("is down" if process else "42") in await session.do(ADD)
         assert len(await notice(session, "stopped")) == 1
 

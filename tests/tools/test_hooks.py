@@ -19,7 +19,7 @@ async def test_a_hook_refuses_a_call_of_any_agent(world):
     world.configure(
         POOL
         + hook("PreToolUse", guard, "Shell|WriteFile")
-        + hook("PreToolUse", f"echo '{denial}' ", "^Gl.b$")
+        + hook("PreToolUse", f"echo '{denial}' ", "^(?!(Agent|Bash|Write)$)")
         + hook("PreToolUse", f"echo '{grant}' ", "*")
     )
     async with trial(world) as session:

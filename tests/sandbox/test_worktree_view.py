@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from acp_adapter.workspace.sandbox.engine import engine
 from tests.harness.delegating import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.isolating import ISOLATED, running
@@ -134,3 +135,17 @@ async def test_a_setup_that_links_to_the_users_tree_keeps_working(world):
     assert [(world.cwd / name).read_text() for name in ("a.txt", "b.txt")] == ["a\n", "library\n"]
     assert library.read_text() == "library\n"
     assert len(world.last_editor.questions) == 1
+
+
+async def test_with_a_bubblewrap_that_has_no_overlays_ignored_folders_are_read_only(world):
+    older = world.root / "older" / "bwrap"
+    older.parent.mkdir()
+    older.write_text(f'#!/bin/sh\ncase "$*" in *--tmp-overlay*) exit 1;; esac\nexec {engine().program} "$@"\n')
+    older.chmod(0o755)
+    world.env["PATH"] = f"{older.parent}:{world.env['PATH']}"
+    (world.home.parent / ".cache").mkdir()
+    plant_package(world)
+    line = 'mkdir "$XDG_CACHE_HOME" && echo VALUE = 1 > src/package/m0.py; touch .venv/new'
+    result = await delegate(world, running(line), spawn("Work", isolation="worktree", verify=CHECK), "sandboxed")
+    assert header(result)["status"] == "completed"
+    assert "Read-only file system" in result

@@ -7,6 +7,7 @@ from tests.harness.editor import text_of
 from tests.harness.isolating import LINES, delegate
 from tests.harness.provider import call, say
 from tests.harness.repository import commit
+from tests.harness.sandbox import without_sandbox
 from tests.harness.world import POOL
 
 ISOLATED = {"isolation": "worktree"}
@@ -113,6 +114,7 @@ async def test_each_member_has_its_own_check_for_one_answer_and_keeps_it_on_a_re
 
 
 async def test_equal_failures_are_told_once_with_their_steps_and_what_the_worktree_lacks(world):
+    without_sandbox(world)
     commit(world, {".gitignore": "data\n"})
     world.write("data/rows.csv", "")
     edit = call(("Edit", {"path": "src/missing.py", "old_string": "a", "new_string": "b"}))
@@ -126,6 +128,7 @@ async def test_equal_failures_are_told_once_with_their_steps_and_what_the_worktr
 
 
 async def test_what_a_confirming_check_rewrites_is_put_back_but_not_the_users_edit(world):
+    without_sandbox(world)
     commit(world, {"report.txt": "old\n", "source": LINES})
     users_edit = f"if [ $PWD -ef {world.cwd.parent}/proj* ]; then perl -pi -e 's/line 70/theirs/' source; fi"
     check = f"echo $$ > report.txt; perl -pi -e s/new/NEW/ source; {users_edit}"

@@ -159,7 +159,7 @@ async def test_a_resume_after_a_conflict_gets_both_versions_and_lands_once_they_
         told = world.provider.requests[-2].user_texts[-1]
         assert re.search("conflict markers.*: new, shared.txt. These cannot be merged.*: .env, binary", told)
         assert "meanwhile to new, shared.txt, so" in unresolved
-        assert (unresolved.count("\ntheirs\n"), files_in(world.cwd)) == (1, files)
+        assert (unresolved.count("Its last words: theirs\n"), files_in(world.cwd)) == (1, files)
 
         keep_both = "sed -i.old '/^[<=>]\\{7\\}/d' shared.txt new && rm *.old"
         resolved = await resume(world, editor, session, result, then_running(keep_both))

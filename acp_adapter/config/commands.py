@@ -73,7 +73,9 @@ class CommandReader:
         is_line = len(str(program).split()) > 1 and not os.path.isfile(os.path.expandvars(str(program)))
         words = [program if is_line else self._text(program)]
         for argument in arguments:
-            words.append(argument if _SHELL_OPTION.fullmatch(str(words[-1])) else self._text(argument))
+            # A program such as mcp-remote expands the variables of its own `env` itself.
+            names_own = any(found["braced"] in table_in(table, "env") for found in _VARIABLE.finditer(str(argument)))
+            words.append(argument if names_own or _SHELL_OPTION.fullmatch(str(words[-1])) else self._text(argument))
         return words
 
     def _with_tables_expanded(self, table: Json) -> Json:

@@ -84,6 +84,7 @@ async def test_commands_are_read_as_people_write_them(world):
         "line": ("""command = "X=1 ~/bare 'a b' \\"$WORD\\""\nargs = ["$5 pa$s"]""", ["a b", "a b", "$5 pa$s"]),
         "words": ('type = "stdio"\ncommand = ["${env:HOME}/bare", "a"]\nargs = ["b"]', ["a", "b"]),
         "script": ("""command = "sh"\nargs = ["-c", 'WORD=own; ~/bare $WORD']""", ["own"]),
+        "own": ('command = "~/bare"\nargs = ["Key:${WORD}"]\nenv.WORD = "own"', ["Key:${WORD}"]),
         "placed": ('command = "./server"\ncwd = "~/my tools"\nenv.PATH = "$HOME/my tools:/bin"', []),
     }
     entries = {name: entry for name, (entry, _) in forms.items()} | {

@@ -1,6 +1,8 @@
 """Turns what an agent may do into the sandbox policy for one of its commands."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -20,6 +22,7 @@ from acp_adapter.workspace.sandbox.machine import surroundings, unix_sockets
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
 _FOLDERS_ELSEWHERE = 300  # how far the search for guarded files goes in the home, and in other folders outside
+_CLOCK_SLACK_SECONDS = 2  # Some file systems round their times down by this much.
 _PUBLIC_CERTIFICATES = "/cacert.pem"  # Its name is that of a secret, and TLS fails without it.
 
 
@@ -35,6 +38,7 @@ class Confiner:
         self._globs = restricted_files(permissions.rules)
         self._top = repository_of(self._workspace.roots[0])
         self._before: list[Guarded] = []
+        self._began = time.time()
         imports = (path for path in permissions.instruction_files.values() if self._workspace.root_of(Path(path)))
         self._missing_imports = [Guarded(path) for path in imports if not os.path.lexists(path)]
 
@@ -74,9 +78,16 @@ class Confiner:
             for each in (*found, *(each for each in self._missing_imports if os.path.lexists(each.path)))
             if each.identity not in known
             and (runs_by_itself(os.path.basename(each.path)) or not is_secret(each.sample))
+            and self._is_recent(each.path)
             and self._is_unwritable(each)
             and not any(is_under(path, each.path) for path in allowed)
         ]
+
+    def _is_recent(self, path: str) -> bool:
+        """An old file can come into the search's reach, as when the command deletes or renames many folders."""
+        with suppress(OSError):
+            return os.lstat(path).st_ctime > self._began - _CLOCK_SLACK_SECONDS
+        return False
 
     def _unguarded_policy(self) -> SandboxPolicy:
         context, workspace = self._context, self._workspace
@@ -87,13 +98,14 @@ class Confiner:
         # The model is pointed at saved output and at the user's skills, which lie in our home.
         ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
         places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())
-        own = [Place(str(root), "write") for root in self._widened]
-        own += workspace.view.places if workspace.view else ()
-        own += (Place(str(root), "write") for root in _outermost(workspace.roots)[bool(workspace.view) :])
+        writable = [*self._widened, *_outermost(workspace.roots)]
+        if view := workspace.view:  # It alone decides what becomes of the copy and of the user's tree.
+            writable = [root for root in writable if root != view.copy and not root.is_relative_to(view.original)]
+        own = [*(Place(str(root), "write") for root in writable), *(view.places if view else ())]
         places += (
             replace(each, access="read") if each.access == "write" and not self._writes else each for each in own
         )
-        cwd = workspace.view.cwd if workspace.view else workspace.roots[0]
+        cwd = view.cwd if view else workspace.roots[0]
         return SandboxPolicy(str(cwd), places, confined=True, network=self._network, env=env | {"PWD": str(cwd)})
 
     def _search(self) -> tuple[list[Guarded], list[Guarded], list[str]]:

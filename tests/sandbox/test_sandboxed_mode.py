@@ -3,6 +3,7 @@ import shlex
 import shutil
 import socket
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -68,6 +69,7 @@ async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(worl
 async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for_them(world):
     world.configure(POOL + rules(deny=["Edit(migrations/**)"]))
     commit(world, {"AGENTS.md": "Be kind.", "docs/CLAUDE.md": "Hello.", ".vscode/a.json": "{}", "migrations/1.sql": ""})
+    old = world.write("node_modules/old/AGENTS.md", "It lies where the search does not look.")
     before = files_in(world.cwd), git_state(world)
     async with workbench(world, mode="sandboxed") as bench:
         for line in (
@@ -75,7 +77,14 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
             *("rm docs/CLAUDE.md", "echo x > .vscode/tasks.json", "touch migrations/2.sql"),
         ):
             assert HINT in await unasked(bench, line), line
-        assert (await unasked(bench, "ls -A")).split() == [".git", ".vscode", "AGENTS.md", "docs", "migrations"]
+        assert (await unasked(bench, "ls -A")).split() == [
+            ".git",
+            ".vscode",
+            "AGENTS.md",
+            "docs",
+            "migrations",
+            "node_modules",
+        ]
         assert await unasked(bench, "mv docs moved") == await unasked(bench, "mv moved docs") == "[No output]"
         result = await unasked(bench, "echo x > .envrc; mkdir docs/.zed; echo y > docs/.zed/tasks.json")
         assert "were moved to" in result
@@ -83,6 +92,9 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
         assert (files_in(world.cwd), git_state(world)) == before
         kept = sorted(path.read_text() for path in (world.home / "set-aside").rglob("*") if path.is_file())
         assert kept == ["x\n", "y\n", "z\n"]
+
+        await eventually(lambda: time.time() > old.stat().st_ctime + 2)
+        assert await unasked(bench, "mv node_modules/old vendored") == "[No output]"
 
         job = (await unasked(bench, "sleep 600", run_in_background=True)).strip("[").partition(":")[0]
         await bench.do(write(".zed/settings.json", "{}"), answer="allow_once")

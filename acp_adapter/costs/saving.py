@@ -58,21 +58,20 @@ def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:
     for each in sums:
         if each.on_main:
             continue
-        if each.cost is None:
+        measured = main_costs.measured_for(each)
+        on_main = each.cost_on_main if measured is None else measured
+        if each.cost is None or on_main is None:  # Failures are left out too, or they alone would make it a loss.
             total.left_out += each.tries
-        elif each.verdict not in ("passed", "unchecked"):
-            total.cost += each.cost
+            continue
+        total.cost += each.cost
+        if each.verdict not in ("passed", "unchecked"):
             total.lost += each.cost
-        elif (measured := main_costs.measured_for(each)) is not None:
-            total.cost += each.cost
-            total.cost_on_main += measured
-            total.by_measured_cost += each.tries
-        elif each.cost_on_main is not None:
-            total.cost += each.cost
-            total.cost_on_main += each.cost_on_main
+            continue
+        total.cost_on_main += on_main
+        if measured is None:
             total.by_tokens += each.tries
         else:
-            total.left_out += each.tries
+            total.by_measured_cost += each.tries
     return total
 
 

@@ -52,6 +52,5 @@ def _score(model: str, effort: str, sums: list[AttemptSum], main_costs: MainCost
     passes = sum(each.tries for each in sums if each.verdict == "passed")
     priced = sum(each.tries for each in sums if each.cost is not None)
     cost_per_try = sum(each.cost or 0.0 for each in sums) / priced if priced else None
-    found = saving(sums, main_costs)
-    comparable = not passes or found.by_measured_cost + found.by_tokens > 0  # The main model may have no price.
-    return Score(model, effort, sum(each.tries for each in sums), passes, cost_per_try, comparable and found.saved < 0)
+    loses_money = saving(sums, main_costs).saved < 0
+    return Score(model, effort, sum(each.tries for each in sums), passes, cost_per_try, loses_money)

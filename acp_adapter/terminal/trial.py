@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import anyio
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from acp_adapter.config.home import ensure_home
@@ -13,6 +14,7 @@ from acp_adapter.costs.names import ModelNames
 from acp_adapter.costs.period import score_as_json
 from acp_adapter.costs.report import format_cost
 from acp_adapter.costs.results import read_results
+from acp_adapter.costs.scores import Score
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.database import Database
@@ -20,7 +22,7 @@ from acp_adapter.terminal.output import print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.tables import score_table
 from acp_adapter.trial.plan import Plan, Request, make_plan
-from acp_adapter.trial.run import Trial
+from acp_adapter.trial.run import Trial, Try
 from acp_adapter.workspace.sandbox.engine import engine
 
 _WHY_UNFINISHED = {
@@ -30,42 +32,48 @@ _WHY_UNFINISHED = {
 }
 
 
+class _Result(Struct):
+    status: str = "cancelled"
+    error: str | None = None
+    cost_usd: float = 0.0
+    tries: list[Try] = []
+    scores: list[Score] = []
+
+
 def main(source: ConfigSource, request: Request, *, ask: bool, as_json: bool) -> int:
-    plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), request)
-    names = ModelNames(plan.settings)
-    print_err(_describe(plan, names))
-    if ask:
-        print_err("Go on? [y/N]", end=" ")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    result = _Result()
+    try:
+        plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), request)
+        print_err(_describe(plan, ModelNames(plan.settings)))
+        if ask and not _agreed():
             raise Failure("Nothing was run. In a script, --yes agrees in advance.")
-    with closing(Database(ensure_home())) as database:
-        trial = Trial(plan, database, print_err)
-        status, error = anyio.run(_run_until_signal, trial, source)
-        scores = read_results(database, project=str(plan.repository.top)).scores
-    if as_json:
-        results = {"tries": list(map(asdict, trial.tries)), "scores": [score_as_json(each, names) for each in scores]}
-        print_json({"status": status, "error": error, "cost_usd": trial.spent} | results)
-    else:
-        if trial.tries and scores:
-            print_out(f"\nChecked tasks in this project\n\n{score_table(scores, names)}")
-        print_err(f"\nThis run spent {format_cost(trial.spent)}.")
-    if status in _WHY_UNFINISHED:
-        print_err(f"{_WHY_UNFINISHED[status]} Run the same command again to go on; the verdicts so far are kept.")
-    if error:
-        print_err(f"acp-adapter: {error}")
-    return {"completed": 0, "cancelled": 130}.get(status, 1)
+        with closing(Database(ensure_home())) as database:
+            trial = Trial(plan, database, print_err)
+            anyio.run(_run_until_signal, trial, source, result)
+            result.cost_usd, result.tries = trial.spent, trial.tries
+            result.scores = read_results(database, project=str(plan.repository.top)).scores
+    except Failure as failure:
+        result.status, result.error = "failed", str(failure)
+    (_print_json if as_json else _print_text)(result, ModelNames(source.as_meant))
+    if why := _WHY_UNFINISHED.get(result.status):
+        print_err(f"{why} Run the same command again to go on; the verdicts so far are kept.")
+    if result.error:
+        print_err(f"acp-adapter: {result.error}")
+    return {"completed": 0, "cancelled": 130}.get(result.status, 1)
 
 
-async def _run_until_signal(trial: Trial, source: ConfigSource) -> tuple[str, str | None]:
-    """The trial's status, and its error if it failed."""
-    outcome: tuple[str, str | None] = "cancelled", None
+def _agreed() -> bool:
+    """The question goes to stderr, since stdout may be kept for the JSON."""
+    print_err("Go on? [y/N]", end=" ")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
+
+async def _run_until_signal(trial: Trial, source: ConfigSource, result: _Result) -> None:
     async def run() -> None:
-        nonlocal outcome
         try:
-            outcome = await trial.run(source, TerminalHost()), None
+            result.status = await trial.run(source, TerminalHost())
         except (Failure, OSError) as failure:
-            outcome = "failed", str(failure)
+            result.status, result.error = "failed", str(failure)
         tasks.cancel_scope.cancel()
 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
@@ -73,7 +81,17 @@ async def _run_until_signal(trial: Trial, source: ConfigSource) -> tuple[str, st
             tasks.start_soon(run)
             await anext(signals)
             tasks.cancel_scope.cancel()
-    return outcome
+
+
+def _print_json(result: _Result, names: ModelNames) -> None:
+    print_json(asdict(result) | {"scores": [score_as_json(score, names) for score in result.scores]})
+
+
+def _print_text(result: _Result, names: ModelNames) -> None:
+    if result.tries and result.scores:
+        print_out(f"\nChecked tasks in this project\n\n{score_table(result.scores, names)}")
+    if result.cost_usd:
+        print_err(f"\nThis run spent {format_cost(result.cost_usd)}.")
 
 
 def _describe(plan: Plan, names: ModelNames) -> str:

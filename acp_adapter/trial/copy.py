@@ -44,7 +44,7 @@ class Copy:
         folders = [name for name in await ignored(self._repository.git) if _holds_packages(self._original / name)]
         view = project_view(self.top, self._original, workspace.cwd, folders, at_original=True, always_confined=True)
         if not (history := self._repository.common_dir).is_relative_to(self._original):  # as in a linked worktree
-            view = replace(view, places=(*view.places, Place(str(history), "hidden")))
+            view = replace(view, shared=(Place(str(history), "hidden"),))
         return replace(workspace, view=view)
 
     async def mark_start(self) -> None:

@@ -37,7 +37,7 @@ Make this change to the project:
 {message}
 
 Its tests are already in place: {tests}. They and the test settings are put back before the check, so change the \
-source, not them. Use relative paths. So far, the check {report}"""
+source, not them. So far, the check {report}"""
 
 
 class Try(Struct, frozen=True):

@@ -42,7 +42,6 @@ from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.jobs import Jobs
 from acp_adapter.trial.copy import Copy
 from acp_adapter.trial.plan import Plan
-from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.sandbox.engine import engine
 
 
@@ -113,13 +112,10 @@ class Workers:
         setup = settings.file.subagent.worktree_setup
         if setup and (result := await run_check(setup, self._calls, context, "Setup")).verdict != "passed":
             raise Failure(f"A copy could not be set up (subagent.worktree_setup). {result.report}")
-        context.workspace = await copy.sandboxed(plain) if engine().works else plain
-        if not _covers_original(context.workspace):
-            context.workspace = redirected(context.workspace)
-            if command_leaves_copy(plan.request.verify, context.workspace):
-                raise Failure(
-                    f"--verify leads into {plan.repository.top}, and so would not test the copy. Use relative paths."
-                )
+        context.workspace = redirected(await copy.sandboxed(plain) if engine().works else plain)
+        if command_leaves_copy(plan.request.verify, context.workspace):
+            top = plan.repository.top
+            raise Failure(f"--verify leads into {top}, and so would not test the copy. Use relative paths.")
         return context
 
     def _delegation(self, tool_context: ToolContext) -> DelegationContext:
@@ -146,16 +142,11 @@ class Workers:
             settings=lambda: settings,
             session_default=lambda: None,
             profiles={},
-            tools=tools if _covers_original(tool_context.workspace) else list(map(_kept_to_copy, tools)),
+            tools=list(map(_kept_to_copy, tools)),
             local=tool_context.workspace,
             worktrees=tool_context.scratch,
             tasks=self._tasks,
         )
-
-
-def _covers_original(workspace: Workspace) -> bool:
-    """Whether commands find the copy at the path of the user's tree."""
-    return workspace.view is not None and workspace.view.at_original
 
 
 def _kept_to_copy(tool: Tool) -> Tool:

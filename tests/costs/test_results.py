@@ -41,6 +41,7 @@ def results_of(home, *attempts):
         ([{}, MAIN | {"cost": 0.3, "project": "/other"}], 0.9, "the same tokens"),
         ([{}, MAIN | {"cost": 50.0}], 0.9, "the same tokens"),  # A small task is not valued as a large one.
         ([{}, {"cost": None}, {"cost_on_main": None}], 0.9, "This leaves out 2 attempts with no known price."),
+        ([{}, {"verdict": "failed", "cost_on_main": None}], 0.9, "leaves out 1 attempt with"),
         ([{}, {"session": ""}], 0.9, "(1 task)"),  # A trial spares the user nothing.
     ],
 )

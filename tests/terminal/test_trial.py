@@ -59,6 +59,7 @@ SOLVE = "echo 'double = lambda x: 2 * x' > src/calc.py"
 
 
 def verdicts(done):
+    assert json.loads(done.stdout)["error"] is None
     return [(each["model"], each["verdict"], each["earlier"]) for each in json.loads(done.stdout)["tries"]]
 
 
@@ -114,6 +115,29 @@ async def test_the_answer_is_out_of_reach(world, sandbox):
     assert "FetchURL" not in last.tools
 
 
+@needs_sandbox
+async def test_in_a_linked_worktree_the_history_and_build_output_are_hidden_and_packages_are_lent(world):
+    main_tree, world.cwd = world.cwd, world.home.parent / "linked"
+    git(world, "worktree", "add", "-q", "--detach", str(world.cwd), cwd=main_tree)
+    world.env["PYTHONPATH"] = str(world.cwd / "src")
+    for name, content in {".gitignore": "*/\n!src/\n!tests/", "dist/calc.py": ANSWER, "node_modules/a": "lent"}.items():
+        world.write(name, content)
+    look = ("Bash", {"command": f"cat node_modules/a dist/calc.py; git --git-dir {main_tree}/.git log -p"})
+    write = ("Write", {"path": "src/calc.py", "content": "double = lambda x: 2 * x\n"})
+    world.provider.play(call(look, ("Read", {"path": "src/calc.py"}), write), say("Done."))
+    assert verdicts(await world.run(*TRIAL, "--yes", "--models", "cheap")) == [("cheap", "passed", False)]
+    seen = world.provider.requests[-1].results[0]
+    assert seen.startswith("lent")
+    assert "the answer" not in seen
+
+
+async def test_without_a_sandbox_a_check_that_leads_into_the_users_tree_is_not_run(world):
+    without_sandbox(world)
+    done = await world.run("trial", "--yes", "--verify", "cd ~/../project && touch here")
+    assert (done.returncode, (world.cwd / "here").exists()) == (1, False)
+    assert "would not test the copy" in done.stderr
+
+
 async def test_an_interrupt_ends_it_cleanly_and_judges_nobody(world):
     (temporary := world.root / "tmp").mkdir()
     models_run(world, cheap="sleep 600")
@@ -140,4 +164,4 @@ async def test_an_interrupt_ends_it_cleanly_and_judges_nobody(world):
 async def test_a_trial_that_can_show_nothing_calls_no_model(world, options, error):
     done = await world.run(*TRIAL, "--yes", *options)
     assert (done.returncode, world.provider.requests) == (1, [])
-    assert error in done.stderr
+    assert error in json.loads(done.stdout)["error"]

@@ -35,8 +35,9 @@ class Completion(Struct, frozen=True):
 class _Listener:
     """Passes one attempt's text on to the user, and keeps what is needed to charge for it."""
 
-    def __init__(self, host: Host | None) -> None:
+    def __init__(self, host: Host | None, notices: CallNotices) -> None:
         self._host = host
+        self._notices = notices
         self.began = False  # The provider has started work, so it will bill for the prompt.
         self.received = 0  # bytes of the answer
         self.shown = False
@@ -55,6 +56,9 @@ class _Listener:
 
     def generated(self, size: int) -> None:
         self.began, self.received = True, size
+
+    def warn(self, text: str) -> None:
+        self._notices.once(text, "warning")
 
 
 class ModelCall:
@@ -107,7 +111,7 @@ class ModelCall:
     async def _attempt(self, route: Route, transport: Transport, prompt: Prompt) -> AssistantMessage:
         if self._shown:
             self._notices.restarting()
-        listener, started, message = _Listener(self._audience), anyio.current_time(), None
+        listener, started, message = _Listener(self._audience, self._notices), anyio.current_time(), None
         budget = self._caller.account.budget
         with budget.reserve(budget.estimate_request(route.binding, self._tokens)):
             route.limiter.occupy(started)

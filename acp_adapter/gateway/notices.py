@@ -37,21 +37,21 @@ class CallNotices:
 
     def queueing(self, binding: Binding) -> None:
         if not self._announced_retry:
-            self._once(f"{binding.name} is rate-limited; requests are waiting their turn.", "info")
+            self.once(f"{binding.name} is rate-limited; requests are waiting their turn.", "info")
 
     def moving(self, binding: Binding, error: ProviderError, to: Binding) -> None:
         self._left.append(_trouble(binding, error))
-        self._once(f"{_trouble(binding, error)}; continuing on {to.name}.", "warning")
+        self.once(f"{_trouble(binding, error)}; continuing on {to.name}.", "warning")
 
     def stopping(self, binding: Binding, error: ProviderError) -> None:
-        self._once(f"{_trouble(binding, error)}; its subagents stop, and each can be resumed.", "error")
+        self.once(f"{_trouble(binding, error)}; its subagents stop, and each can be resumed.", "error")
 
     def failure(self, binding: Binding, error: ProviderError, note: str) -> str:
         facts = ", ".join(filter(None, (f"provider {binding.endpoint.provider}", f"model {binding.model}", note)))
         earlier = f" It was a fallback: {'; '.join(self._left)}." if self._left else ""
         return f"{binding.name} failed ({facts}): {_sentence(error)}{earlier}"
 
-    def _once(self, text: str, severity: Literal["info", "warning", "error"]) -> None:
+    def once(self, text: str, severity: Literal["info", "warning", "error"]) -> None:
         if text not in self._caller.notices_given:
             self._caller.notices_given.add(text)
             self._host.emit(Notice(text, severity))

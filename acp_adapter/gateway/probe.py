@@ -12,7 +12,7 @@ from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.transport import Transport
 
 _SYSTEM = "You are a coding agent, and this is a test of your tools."
-_TASK = UserMessage((Text("Call the Read tool on README.md now. Do nothing else."),))
+_TASK = UserMessage((Text("Call a tool now: Read on README.md if you have it, or else any other."),))
 _NO_CALL = "it answered, but called no tool; check that the model and its server support tool calls"
 _TIMEOUT_SECONDS = 120  # a local server may first have to load the model
 
@@ -23,10 +23,18 @@ class Probe(Struct, frozen=True):
     name: str
     ok: bool
     seconds: float
-    detail: str = ""  # why it failed
+    detail: str = ""  # why it failed, or what had to be changed for it to pass
 
 
-class _SilentListener:
+class _Listener:
+    """Keeps only the warnings."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
     async def relay(self, deltas: list[TextDelta | ThoughtDelta]) -> None:
         pass
 
@@ -57,14 +65,14 @@ async def probe(bindings: Sequence[Binding], tools: Iterable[ToolSpec]) -> list[
 
 
 async def _probe(transport: Transport, binding: Binding, prompt: Prompt) -> Probe:
-    start, cause = anyio.current_time(), ""
+    start, cause, listener = anyio.current_time(), "", _Listener()
     try:
         with anyio.fail_after(_TIMEOUT_SECONDS):
-            answer = await transport.attempt(binding, prompt, _SilentListener())
-        if not any(call.name == "Read" and not call.fault for call in answer.calls):
+            answer = await transport.attempt(binding, prompt, listener)
+        if prompt.tools and all(call.fault for call in answer.calls):
             cause = _NO_CALL
     except ProviderError as error:
         cause = str(error) or error.kind
     except TimeoutError:
         cause = f"no answer in {_TIMEOUT_SECONDS} s"
-    return Probe(binding.name, not cause, anyio.current_time() - start, cause)
+    return Probe(binding.name, not cause, anyio.current_time() - start, cause or " ".join(listener.warnings))

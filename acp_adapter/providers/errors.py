@@ -1,5 +1,6 @@
 """The error that one failed attempt at a model call raises."""
 
+import re
 from typing import Literal
 
 from acp_adapter.errors import Failure
@@ -36,6 +37,9 @@ class ProviderError(Failure):
     def overloaded(self) -> bool:
         """Whether this is an outage that comes of heavy load, which often passes within a minute or so."""
         return self.kind == "outage" and (self.status == 529 or "overloaded" in f"{self} {self.reason}".lower())
+
+    def says(self, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, self.reason, re.IGNORECASE)
 
     def reworded(self, message: str) -> "ProviderError":
         return ProviderError(self.kind, message, retry_after=self.retry_after, status=self.status, reason=self.reason)

@@ -38,6 +38,8 @@ class AdaptedTools:
         schema = tool.parameters
         if binding.quirks.simple_schemas:
             schema = _rewrite(_rewrite(schema, _inliner(schema)), _with_one_type)
+        elif tool.name.startswith("mcp__"):  # Ours need no mending, and this runs at every turn.
+            schema = _rewrite(schema, _with_items)
         if binding.quirks.plain_property_names or binding.endpoint.wire == "messages":
             schema = _rewrite(schema, self._with_plain_names)
         return as_object(schema)
@@ -118,6 +120,13 @@ def _resolve(root: Json, reference: str) -> Json:
     except (LookupError, TypeError, ValueError):
         return {}
     return found if isinstance(found, dict) else {}
+
+
+def _with_items(schema: Json, path: tuple[Json, ...]) -> Json:
+    """OpenAI refuses an array that does not say what it holds."""
+    kinds = schema.get("type")
+    is_array = kinds == "array" or (isinstance(kinds, list) and "array" in kinds)
+    return {"items": {}} | schema if is_array and path and "items" not in schema else schema
 
 
 def _with_one_type(schema: Json, path: tuple[Json, ...]) -> Json:

@@ -46,6 +46,9 @@ class Listener(Protocol):
     def generated(self, size: int) -> None:
         """The bytes of text, thinking and tool calls that arrived, however the attempt ends, if there were any."""
 
+    def warn(self, text: str) -> None:
+        """The request had to be changed in a way that the user should know of."""
+
 
 class Transport:
     """Holds the process's connections to providers, and what it has learned about each server."""
@@ -63,21 +66,30 @@ class Transport:
     ) -> AssistantMessage:
         """Send the prompt and return the answer. `agent` identifies the caller, whose encoded history is kept.
 
-        A request that is refused for a parameter that we can correct is sent again at once.
+        A request that is refused for a parameter or a tool that we can correct is sent again at once.
         """
         agent, server = agent or listener, self._servers[binding.author, binding.endpoint.base_url]
         encoder, binding = self._encoders.pop(agent, None) or Encoder(), server.adjust(binding)
         corrections = 0
         while True:
-            body = encoder.encode(binding, prompt, server.refused_images)
+            sent = server.refused_tools.adjust(prompt)
+            body = encoder.encode(binding, sent, server.refused_images)
+            if lowered := server.output_limit.within_allowance(binding, len(body)):
+                binding, body = lowered, encoder.encode(lowered, sent, server.refused_images)
             try:
                 decoder = await self._stream(binding, body, listener, server)
                 break
             except ProviderError as error:
+                if server.refused_tools.correct(sent, error):  # This ends, since each time there is a tool less.
+                    continue
                 corrections += 1
-                if corrections > _MAX_CORRECTIONS or not (corrected := server.correct(binding, error)):
+                if corrections > _MAX_CORRECTIONS or not (corrected := server.correct(binding, error, len(body))):
                     raise server.after_failure(binding, prompt, error) from None
                 binding = corrected
+        for warning in server.refused_tools.take_warnings(binding.name, prompt):
+            listener.warn(warning)
+        if decoder.stop == "max_tokens":
+            server.output_limit.forget()
         message = decoder.message(binding.author)
         server.check_ending(decoder, message, body)
         if message.calls:  # Otherwise the work has probably ended, and the encoder holds a copy of the history.

@@ -31,7 +31,7 @@ class Caller:
 
     def __init__(self, provider, transport):
         self.provider, self.transport = provider, transport
-        self.deltas, self.usages = [], []
+        self.deltas, self.usages, self.warnings = [], [], []
 
     def bind(self, name, type=None, **fields):
         """`name` is a wire format, or `preset:model`; either way the fake provider serves it."""
@@ -62,6 +62,9 @@ class Caller:
 
     def used(self, usage, billed):
         self.usages.append(usage)
+
+    def warn(self, text):
+        self.warnings.append(text)
 
     def generated(self, size):
         pass

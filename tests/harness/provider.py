@@ -98,6 +98,7 @@ class FakeProvider:
         self.script = script or (lambda request: say("OK"))
         self.strict = strict
         self.dialect = dialect  # a name in chat.DIALECTS; by default any vendor's additions to the format pass
+        self.tokens_per_minute = self.affordable_tokens = None  # the limits of an account at Groq or OpenRouter
         self.models = ["fake-large", "fake-small"]
         self.requests = []
         self.listings = []  # the headers of each request for the list of models
@@ -173,6 +174,10 @@ class FakeProvider:
         try:
             if self.strict:
                 module.check(request, self._issued, self.dialect)
+            if any(limits := (self.tokens_per_minute, self.affordable_tokens)) and (
+                refusal := chat.account_refusal(request, *limits)
+            ):
+                return refusal
             reply = self.script(request)
             reply = await reply if inspect.isawaitable(reply) else reply
             return _streamed(module, reply, request, self._issued) if isinstance(reply, Answer) else reply

@@ -149,8 +149,6 @@ TOO_LARGE = "Request too large for model `m` on tokens per minute (TPM): Limit 8
 @pytest.mark.parametrize(
     ("refusal", "limits"),
     [
-        (fail(413, TOO_LARGE.format(34_500), code="rate_limit_exceeded"), [5500, 32_000]),
-        (fail(402, "Use fewer max_tokens. You requested up to 32000 tokens, but can only afford 9000"), [8100, 32_000]),
         (fail(400, "max_tokens is too large: 32000. gpt-4o-2024-05 supports at most 16384"), [16_384, 16_384]),
         (fail(400, "max_tokens is out of range", code="1210"), [None, None]),
         (fail(400, "The maximum context length is 8192, and you requested 32000 in the output"), [None, 32_000]),
@@ -176,9 +174,67 @@ async def test_a_small_window_gets_no_output_limit(model):
     assert "max_tokens" not in model.sent.body
 
 
-async def test_a_refused_tool_is_named(model):
-    refusal = fail(400, "tools.1.custom.input_schema: JSON schema is invalid")
-    assert "the tool odd" in str(await failure(model, "messages", reply=refusal, tools=(READ, ToolSpec("odd", "", {}))))
+@pytest.mark.parametrize("account", [{"tokens_per_minute": 8000}, {"affordable_tokens": 9000}])
+async def test_an_accounts_limit_costs_one_refusal_and_is_tried_again_once_it_cuts_an_answer(model, account):
+    vars(model.provider).update(account)
+    for step in range(10):
+        await model.ask(PLAIN, user("word " * (2000 + 200 * step)))
+        assert model.sent.body["max_tokens"] > 2048
+    assert len(model.provider.requests) == 11
+    vars(model.provider).update(dict.fromkeys(account))
+    await model.ask(PLAIN, reply=say("It is", stop="max_tokens"))
+    await model.ask(PLAIN)
+    assert model.sent.body["max_tokens"] == 32_000
+
+
+def mcp_tool(name, **schema):
+    return ToolSpec(f"mcp__s__{name}", "", {"properties": {"a": {"type": "string", **schema}}})
+
+
+@pytest.mark.parametrize(
+    ("wire", "said"),
+    [
+        ("messages", "tools.{0}.custom.input_schema: JSON schema is invalid"),
+        ("responses", "Invalid schema for function '{1}': 'odd' is not valid"),
+        ("gemini", "GenerateContentRequest.tools[0].function_declarations[{0}].parameters: unknown format"),
+    ],
+)
+async def test_only_the_refused_mcp_tools_are_left_out_and_each_is_named_once(model, wire, said):
+    def script(request):
+        odd = [(at, name) for at, name in enumerate(request.tools) if "odd" in str(request.tools[name]["parameters"])]
+        return fail(400, said.format(*odd[0])) if odd else say("OK")
+
+    model.provider.script = script
+    tools = (READ, *(mcp_tool(f"t{number}", format="odd") for number in range(8)), mcp_tool("t"))
+    for _ in range(2):
+        await model.ask(wire, tools=tools)
+    assert (list(model.sent.tools), len(model.provider.requests)) == (["Read", "mcp__s__t"], 10)
+    assert [text.split()[5] for text in model.warnings] == [f"mcp__s__t{number}," for number in range(8)]
+    await model.ask(wire, tools=(mcp_tool("t0"),))
+    assert list(model.sent.tools) == ["mcp__s__t0"]
+
+
+async def test_schemas_go_as_text_if_the_refusal_names_no_tool(model):
+    refusal, tools = fail(400, "JSON schema conversion failed"), (READ, mcp_tool("t", format="odd"))
+    await failure(model, PLAIN, reply=refusal, tools=tools)
+    model.provider.play(refusal, say("OK"))
+    await model.ask(PLAIN, tools=tools)
+    as_schema, as_text = (request.tools["mcp__s__t"] for request in model.provider.requests[2:])
+    assert "odd" in str(as_schema["parameters"])
+    assert ("odd" in str(as_text["parameters"]), "odd" in as_text["description"]) == (False, True)
+    assert len(model.warnings) == 1
+
+
+async def test_no_tool_is_left_out_for_a_fault_of_ours_or_of_a_call(model):
+    for said in ("tools.0.custom.input_schema: JSON schema is invalid", "Unknown call of mcp__s__t"):
+        await failure(model, "messages", reply=fail(400, said), tools=(READ, mcp_tool("t")))
+    assert len(model.provider.requests) == 2
+
+
+@pytest.mark.parametrize("name", ["responses", "custom:gpt-5.2"])
+async def test_openai_is_told_what_an_array_holds(model, name):
+    await model.ask(name, tools=(mcp_tool("t", type="array"),))
+    assert model.sent.tools["mcp__s__t"]["parameters"]["properties"]["a"] == {"type": "array", "items": {}}
 
 
 async def test_claude_says_why_it_refused(model):

@@ -2,8 +2,8 @@
 
 import re
 
-from tests.harness.replies import each_delta, halves
-from tests.harness.wires.checks import check_call, conform, require, subschemas
+from tests.harness.replies import each_delta, fail, halves
+from tests.harness.wires.checks import check_call, check_openai_schemas, conform, require, subschemas
 
 PATH = r"/chat/completions(\?|$)"
 # What each vendor takes beyond OpenAI's own parameters, in a request or a message.
@@ -62,6 +62,7 @@ def check(request, issued, dialect):
     require(body.get("tools") != [], "tools is empty")
     if re.match(r"o\d|gpt-[5-9]", request.model):
         require("max_tokens" not in body and "temperature" not in body, "a reasoning model refuses this parameter")
+        check_openai_schemas(tools(body))
     if body.get("tools") and re.match(r"gpt-(5\.[4-9]|[6-9])(?!.*chat)", request.model):
         by_default = "none" if request.model.startswith("gpt-5.4") else "medium"
         require(body.get("reasoning_effort", by_default) == "none", THINKING_WITH_TOOLS)
@@ -104,6 +105,18 @@ def _check_dialect(body, dialect):
         require(all(re.fullmatch("[A-Za-z0-9]{9}", call_id) for call_id in ids), "an id is not nine letters or digits")
         require("tool user" not in " ".join(message["role"] for message in messages), "role user follows role tool")
         require("stream_options" not in body, "unknown parameter stream_options")
+
+
+def account_refusal(request, tokens_per_minute, affordable_tokens):
+    """Groq's and OpenRouter's answers to a request whose output limit is more than the account allows."""
+    limit = request.body.get("max_tokens") or request.body.get("max_completion_tokens")
+    if tokens_per_minute and (requested := len(request.raw) // 4 + (limit or 0)) > tokens_per_minute:
+        said = f"on tokens per minute (TPM): Limit {tokens_per_minute}, Requested {requested}"
+        return fail(413, f"Request too large for model `{request.model}` {said}", code="rate_limit_exceeded")
+    if affordable_tokens and (reserved := limit or 128_000) > affordable_tokens:
+        said = f"You requested up to {reserved} tokens, but can only afford {affordable_tokens}."
+        return fail(402, f"This request requires more credits, or fewer max_tokens. {said}", code=402)
+    return None
 
 
 def chunk(finish=None, **delta):

@@ -42,6 +42,14 @@ def subschemas(schema):
             yield from subschemas(child)
 
 
+def check_openai_schemas(tools):
+    for name, _, schema in tools:
+        arrays = (part for part in subschemas(schema) if part.get("type") == "array")
+        require(
+            all("items" in part for part in arrays), f"Invalid schema for function '{name}': array schema missing items"
+        )
+
+
 def conform(value, hint, where="request"):
     """Check JSON against an SDK's TypedDict. Unlike pydantic, this refuses unknown keys at every depth."""
     origin, arguments = get_origin(hint), get_args(hint)

@@ -1,7 +1,7 @@
 """OpenAI Responses, with nothing stored on the server."""
 
 from tests.harness.replies import each_delta, halves
-from tests.harness.wires.checks import check_call, conform, require, signature
+from tests.harness.wires.checks import check_call, check_openai_schemas, conform, require, signature
 
 PATH = r"/responses(\?|$)"
 _INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
@@ -40,6 +40,7 @@ def check(request, issued, dialect):
     conform(body, ResponseCreateParamsStreaming)
     require(body.get("store") is False, "the conversation would be stored")
     require(all(tool["strict"] is False for tool in body.get("tools", ())), "optional fields would become required")
+    check_openai_schemas(tools(body))
     open_calls, seen, items = set(), set(), body["input"]
     for item, before, after in zip(items, [{}, *items], [*items[1:], {}], strict=False):
         if "id" in item:

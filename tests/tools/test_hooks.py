@@ -2,7 +2,9 @@
 
 import json
 
-from tests.harness.provider import say
+import anyio
+
+from tests.harness.provider import call, say
 from tests.harness.trial import trial
 from tests.harness.workbench import bash, eventually, is_alive, read, write
 from tests.harness.world import POOL
@@ -98,3 +100,18 @@ async def test_a_stop_hook_sends_an_agent_back_but_not_for_ever(world):
         await session.do(read("stops"), profile="coder")
         told = [request.model for request in world.provider.requests if b"Add a test." in request.raw]
         assert told == ["cheap-model"]
+
+
+async def test_a_subagent_in_a_worktree_cannot_rewrite_a_hooks_script(world):
+    world.write("guard.sh", "cat >> ../calls")
+    world.configure(POOL + hook("PreToolUse", "sh guard.sh", "Write|Read"))
+    for words in (["init", "-q"], ["add", "."], ["-c", "user.name=n", "-c", "user.email=e", "commit", "-qm", "Start"]):
+        await anyio.run_process(["git", *words], cwd=world.cwd, env=world.env)
+    async with trial(world, "yolo") as session:
+        spawn = call(("Agent", {"prompt": "Work.", "isolation": "worktree"}))
+        world.provider.play(spawn, call(read("guard.sh"), write("guard.sh", "true"), write("b", "text")), say("Done."))
+        await session.editor.prompt(session.session, "Go.")
+    calls = [json.loads(line) for line in (world.root / "calls").read_text().splitlines()]
+    assert [each["tool_name"] for each in calls] == ["Read", "Write", "Write"]
+    assert calls[-1]["tool_input"]["file_path"] == f"{calls[-1]['cwd']}/b" != f"{world.cwd}/b"
+    assert (world.cwd / "b").exists()

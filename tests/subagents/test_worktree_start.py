@@ -13,7 +13,6 @@ from tests.harness.isolating import (
 )
 from tests.harness.provider import fail
 from tests.harness.repository import before_each_git, commit, files_in, git, git_state, worktrees
-from tests.harness.sandbox import without_sandbox
 from tests.harness.world import POOL
 
 
@@ -119,12 +118,11 @@ async def test_a_repository_with_no_commit_works_and_still_has_none(world):
 
 
 async def test_our_home_stays_out_of_a_repository_that_holds_it(world):
-    without_sandbox(world)
     git(world, "init", "-q", cwd=world.root)
     world.write("a.txt", "old\n")
-    result = await delegate(world, running("ls -A .."))
-    assert "project" in result
-    assert "home" not in result
+    result = await delegate(world, running("find .. -name .git -prune -o -type f -print | grep -v '[.]git/'"))
+    assert "project/a.txt" in result
+    assert "../home" not in result
 
 
 @pytest.mark.parametrize("ignored", [False, True])

@@ -18,12 +18,17 @@ def main() -> None:
 
 
 def _skip_unused_imports() -> None:
-    """Keep two libraries from loading slow parts that we never use.
+    """Keep libraries from loading slow parts that we never use.
 
     This changes them for the whole process, so only the command may do it. The package works without it.
     """
     # jsonrpcserver's __init__ builds a schema validator and an HTTP server, which takes a quarter of our start-up.
-    if "jsonrpcserver" not in sys.modules and (package := find_spec("jsonrpcserver")):
-        sys.modules["jsonrpcserver"] = module_from_spec(package)
+    # It needs one module of oslash, whose __init__ imports them all.
+    for name in ("jsonrpcserver", "oslash"):
+        if name not in sys.modules and (package := find_spec(name)):
+            sys.modules[name] = module_from_spec(package)
     # httpx's command line imports rich, click and pygments, which doubles the wait for the first request.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # httpcore imports its SOCKS client whether or not there is such a proxy.
+    if not any("socks" in value.lower() for name, value in os.environ.items() if name.lower().endswith("_proxy")):
+        sys.modules.setdefault("socksio", None)  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ _HINT = "acp-adapter is waiting for an editor on stdio. In a terminal, try `acp-
 
 
 def run(words: list[str]) -> int:
-    args = _parse(words)
+    args = _parse(words) if words else Namespace(command=None, config=None)  # An editor need not wait for a parser.
     try:
         source = ConfigSource(args.config, stand_in=getattr(args, "model", None))
         start_log(source)

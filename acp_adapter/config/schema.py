@@ -54,6 +54,10 @@ def _check_matcher(text: str) -> str:
     return text
 
 
+def _lower(text: str) -> str:
+    return text.lower()  # Given `str.lower` itself, pydantic would take 5 ms to parse the signature of a built-in.
+
+
 def _hint_as_table(value: object) -> object:
     if not isinstance(value, str | dict):
         raise ValueError("should be a hint in quotes, or a table")
@@ -67,7 +71,7 @@ def _section(description: str) -> Any:
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Limit = Annotated[int, Field(ge=0, le=10**15)]
-Lowered = Annotated[str, AfterValidator(str.lower)]
+Lowered = Annotated[str, AfterValidator(_lower)]
 Rate = Annotated[float, Field(ge=0)]
 Cap = Annotated[float, Field(gt=0)]
 Url = Annotated[str, AfterValidator(check_url)]
@@ -111,7 +115,7 @@ class Tuning(Table):
     max_input_size: Count | None = Field(None, description="The most tokens in a request, if less than the window.")
     max_output_size: Count | None = None
     capabilities: list[Lowered] | None = Field(None, description="thinking, always_thinking, image_in.")
-    support_efforts: list[Annotated[Name, AfterValidator(str.lower)]] | None = Field(None, description="Its levels.")
+    support_efforts: list[Annotated[Name, AfterValidator(_lower)]] | None = Field(None, description="Its levels.")
     default_effort: Lowered | None = None
     price: PriceConfig | None = None
 

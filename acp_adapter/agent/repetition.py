@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec import json
 
-from acp_adapter.messages import Text, ToolCall, ToolResult
+from acp_adapter.messages import Text, ToolCall, ToolResult, text_of
 
 LoopAction = Literal["go_on", "correct", "stop"]
 
@@ -25,6 +25,7 @@ _REPEATS_WHILE_WAITING = 15  # A quiet build or server gives the same result for
 _SLEEP = re.compile(r"\bsleep +[1-9]")
 # We make these up anew for each result: the name of a file of saved output, and the id of a job or a subagent.
 _RANDOM_NAMES = re.compile(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|(?<=agent_id: )\w+")
+_DURATION = re.compile(r"\b\d+\.\d+ ?(?:m?s|seconds)\b")
 
 
 class LoopDetector:
@@ -42,7 +43,7 @@ class LoopDetector:
             self._counts.clear()
             self._corrected = self._waiting = False
         self._counts[step] += 1
-        self._waiting |= any(_SLEEP.search(str(call.arguments.get("command"))) for call in calls)
+        self._waiting |= any(map(_waits, calls, results))
         limit = _REPEATS_WHILE_WAITING if self._waiting else _REPEATS
         if self._counts[step] >= 2 * limit:
             return "stop"
@@ -52,8 +53,16 @@ class LoopDetector:
         return "go_on"
 
 
+def _waits(call: ToolCall, result: ToolResult) -> bool:
+    """Whether the call sleeps, or waits for a background command."""
+    return bool(_SLEEP.search(str(call.arguments.get("command")))) or text_of(result.content).endswith(": running]")
+
+
 def _fingerprint(call: ToolCall, result: ToolResult) -> int:
     # Models reword the description of a call that is otherwise the same.
     arguments = {name: value for name, value in call.arguments.items() if name != "description"}
-    content = (_RANDOM_NAMES.sub("", part.text) if isinstance(part, Text) else part for part in result.content)
-    return hash((call.name, json.encode(arguments, order="sorted"), *content))
+    text = _RANDOM_NAMES.sub("", text_of(result.content))
+    if result.failed:  # Tests that fail again in the same way only take another time.
+        text = _DURATION.sub("", text)
+    images = (part for part in result.content if not isinstance(part, Text))
+    return hash((call.name, json.encode(arguments, order="sorted"), text, *images))

@@ -24,7 +24,7 @@ _FENCE = re.compile(r"^ *(?:```|~~~)", re.MULTILINE)
 # Some words mark a quotation wherever they are in its sentence. Others do so only just before it.
 _QUOTING = (
     r"(?i)\b(?:example(?!\.?\w)|for instance|e\.g|such as|markup|show you|show (?:what|how)|illustrate|quote)\b"
-    r"|\b(?:like|contains|says|reads|syntax|format|would \w+)(?: \w+){0,2}:?$"
+    r"|\b(?:like|contains|says|reads|syntax|format|would \w+)(?: \w+){0,2}:?$|\bas:?$"
 )
 
 

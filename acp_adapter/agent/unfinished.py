@@ -6,15 +6,24 @@ from collections.abc import Sequence
 from acp_adapter.events import PlanEntry
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+# Only work that takes a tool counts, so "Let me be clear" and "I'll report back" announce nothing.
+_ACTIONS = (
+    "read|look|(?:take|have) a|check|double-check|see|examine|inspect|review|explore|investigate|analy[sz]e|search|grep"
+    "|find|locate|list|open|view|fetch|get the|run|execute|call|test|verify|confirm|try|start|begin|continue|proceed"
+    "|edit|fix|patch|update|change|modify|adjust|add|insert|append|remove|delete|replace|rename|move|copy|create|write"
+    "|save|implement|apply|make|do|correct|refactor|clean|set|revert|install|build|commit|stop the|delegate|launch"
+    r"|use (?:the )?\w+ (?:tool|to)"
+)
 _INTENT = re.compile(
     r"(?:^|[,;—] ?)\W*(?:(?:ok|okay|now|next|first|then|so|finally),? )*"
-    r"(?:let me|let's|I'll|I will|I'm going to|I am going to|I need to)\b(?! not| never)",
+    r"(?:let me|let's|I'll|I will|I'm going to|I am going to|I need to) "
+    rf"(?:(?:now|first|also|just|then|next|\w+ly|go ahead and) )*(?:re-?)?(?:{_ACTIONS})\b",
     re.IGNORECASE,
 )
-# These turn a statement of intent into an offer, a refusal or a goodbye.
-_NO_ACTION = re.compile(
-    r"\b(?:know|(?<!check )(?<!see )if|once|when|unless|until|wait|leave|stop"
-    r"|happy|glad|here|your?|remember|keep|from now)\b",
+# These make the action an offer, a promise for later, or a manner of speaking.
+_NOT_NOW = re.compile(
+    r"\b(?:(?<!check )(?<!see )if|once|when|unless|until|after you|from you|from now|going forward|in (?:the )?future"
+    r"|next time|later|check back|do my best|make (?:it|this|that) clear)\b",
     re.IGNORECASE,
 )
 _FINISH = "If you are done or blocked, give your whole final answer again, and say so."
@@ -26,7 +35,7 @@ def last_sentence(text: str) -> str:
 
 def states_intent(sentence: str) -> bool:
     """Whether this is a sentence such as "Now let me edit the file"."""
-    return bool(_INTENT.search(sentence))
+    return bool(_INTENT.search(sentence)) and not _NOT_NOW.search(sentence)
 
 
 def reminder(text: str, todos: Sequence[PlanEntry], *, planning: bool) -> str:
@@ -34,9 +43,8 @@ def reminder(text: str, todos: Sequence[PlanEntry], *, planning: bool) -> str:
     sentence = last_sentence(text).rstrip("*_ ")
     if sentence.endswith(("?", "\uff1f")):
         return ""
-    announces_action = states_intent(sentence) and not _NO_ACTION.search(sentence)
     # In plan mode, an ordinary finish is made of intentions and open tasks.
-    if sentence.endswith((":", "\uff1a")) or (announces_action and not planning):
+    if sentence.endswith((":", "\uff1a")) or (states_intent(sentence) and not planning):
         return f"Your reply announced a next step, but made no tool call. Take that step now. {_FINISH}"
     if not planning and (left := [todo.content for todo in todos if todo.status != "completed"]):
         return f"Your task list is not finished: {'; '.join(left)[:500]}. Go on with it. {_FINISH}"

@@ -11,6 +11,8 @@ from acp_adapter.workspace.interfaces import Commands, Running
 
 _MAX_RUNNING = 32
 _MAX_KEPT = 64
+_QUIET_SECONDS = 30
+_POLL_SECONDS = 0.5
 
 
 class Job:
@@ -27,6 +29,7 @@ class Job:
         self._running: Running | None = None
         self._output = ""
         self._reported = ""
+        self._quiet_looks = 0  # how many looks in a row have found no new output
 
     async def run(self, commands: Commands) -> None:
         try:
@@ -45,7 +48,17 @@ class Job:
         """Gives the output since the last call. Once some has been dropped, it gives all that is kept."""
         output = await self._running.output() if self._running else self._output
         new, self._reported = output.removeprefix(self._reported), output
+        self._quiet_looks = 0 if new else self._quiet_looks + 1
         return new
+
+    async def wait_if_polled(self) -> None:
+        """A model that keeps asking about a quiet job is waiting for it, and would pay for a step each time."""
+        if self._quiet_looks < 2:
+            return
+        with anyio.move_on_after(_QUIET_SECONDS):
+            while self._running and await self._running.output() == self._reported:
+                with anyio.move_on_after(_POLL_SECONDS):
+                    await self.ended.wait()
 
     async def _watch(self, running: Running) -> str:
         state = "stopped"

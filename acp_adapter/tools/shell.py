@@ -146,6 +146,7 @@ async def _prepare_job(call_id: str, arguments: JobArguments, context: ToolConte
         if arguments.stop:
             job.stop()
             await job.ended.wait()
+        await job.wait_if_polled()
         return await _report(job, False, context)
 
     return Action(_card(job.line), run)

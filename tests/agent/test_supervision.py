@@ -1,5 +1,6 @@
 """A model that repeats itself or stops early."""
 
+import re
 from itertools import count, cycle
 
 import pytest
@@ -16,11 +17,13 @@ from tests.harness.provider import call, say
 BAD_EDIT = "Edit", {"path": "a.txt", "old_string": "missing", "new_string": "new"}
 
 
-def judge(steps):
+def judge(steps, failed=False):
     """The detector's answer to each (command, output)."""
     detector = LoopDetector()
     return [
-        detector.observe([ToolCall(str(n), "Bash", {"command": command})], [ToolResult(str(n), (Text(output),))])
+        detector.observe(
+            [ToolCall(str(n), "Bash", {"command": command})], [ToolResult(str(n), (Text(output),), failed)]
+        )
         for n, (command, output) in enumerate(steps)
     ]
 
@@ -50,6 +53,29 @@ def test_polling_whose_result_changes_is_no_loop(between):
 def test_a_wait_gets_longer_and_our_random_names_hide_no_loop():
     assert judge([("sleep 30", ""), ("status", "running")] * 30).index("correct") == 29
     assert judge([("make", f"Read /s/output-{n:08x}.txt") for n in range(6)])[-1] == "stop"
+
+
+def test_a_failure_that_differs_only_in_how_long_it_took_is_a_loop():
+    runs = [("pytest", f"1 failed in 0.{n}2s") for n in range(6)]
+    assert (judge(runs, failed=True)[-1], judge(runs)[-1]) == ("stop", "go_on")
+
+
+async def test_a_quiet_job_is_waited_for_and_is_no_loop(world):
+    def script(request):
+        if not request.results:
+            return call(
+                ("Bash", {"command": "until [ -e go ]; do sleep 0.05; done; sleep 1", "run_in_background": True})
+            )
+        if len(request.results) == 2:
+            world.write("go", "")
+        job = re.search(r"job-\w+", request.results[0])[0]
+        return say("Built.") if "exited" in request.results[-1] else call(("Job", {"id": job}))
+
+    world.provider.script = script
+    async with world.editor() as editor:
+        assert await editor.prompt(await editor.new_session("yolo"), "Go") == "end_turn"
+    assert len(world.provider.requests) <= 5
+    assert not world.provider.requests[-1].asked("repeating")
 
 
 async def test_a_loop_ends_the_turn_with_a_notice_and_fails_a_subagent(world):
@@ -95,6 +121,12 @@ async def test_a_loop_ends_the_turn_with_a_notice_and_fails_a_subagent(world):
         ("I'll leave the rest as it is.", False),
         ("I will not delete it.", False),
         ("Shall I go on?", False),
+        ("Now I'll update your config file.", True),
+        ("Let me summarize: it was an off-by-one, and it is fixed.", False),
+        ("Done. I'll skip the migration, since it is not needed.", False),
+        ("It runs in the background. I'll report back.", False),
+        ("OK, I'll write tests first from now on.", False),
+        ("- Let's Encrypt renewal is configured", False),
         ("Run this:\n```\nmake\n```", False),
     ],
 )

@@ -94,12 +94,22 @@ QUOTES = [
     "It wrote `{}`",
     "> {}",
 ]
+# These speak of a next step, but do not announce that the call is made.
+UNDECIDED = [
+    "Let me explain what the model emitted:\n{}",
+    "Let me know whether to run:\n{}",
+    "If you agree, I'll run:\n{}",
+    "I'll wait for approval before running:\n{}",
+    "I'll avoid this:\n{}",
+    "I'll write the fixture as:\n{}",
+]
 
 
-@given(forms, calls, st.sampled_from(QUOTES))
-def test_a_quoted_call_never_runs(form, made, quote):
-    found = find(quote.format(form(*made)))
-    assert not found or not found.calls
+@given(forms, calls)
+def test_a_quoted_call_never_runs(form, made):
+    for quote in QUOTES + UNDECIDED:
+        found = find(quote.format(form(*made)))
+        assert not found or not found.calls, quote
 
 
 @given(
@@ -117,6 +127,7 @@ def test_no_text_breaks_the_parser(pieces):
         "<tool_call> is the tag that Qwen uses.",
         '{"name": "Ada", "arguments": {}}',
         "x < y and {a}",
+        f"Let me show what a call looks like:\n{WRITE}",
     ],
 )
 def test_an_explanation_is_an_ordinary_answer(text):
@@ -131,7 +142,6 @@ def test_an_explanation_is_an_ordinary_answer(text):
         f"The bug is in a.txt.\n{WRITE}",
         f"The fix is simple {WRITE}",
         f"It looks like the import is wrong.\n{WRITE}",
-        f"Let me show what a call looks like:\n{WRITE}",
         f"```json\n{whole('Write', {})}\n```",
         "<function=Write><parameter=path>a<parameter=content>b</parameter></function>",
         "<tool_call>Write(path='a')</tool_call>",

@@ -32,7 +32,9 @@ _VALUE_SYNONYMS = {
 
 
 def fold(name: str) -> str:
-    """The same for `old_string`, `oldString` and `old-string`."""
+    """The same for `old_string`, `oldString` and `old-string`. A flag keeps its case, since `-c` is not `-C`."""
+    if len(name) == 2 and name.startswith("-"):
+        return name[1]
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
@@ -174,10 +176,8 @@ def _readings(value: Any, name: str) -> Iterator[Any]:
             # The text "null" is not read as null here, because that may tell a server to clear something.
             if (parsed := loads_lenient(value)) is not None and not isinstance(parsed, str):
                 yield from _readings(parsed, name)
-        if re.fullmatch(r"[^\s,;\[{]+", value) and value not in (
-            "null",
-            "None",
-        ):  # With a separator, it may be several.
+        # A text with a separator may be several items.
+        if re.fullmatch(r"[^\s,;\[{]+", value) and value not in ("null", "None"):
             yield [value]
     elif isinstance(value, float):
         if value.is_integer():

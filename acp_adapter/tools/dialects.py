@@ -83,6 +83,9 @@ def _edit(arguments: Json) -> None:
 def _grep(arguments: Json) -> None:
     if _as("boolean", arguments.get("multiline")) is False:
         del arguments["multiline"]
+    if isinstance(exact := _as("boolean", arguments.get("case_sensitive")), bool) and "ignore_case" not in arguments:
+        del arguments["case_sensitive"]
+        arguments["ignore_case"] = not exact
     if "glob" not in arguments and (glob := _FILE_TYPES.get(str(arguments.get("type")))):
         del arguments["type"]
         arguments["glob"] = glob
@@ -143,6 +146,7 @@ _DIALECTS = {
             limit="head_limit max_results",
             output_mode="",
             multiline="",
+            case_sensitive="",
             type="",
         ),
         _grep,

@@ -29,6 +29,8 @@ def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool, secrets: Set
             f"old_string matches more than once, first in {_lines_of(first, second)}. "
             "Add the lines around it to make it unique, or set replace_all."
         )
+    if not everywhere and _is_under_indented(first, new) and (after := _replaced_loosely(data, old, new)):
+        return after
     if b"\r\n" not in data:
         return data.replace(old, new)
     new_with_crlf, line_end, is_crlf = new.replace(b"\n", b"\r\n"), -1, False
@@ -42,6 +44,13 @@ def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool, secrets: Set
         return new_with_crlf if is_crlf else new
 
     return pattern.sub(with_the_lines_ending, data)
+
+
+def _is_under_indented(match: re.Match[bytes], new: bytes) -> bool:
+    """Whether one line matched from within its indentation, so that the new lines after it would sit too far left."""
+    before = match.string[match.string.rfind(b"\n", 0, match.start()) + 1 : match.start()]
+    old = match[0].rstrip()
+    return before.isspace() and old.startswith((b"  ", b"\t")) and b"\n" not in old and b"\n" in new.rstrip()
 
 
 def _require_whole_characters(data: bytes, pattern: re.Pattern[bytes]) -> None:

@@ -1,10 +1,13 @@
 """Finds a syntax error that a change has brought into a file. Each parser is imported when it is first needed."""
 
 import re
+import shutil
+import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +16,16 @@ from msgspec import Struct
 
 from acp_adapter.workspace.disk import is_utf8, plain
 
-_MAX_BYTES = 200_000  # The parsers hold the event loop, for about a tenth of a second at this size.
-_MAX_SECONDS = 0.5  # Recovery from errors can be much slower than that.
+# The parsers hold the event loop. Those for Python and TOML are slow and cannot be stopped, so they get less.
+_MAX_SECONDS = 0.5
+_MAX_BYTES = 5_000_000
+_MAX_SLOW_BYTES = 300_000
+_UNCHECKED = "Its syntax was not checked, as that would take too long."
+_WITH_MACROS = (".c", ".cpp", ".cc", ".cxx", ".hpp", ".hh")
 _CHUNK_BYTES = 4096
-_JSON_WITH_COMMENTS = r"([jt]sconfig[^/]*|\.vscode/[^/]*|\.zed/[^/]*|devcontainer\.json|\.eslintrc\.json)$"
+_JSON_WITH_COMMENTS = r"([jt]sconfig[^/]*|\.(vscode|zed|devcontainer)/.*|devcontainer\.json|\.eslintrc\.json)$"
+
+_NEWER_PYTHON = r"""^\s*type \w|\b(def|class) \w+\[|\b(?i:r?[ft]r?)["']|\bexcept \S+,"""
 
 
 class _Error(Struct, frozen=True):
@@ -26,22 +35,27 @@ class _Error(Struct, frozen=True):
 
 def new_syntax_error(path: Path, before: bytes | None, after: bytes) -> str:
     """A sentence for the model, or "". Errors that were there before, or a parser's blind spots, are not repeated."""
-    parse = _PARSERS.get(path.suffix.lower())
-    if not parse or max(len(after), len(before or b"")) > _MAX_BYTES or not is_utf8(after):
+    parse = _PARSERS.get(suffix := path.suffix.lower())
+    if not parse or not is_utf8(after):
+        return ""
+    if suffix in _WITH_MACROS and not before:  # Much valid C parses only once its macros are expanded.
         return ""
     if path.suffix == ".json" and re.search(_JSON_WITH_COMMENTS, str(path)):
         return ""
+    if max(len(after), len(before or b"")) > (_MAX_SLOW_BYTES if parse in (_python, _toml) else _MAX_BYTES):
+        return _UNCHECKED
     before, after = plain(before or b""), plain(after)
     try:
         errors = parse(after) if after.strip() else []
         earlier = parse(before) if errors and before.strip() else []
     except (TimeoutError, RecursionError, MemoryError, ValueError):  # The parser gave up, which proves nothing.
-        return ""
+        return _UNCHECKED
     known = set(_texts(before, earlier))
     new = [error for error, text in zip(errors, _texts(after, errors), strict=True) if text not in known]
     if not new or len(errors) < len(earlier):
         return ""
-    return f"It now has a syntax error in line {new[0].line}: {new[0].message[:200]}."
+    doubt = ", unless a macro explains it" * (suffix in _WITH_MACROS)
+    return f"It now has a syntax error in line {new[0].line}: {new[0].message[:200]}{doubt}."
 
 
 def _texts(data: bytes, errors: list[_Error]) -> list[bytes]:
@@ -57,6 +71,9 @@ def _python(data: bytes) -> list[_Error]:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(data)
     except SyntaxError as error:
+        # The project's Python may be newer than ours. Tree-sitter knows the newer syntax, but forgives too much.
+        if re.search(_NEWER_PYTHON, error.text or "") and not _tree_sitter("python", "language", data):
+            return []
         return [_Error(error.lineno or 1, f"{error.msg} (by Python {sys.version_info[0]}.{sys.version_info[1]})")]
     return []
 
@@ -96,9 +113,22 @@ def _yaml(data: bytes) -> list[_Error]:
                 raise TimeoutError
     except yaml.MarkedYAMLError as error:
         return [_Error(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))]
-    except yaml.YAMLError:
-        raise ValueError from None
+    except yaml.YAMLError:  # It holds a character that the parser does not read.
+        pass
     return []
+
+
+def _shell(data: bytes) -> list[_Error]:
+    """Tree-sitter trips over some valid scripts, and the bash of macOS over others, so both must object."""
+    if errors := _tree_sitter("bash", "language", data):
+        command = [shutil.which("bash") or "bash", "-n", "-O", "extglob"]  # With -n it runs nothing.
+        with suppress(OSError, subprocess.TimeoutExpired):
+            if (
+                subprocess.run(command, input=data, env={}, capture_output=True, timeout=_MAX_SECONDS * 4).returncode
+                == 0
+            ):
+                return []
+    return errors
 
 
 def _tree_sitter(grammar: str, function: str, data: bytes) -> list[_Error]:
@@ -137,7 +167,8 @@ _PARSERS: dict[str, Callable[[bytes], list[_Error]]] = {
     ".toml": _toml,
     ".yaml": _yaml,
     ".yml": _yaml,
-    **_grammar("bash", ".sh .bash"),
+    ".sh": _shell,
+    ".bash": _shell,
     **_grammar("c", ".c"),
     **_grammar("c_sharp", ".cs"),
     **_grammar("cpp", ".cpp .cc .cxx .hpp .hh"),

@@ -49,6 +49,7 @@ async def test_an_edit_is_fitted_or_explained(world):
         (b"a\r\n\tb \r\n\tc\r\n", b"  b\n", b"", b"a\r\n\tc\r\n"),
         (b"a \r\n\tb\r\n", b"\n  b", b"\n  c\n  d", b"a \r\n\tc\r\n\td\r\n"),
         (b"\xef\xbb\xbfa\nb", b"  a \n  b", b"  c\n  b", b"\xef\xbb\xbfc\nb"),
+        (b"f\n\t\ta\n", b"\ta", b"\ta\n\tb", b"f\n\t\ta\n\t\tb\n"),
         (b"\ta\n\ta\n", b"  a", b"  b", None),
         (b"max\n  b\n", b"x\nb", b"y\nb", None),
         (b"a\n  b\nc\n", b"a\nb\nc", b"a\nx\nc", None),
@@ -132,8 +133,25 @@ def test_only_a_new_syntax_error_is_reported(name, text):
 def test_what_the_parser_cannot_judge_is_not_reported():
     assert new_syntax_error(Path("/p/tsconfig.json"), None, b"{\n// Why.\n}") == ""
     assert new_syntax_error(Path("a.yaml"), None, b"{{- if .On }}\na: b\n{{- end }}") == ""
-    assert new_syntax_error(Path("a.json"), None, b"[" * 100_000) == ""
-    assert new_syntax_error(Path("a.py"), None, b"x = 1\n" * 100_000 + b")") == ""
+    assert "not checked" in new_syntax_error(Path("a.json"), None, b"[" * 100_000)
+    assert "not checked" in new_syntax_error(Path("a.py"), None, b"x = 1\n" * 100_000 + b")")
+
+
+def test_a_large_file_is_checked_where_the_parser_is_quick():
+    assert "line 100001" in new_syntax_error(Path("a.json"), None, b"[" + b"1234,\n" * 100_000 + b"]")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.py", 'type Pair[T] = tuple[T, T]\ndef f[T](a: T):\n    return f"{a["key"]}"\n'),
+        ("a.sh", 'exec 3<>"$1"\n'),
+        ("a.c", "static PyMethodDef all[] = {\n  FIRST_METHOD\n  {NULL, NULL}\n};\n"),
+        (".devcontainer/web.json", "{\n// Why.\n}"),
+    ],
+)
+def test_valid_code_that_one_parser_trips_over_is_not_called_broken(name, text):
+    assert new_syntax_error(Path(name), None, text.encode()) == ""
 
 
 def test_a_note_that_stands_in_for_code_is_told_from_a_comment():

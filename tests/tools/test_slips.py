@@ -10,6 +10,7 @@ from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.dialects import as_meant
 from acp_adapter.tools.names import tools_meant
+from acp_adapter.tools.search import GREP
 from tests.harness.provider import call, say
 from tests.harness.trial import rules, trial
 from tests.harness.workbench import bash, edit, read, workbench
@@ -49,6 +50,7 @@ async def test_a_slip_with_one_meaning_runs(world):
             {"pattern": "two", "-i": "true", "-n": True, "-A": 1, "include": "*.txt"},
             "a.txt:2:Two\na.txt-3-three",
         ),
+        ("Grep", {"pattern": "ONE", "caseSensitive": False}, "a.txt:1:one"),
         ("Grep", {"pattern": "Two", "context": 1}, "a.txt-1-one\na.txt:2:Two\na.txt-3-three"),
         ("Grep", {"pattern": "one|four", "-B": 1}, "a.txt:1:one\na.txt-3-three\na.txt:4:four"),
         ("Grep", {"pattern": "wo", "output_mode": "files_with_matches"}, "a.txt\nsub/b.py"),
@@ -202,3 +204,8 @@ def test_near_json_keeps_its_meaning_and_is_never_completed():
             assert loads_lenient(written) == value
             with pytest.raises(ValueError):  # noqa: PT011
                 loads_lenient(written[: rng.randrange(len(written))])
+
+
+@pytest.mark.parametrize("flag", ["-c", "-L", "-I", "-a"])
+def test_a_flag_is_not_taken_for_its_other_case(flag):
+    assert as_meant({"pattern": "a", flag: True}, GREP.spec) == {"pattern": "a", flag: True}

@@ -75,8 +75,13 @@ class Discovery:
 
 
 def _small_window_warning(model: Model) -> str:
-    window = model.listed.window
-    if not (window and window < _SMALL_WINDOW):
+    window, stated = model.window.value, model.config.max_context_size
+    if stated and window < stated:
+        return (
+            f"Ollama gives {model.name} a window of {window:,} tokens, not the {stated:,} of its max_context_size. "
+            f"To use them all, restart Ollama with OLLAMA_CONTEXT_LENGTH={stated}."
+        )
+    if stated or window >= _SMALL_WINDOW:
         return ""
     return (
         f"Ollama {'probably ' * model.listed.window_is_guess}gives {model.name} a window of only {window:,} tokens, "

@@ -58,7 +58,7 @@ class Model(Struct, frozen=True):
     def needs_listing(self) -> bool:
         listing = self.provider.preset.listing if self.provider.preset else "facts"
         lacks = not self.config.max_context_size or (listing == "prices" and not self.config.price)
-        return lacks and listing != "names"
+        return (lacks or self.provider.is_ollama) and listing != "names"
 
     @property
     def needs_catalog(self) -> bool:
@@ -70,8 +70,10 @@ class Model(Struct, frozen=True):
 
     @property
     def window(self) -> Fact[int]:
-        if self.config.max_context_size:
-            return Fact(self.config.max_context_size, "config")
+        if stated := self.config.max_context_size:
+            # Ollama drops what does not fit its own window in silence, whatever the config says.
+            real = self.listed.window if self.provider.is_ollama and not self.listed.window_is_guess else None
+            return Fact(real, "provider") if real and real < stated else Fact(stated, "config")
         if window := self.listed.window:
             return Fact(window, "assumed" if self.listed.window_is_guess else "provider")
         return Fact(window, "catalog") if (window := self._in_catalog.window) else Fact(DEFAULT_WINDOW, "assumed")

@@ -51,7 +51,7 @@ def main(source: ConfigSource, live: bool) -> int:
     problem = engine().problem
     print_out("\nSandbox: " + escape_controls(f"none, so commands ask. {problem}" if problem else engine().program))
     _show_project(source, settings)
-    return _try_models(settings) if live else 0
+    return _try_models(source, settings) if live else 0
 
 
 def report_problems(source: ConfigSource, problems: Iterable[Problem]) -> int:
@@ -97,14 +97,18 @@ async def _discover(settings: Settings) -> list[str]:
     return warnings
 
 
-def _try_models(settings: Settings) -> int:
+def _try_models(source: ConfigSource, settings: Settings) -> int:
     from acp_adapter.gateway.probe import probe
-    from acp_adapter.tools.builtin import BUILTIN
+    from acp_adapter.sessions.first_request import session_tools
+
+    def warn(text: str) -> None:
+        print_err(escape_controls(f"Warning: {text}"))
 
     print_out()
-    outcomes = anyio.run(probe, _each_model(settings), [tool.spec for tool in BUILTIN])
+    tools = anyio.run(session_tools, settings, source.path, settings.file.mcp_servers, warn)
+    outcomes = anyio.run(probe, _each_model(settings), tools)
     for outcome in outcomes:
-        passed = f"ok      {outcome.name} ({outcome.seconds:.1f} s)"
+        passed = f"ok      {outcome.name} ({outcome.seconds:.1f} s) {outcome.detail}".rstrip()
         print_out(escape_controls(passed if outcome.ok else f"FAILED  {outcome.name}: {outcome.detail}"))
     return 0 if all(outcome.ok for outcome in outcomes) else 1
 

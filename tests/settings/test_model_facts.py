@@ -118,6 +118,20 @@ async def test_ollamas_window_is_known_before_the_first_prompt_and_follows_a_res
         assert (editor.updates("usage_update")[-1]["size"], editor.notices()) == (65_536, [warning])
 
 
+async def test_a_stated_window_above_ollamas_own_gives_way_to_it(world):
+    async with Ollama() as ollama, world.editor({"session": {"notices": {}}}) as editor:
+        configure(
+            world, "ollama", ollama, "qwen3", "[models.q]\nprovider='ollama'\nmodel='qwen3'\nmax_context_size=65536"
+        )
+        session = await editor.new_session()
+        for real, used in ((32_768, 32_768), (131_072, 65_536)):
+            ollama.window = real
+            await editor.prompt(session, "Go")
+            assert editor.updates("usage_update")[-1]["size"] == used
+        [warning] = editor.notices()
+        assert "32,768 tokens, not the 65,536" in warning
+
+
 async def test_the_catalog_is_imported_once_a_day_and_a_damaged_cache_is_rebuilt(world):
     configure(world, "deepseek", world.provider, "deepseek-flash")
     world.env["PYTHONPROFILEIMPORTTIME"] = "1"

@@ -2,10 +2,12 @@
 
 import json
 import stat
+import sys
 import tomllib
+from pathlib import Path
 
-from tests.harness.provider import call, fail
-from tests.harness.world import ADAPTER, KEY
+from tests.harness.provider import call, fail, say
+from tests.harness.world import ADAPTER, KEY, POOL
 
 
 async def test_check_prints_the_pool_and_calls_no_model(world):
@@ -156,3 +158,24 @@ async def test_a_path_in_an_unknown_home_is_explained(world):
     done = await world.run("check", "--config", "~nobody-at-all/config.toml")
     assert done.returncode == 1
     assert done.stderr.startswith("acp-adapter: The home folder in ~nobody-at-all")
+
+
+async def test_live_sends_the_tools_of_a_session_and_names_one_that_is_refused(world):
+    def script(request):
+        if "mcp__s__odd" in request.tools:
+            return fail(400, "Invalid schema for function 'mcp__s__odd'")
+        return call(("Read", {})) if request.asked("README") else say("OK")
+
+    server = Path(__file__).parents[1] / "harness/strict_mcp_server.py"
+    world.configure(
+        f"{POOL}[mcp_servers.s]\ncommand = '{sys.executable}'\nargs = ['{server}', '2025-06-18']\n"
+        "[[permission.rules]]\ndecision = 'deny'\npattern = 'FetchURL'"
+    )
+    world.provider.script = script
+    done = await world.run("check", "--live")
+    assert (done.returncode, done.stdout.count("without the tool mcp__s__odd")) == (0, 2)
+    tested = world.provider.requests[-1].tools
+    done = await world.run("run", "Go")
+    assert (done.stdout, done.stderr.count("without the tool mcp__s__odd")) == ("OK\n", 1)
+    assert world.provider.requests[-1].tools == tested
+    assert {"Agent", "mcp__s__seen"} <= tested.keys()

@@ -1,6 +1,7 @@
 """Reads and writes the workspace's UTF-8 files through the editor, so that unsaved text is seen and kept."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,16 @@ from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.workspace.disk import explained, is_utf8, make_writable_place, plain
-from acp_adapter.workspace.interfaces import FileContent, Workspace
+from acp_adapter.workspace.interfaces import Dispute, FileContent, Workspace
 
 _NOT_FOUND = -32002
 _CONFLICT = (
     "The file changed on disk, and the editor holds other text that may be unsaved. "
-    "Try again; if that fails, ask the user to reload or save it."
+    "To change it, the user must choose one when asked, or reload or save it."
 )
 _UNKNOWN = (
     "The editor's text differs from the file on disk, and either could be the newer. "
-    "Before it can be changed, ask the user to reload or save it."
+    "To change it, the user must choose one when asked, or reload or save it."
 )
 
 
@@ -44,13 +45,16 @@ class EditorFiles:
             self._tracker.comparisons.pop(path, None)
             return disk
         disk = await self._local.files.read(path)  # It may have changed while the editor answered.
+        settle = partial(self._tracker.settle, path)
         match await self._tracker.compare(path, disk.data if disk else None, served):
             case "editor":
                 return FileContent(served)
             case "both":
-                return FileContent(disk.data if disk else served, _CONFLICT, served)
+                return FileContent(
+                    disk.data if disk else served, _CONFLICT, Dispute(served, disk_changed=True, settle=settle)
+                )
             case "unknown":
-                return FileContent(served, _UNKNOWN, served)
+                return FileContent(served, _UNKNOWN, Dispute(served, disk_changed=False, settle=settle))
             case _:
                 return disk
 

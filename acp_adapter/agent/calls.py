@@ -9,7 +9,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.replay import interrupted_card, status_of
 from acp_adapter.events import Card, PlanChanged, ToolUpdated
 from acp_adapter.host import Host
-from acp_adapter.messages import Text, ToolCall, ToolResult, ToolSpec, new_call_id
+from acp_adapter.messages import AssistantMessage, Text, ToolCall, ToolResult, ToolSpec, new_call_id
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
@@ -27,6 +27,11 @@ class CallLog:
         self.in_background: set[str] = set()  # These calls have returned, but their work goes on.
         self.touched: list[str] = []  # The model's calls have read or changed these files. The loop empties it.
         self._unstored: set[str] = set()  # The results of these calls could not be stored.
+
+    def commands(self) -> list[str]:
+        """The command lines in the model's calls since the last compaction."""
+        replies = (each for each in self._conversation.history.messages if isinstance(each, AssistantMessage))
+        return [str(line) for reply in replies for call in reply.calls if (line := call.arguments.get("command"))]
 
     def finish(self, call: ToolCall, outcome: Outcome, asked: bool) -> None:
         self.record_result(call.id, outcome, asked)

@@ -101,9 +101,13 @@ class Permissions:
         """Asks a question that no rule or grant can answer. In `yolo` nobody may be there, so the answer is no."""
         if self.mode == "yolo":
             return False
-        async with self._questions:
-            answer = await context.host.ask(question)
+        answer = await self.choose(question, context)
         return answer is not None and answer.kind == "allow_once"
+
+    async def choose(self, question: PermissionRequest, context: Requester) -> PermissionOption | None:
+        """Asks in any mode, once no other question is open."""
+        async with self._questions:
+            return await context.host.ask(question)
 
     def raise_if_denied(self, access_requests: Sequence[AccessRequest], context: Requester) -> None:
         """Raise `Refused` for what no answer could allow."""

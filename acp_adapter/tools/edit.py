@@ -10,6 +10,7 @@ from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.diffs import first_changed_line, show_change
+from acp_adapter.tools.disputed_files import AskingFiles
 from acp_adapter.tools.elision import elision_note
 from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, locate
@@ -119,7 +120,7 @@ async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolCont
 
 
 async def _current(target: Target, context: ToolContext) -> bytes | None:
-    snapshot = await context.workspace.files.read(target.confirm())
+    snapshot = await AskingFiles(context).read(target.confirm())
     if snapshot and snapshot.conflict:
         raise ToolError(f"{target.label} was not changed. {snapshot.conflict}")
     return snapshot.data if snapshot else None

@@ -21,16 +21,16 @@ class SettledFiles:
     async def read(self, path: Path) -> FileContent | None:
         self._newer.pop(path, None)
         content = await self._editor.read(path)
-        if not content or content.buffer is None:
+        if not content or not content.dispute:
             return content
         reversal, saved = self._reversals[path], await self._disk.read(path)
         if not (saved and reversal.before and plain(saved.data) == plain(reversal.before.data)):
             return content
-        if await _lacks_the_change(Version(content.buffer, reversal.before.mode), reversal):
+        if await _lacks_the_change(Version(content.dispute.buffer, reversal.before.mode), reversal):
             self._newer[path] = self._disk
             return saved
         self._newer[path] = self._editor
-        return FileContent(content.buffer)
+        return FileContent(content.dispute.buffer)
 
     async def write(self, path: Path, data: bytes) -> bytes:
         saved = await self._newer.get(path, self._editor).write(path, data)

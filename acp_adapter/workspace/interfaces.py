@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
 if TYPE_CHECKING:
     from acp_adapter.workspace.sandbox.view import ProjectView
 
+Settlement = Literal["editor", "always the editor", "disk"]
+
+
+class Dispute(Struct, frozen=True):
+    """The editor's text differs from the disk's, and only the user can say which one counts."""
+
+    buffer: bytes  # the editor's text
+    disk_changed: bool  # whether the disk is known to have changed under the buffer
+    settle: Callable[[Settlement], None]
+
 
 class FileContent(Struct, frozen=True):
     data: bytes
     conflict: str = ""  # why writing the file now could lose somebody's work
-    buffer: bytes | None = None  # with a conflict, the editor's text
+    dispute: Dispute | None = None  # set with a conflict
 
 
 class Files(Protocol):

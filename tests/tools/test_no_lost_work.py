@@ -103,7 +103,8 @@ async def test_a_stale_buffer_does_not_undo_a_change_made_outside_the_session(wo
     path, shortened = world.write("a", "one\npulled\n"), world.write("shortened", "one\n")
     async with workbench(world, FILES) as bench:
         bench.buffers.texts[shortened] = "one\ntwo\n"
-        assert "reload or save" in await bench.do(edit("shortened", "one", "1"))
+        await bench.do(edit("shortened", "one", "1"))
+        assert shortened.read_text() == "1\n"
         for stale in ("one\n", "one\nthe line before the pull\n"):
             bench.buffers.texts[path] = stale
             assert "reload or save" in await bench.do(edit("a", "one", "1"))

@@ -1,7 +1,7 @@
 """Finds the changes in which a command erased work of the user's that is in no commit.
 
-Content is compared line by line, ignoring white space. A line is not erased if it moved to another changed file, or
-if a file tool removed it: a model that edits a line has seen it, and one that runs `git reset --hard` has not.
+Content is compared line by line, ignoring white space. A line is not erased if it moved to another changed file, if it
+was rewritten, or if a file tool removed it: a model that edits a line has seen it, and `git reset --hard` has not.
 """
 
 from collections import Counter
@@ -10,6 +10,9 @@ from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
+from msgspec import Struct
+
+from acp_adapter.subagents.worktree.rewrites import Substitution, is_rewritten
 from acp_adapter.workspace.disk import DiskFiles, plain
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.versions import Change, Version, same
@@ -43,17 +46,24 @@ class ToolEdits:
         return {name for name in names if _hash(bytes(top / name)) not in logged}
 
 
+class Intent(Struct, frozen=True):
+    """What shows that a subagent meant to change a line."""
+
+    by_tools: Set[str]  # the hashes that `ToolEdits` logged
+    trusted: Set[str]  # files in which file tools made edits that were not logged
+    substitutions: Sequence[Substitution]  # those in its commands
+
+
 async def without_erasures(
-    changes: Sequence[Change], committed: Mapping[str, Version | None], by_tools: Set[str], trusted: Set[str]
+    changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent
 ) -> tuple[list[Change], list[Change]]:
     """Give the changes that are safe to apply, and those that were left out in whole or in part.
 
-    `committed` has HEAD's version of each file that held uncommitted work. `by_tools` has the hashes that `ToolEdits`
-    logged. In the files named by `trusted`, file tools made edits that were not logged.
+    `committed` has HEAD's version of each file that held uncommitted work.
     """
     safe, left_out = {change.name: change for change in changes}, dict[str, Change]()
     # Leaving out the file that some lines moved to can turn their removal elsewhere into an erasure.
-    while found := _erasures(list(safe.values()), committed, by_tools, trusted) or _other_halves(safe, left_out):
+    while found := _erasures(list(safe.values()), committed, intent) or _other_halves(safe, left_out):
         for change in found:
             del safe[change.name]
             if change.name not in left_out and (rest := await _rest_of(change, committed.get(change.name))):
@@ -62,28 +72,37 @@ async def without_erasures(
     return list(safe.values()), sorted(left_out.values(), key=lambda change: change.name)
 
 
-def _erasures(
-    changes: Sequence[Change], committed: Mapping[str, Version | None], by_tools: Set[str], trusted: Set[str]
-) -> list[Change]:
+def holds_new_lines(change: Change, applied: Version | None, head: Version | None) -> bool:
+    """Whether a change wrote lines of its own that are missing from the version that is applied in its place."""
+    return bool(_lines(change.after) - (_lines(applied) | _lines(head)))
+
+
+def _erasures(changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent) -> list[Change]:
     if not (at_risk := [change for change in changes if change.name in committed]):
         return []
     arrived = Counter[bytes]()
     for change in changes:
         arrived.update(_lines(change.after) - _lines(change.before))
 
+    def by_commands(lines: Counter[bytes]) -> Counter[bytes]:
+        return Counter({line: count for line, count in lines.items() if _hash(line) not in intent.by_tools})
+
     def erases(change: Change) -> bool:
         head = committed[change.name]
-        if change.name in trusted:
+        if change.name in intent.trusted:
             return same(change.after, head)
         old, before, after = _lines(head), _lines(change.before), _lines(change.after)
         lost = (before - old) & (before - after - arrived)
         removed_by_user = old - before
         restored = removed_by_user if removed_by_user <= after - before else Counter()
-        if lost or restored:
-            return any(_hash(line) not in by_tools for line in (*lost, *restored))
-        return (
-            head is not None and same(change.after, head) and before == after
-        )  # The user changed only spaces or the mode.
+        if not (lost or restored):  # The user may have changed only spaces or the mode.
+            return head is not None and same(change.after, head) and before == after
+        if by_commands(restored):
+            return True
+        gone, new = by_commands(lost), by_commands(after - before - removed_by_user)
+        return bool(gone) and not is_rewritten(
+            _as_written(gone, change.before), _as_written(new, change.after), intent.substitutions
+        )
 
     return [change for change in at_risk if erases(change)]
 
@@ -109,6 +128,13 @@ def _lines(version: Version | None) -> Counter[bytes]:
         return Counter()
     lines = (b"".join(line.split()) for line in plain(version.data).splitlines()) if version.is_text else ()
     return Counter(filter(None, lines)) or Counter([b"\0" + version.data])
+
+
+def _as_written(lines: Counter[bytes], version: Version | None) -> list[bytes]:
+    """These lines of a version, with their white space again. A link or a binary file has none to give."""
+    texts = plain(version.data).splitlines() if version and version.is_text else []
+    spaced = {b"".join(line.split()): line for line in texts}
+    return [spaced[line] for line in lines.elements() if line in spaced]
 
 
 def _hash(data: bytes) -> str:

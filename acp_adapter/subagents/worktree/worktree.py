@@ -18,15 +18,19 @@ from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import Work, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
-from acp_adapter.subagents.worktree.erasures import ToolEdits, without_erasures
+from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, holds_new_lines, without_erasures
+from acp_adapter.subagents.worktree.heartbeat import Heartbeat
 from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
 from acp_adapter.subagents.worktree.refresh import refresh
+from acp_adapter.subagents.worktree.rewrites import substitutions_in
 from acp_adapter.subagents.worktree.upgrade import upgrade
 from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import Action, Outcome, ToolContext
+from acp_adapter.tools.disputed_files import AskingFiles
+from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Conflicts, Patch
 from acp_adapter.workspace.git.clone import side_work
-from acp_adapter.workspace.git.versions import Change
+from acp_adapter.workspace.git.versions import Change, list_names
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 from acp_adapter.workspace.sandbox.engine import engine
@@ -45,6 +49,7 @@ class Worktree:
         self._checkout, self._written = checkout, written
         self._top, self._original = Path(checkout.place), Path(checkout.original)
         self._tool_edits = ToolEdits(checkout.copy.store.path / "tool-edits")
+        self._heartbeat = Heartbeat(checkout.copy.store.path / "checking")
         self._proposal: Proposal | None = None
         self._checked: Work | None = None
         self._exists = True
@@ -119,7 +124,8 @@ class Worktree:
         self._checkout.frozen, self._checkout.ignored_work = Frozen(work.tree, work.repositories), work.ignored
         await self._checkout.save()
         try:
-            yield made
+            async with self._heartbeat.beating():
+                yield made
         finally:
             made.update(await self._thaw())  # A cancel stops this too, and then the next use finishes it.
 
@@ -146,6 +152,18 @@ class Worktree:
         if others and (view := self.workspace.view):  # The subagent must be able to read the user's versions.
             self.workspace = replace(self.workspace, view=replace(view, at_original=False))
         return conflicts.advice(marked, others, self._original) if marked or others else ""
+
+    async def put_back_overwritten(self, calls: CallLog) -> str:
+        """If leaving out its erasures would drop some of its own work too, undo them here. Give those files' names."""
+        changes = (await self._work()).changes
+        committed = await committed_versions(self._checkout, changes)
+        safe, erasures = await without_erasures(changes, committed, self._intent(calls))
+        applied = {change.name: change.before for change in erasures} | {change.name: change.after for change in safe}
+        if not any(holds_new_lines(each, applied[each.name], committed.get(each.name)) for each in erasures):
+            return ""
+        for change in erasures:
+            await self._checkout.copy.write(change.name, applied[change.name])
+        return list_names(change.name for change in erasures)
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:
         """Ask now what `apply` would ask, and write nothing."""
@@ -225,7 +243,8 @@ class Worktree:
         checkout = self._checkout
         if not checkout.frozen:
             return {}
-        made = await checkout.copy.restore(checkout.frozen.tree, checkout.frozen.repositories)
+        until = self._heartbeat.ended()  # After a kill, the user may have worked here by hand.
+        made = await checkout.copy.restore(checkout.frozen.tree, checkout.frozen.repositories, until)
         checkout.frozen, checkout.checked = None, await checkout.copy.store.next_file_time()
         await checkout.save()
         return made
@@ -237,16 +256,20 @@ class Worktree:
             self._proposal.work = work
         else:
             committed = await committed_versions(self._checkout, work.changes)
-            trusted = self._tool_edits.missing(self._top, self._written_names())
-            changes, erasures = await without_erasures(work.changes, committed, self._tool_edits.logged(), trusted)
+            changes, erasures = await without_erasures(work.changes, committed, self._intent(calls))
             if erasures and await agrees_to_erase(self._original, erasures, calls, context):
                 changes, erasures = work.changes, []
             self._proposal = Proposal(work, changes, erasures)
         return self._proposal
 
+    def _intent(self, calls: CallLog) -> Intent:
+        trusted = self._tool_edits.missing(self._top, self._written_names())
+        return Intent(self._tool_edits.logged(), trusted, substitutions_in(calls.commands()))
+
     def _patch(self, changes: Sequence[Change], context: ToolContext) -> Patch:
         workspace, record = context.workspace, context.changes.edited if context.changes else None
-        return Patch(self._original, changes, workspace.files, journal(), workspace.roots, record)
+        files = workspace.files if isinstance(workspace.files, DiskFiles) else AskingFiles(context)
+        return Patch(self._original, changes, files, journal(), workspace.roots, record)
 
     def _requests(self, proposal: Proposal) -> tuple[AccessRequest, ...]:
         return tuple(AccessRequest("Edit", "edit", path) for path in self._paths(proposal.changes))

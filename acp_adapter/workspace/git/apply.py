@@ -12,6 +12,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.system import file_key
 from acp_adapter.text import valid_utf8
 from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles, write_lock
+from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.journal import Journal, JournalEntry
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.versions import Change, Version, list_names, read_version, same, status_of
@@ -96,7 +97,7 @@ class Patch:
 
     @classmethod
     async def recover(cls, journal: Journal) -> list[str]:
-        """Take back what dead processes had applied and not yet kept. Give a message for the user about each."""
+        """Take back what dead processes had applied, unless the user has committed it. Give a message about each."""
         messages = []
         for entry in journal.abandoned():
             if not entry.top.is_dir():  # It may be on a disk that is unplugged.
@@ -107,8 +108,13 @@ class Patch:
                 for draft in folder.glob(_DRAFTS):
                     with suppress(OSError):
                         draft.unlink()
-            stuck = await patch.take_back()
             names = list_names(step.name for step in entry.steps)
+            if await _is_committed(entry):
+                patch.keep()
+                stays = "stays, because you have committed to its files since. It may be incomplete or unchecked"
+                messages.append(valid_utf8(f"An interrupted change in {entry.top} {stays}: {names}."))
+                continue
+            stuck = await patch.take_back()
             but = f" These have changed since, and were left as they are: {list_names(stuck)}." if stuck else ""
             messages.append(valid_utf8(f"An interrupted change in {entry.top} was taken back: {names}.{but}"))
         return messages
@@ -189,6 +195,25 @@ class Patch:
         if merged is None or not same(now, merged):
             saved = await put(self._top, change.name, merged, self._files, self._roots)
             self._on_write(self._top / change.name, now, saved)
+
+
+async def _is_committed(entry: JournalEntry) -> bool:
+    """Whether a commit that was made after the entry holds some of its change."""
+    since = f"--max-age={int(entry.path.stat().st_mtime)}"
+    with suppress(Failure):  # There may be no repository, or no commit.
+        git = await Git.open(entry.top)
+        log = ("log", since, "-z", "--format=", "--name-only", "--relative", "--no-renames", "--no-ext-diff")
+        touched = set(await git.records(*log))
+        for step in (step for step in entry.steps if step.name in touched):
+            shown = await git.run("cat-file", "blob", f"HEAD:./{step.name}", check=False)
+            known = step.after or step.before
+            head = Version(shown.stdout, known.mode) if known and not shown.code else None
+            try:
+                if not same(head, await merge(step.after, head, step.before)):
+                    return True
+            except Conflict:  # The user has built on the changed lines.
+                return True
+    return False
 
 
 async def put(

@@ -3,6 +3,7 @@
 This never uses the folder's own `.git`, so no git command that is run there can change what counts as changed.
 """
 
+import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Set
@@ -56,20 +57,24 @@ class WorkingCopy:
             self._save(index, began)
         return tree, found.repositories | {name for name, entry in found.tracked.items() if entry.mode == SUBMODULE}
 
-    async def restore(self, tree: str, repositories: Set[str]) -> dict[str, bytes]:
-        """Go back to what `record` last gave. Ignored files stay. Give the small files that were written since."""
+    async def restore(self, tree: str, repositories: Set[str], until: float = math.inf) -> dict[str, bytes]:
+        """Go back to what `record` last gave, and give the small files that were written since.
+
+        Ignored files stay, and so does whatever was changed after the time `until`.
+        """
         with self._draft() as index:
             found = await scan(index.git)
         written = {}
-        for name in found.repositories - repositories:
+        later = {name for name in found.changed | found.repositories if self._changed_at(name) > until}
+        for name in found.repositories - repositories - later:
             shutil.rmtree(self.top / name, ignore_errors=True)
-        for name in found.changed - found.tracked.keys():  # New files may be huge, so they are not stored first.
+        for name in found.changed - found.tracked.keys() - later:  # New files may be huge, so none is stored first.
             if (status := status_of(self.top, name)) and status.st_size <= MAX_FILE_BYTES:
                 with suppress(OSError):
                     written[name] = (self.top / name).read_bytes()
             await put(self.top, name, None, DiskFiles())
         now, _ = await self.record()
-        files = [each for each in await self.store.compare(now, tree) if not each.is_submodule]
+        files = [each for each in await self.store.compare(now, tree) if not (each.is_submodule or each.name in later)]
         for change in await self.store.read(files):
             if change.before:
                 written[change.name] = change.before.data
@@ -92,6 +97,11 @@ class WorkingCopy:
         files = (name for name, entry in found.tracked.items() if entry.mode != SUBMODULE)
         touched = await anyio.to_thread.run_sync(self._touched, files, self.index.stat().st_mtime_ns)
         return found, found.changed | found.unwatched | touched
+
+    def _changed_at(self, name: str) -> float:
+        """For a deleted file, the nearest folder that is left tells."""
+        path = self.top / name
+        return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
 
     def _touched(self, names: Iterable[str], since: int) -> set[str]:
         return {name for name, status in statuses_of(self.top, names) if status.st_ctime_ns >= since}

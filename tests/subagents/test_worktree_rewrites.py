@@ -1,0 +1,54 @@
+"""A command that rewrites the user's uncommitted lines on purpose erases nothing, and no check passes half a change."""
+
+from tests.harness.delegating import delegating, header, spawn
+from tests.harness.isolating import ISOLATED, delegate, running
+from tests.harness.provider import call, say
+from tests.harness.repository import commit, files_in
+
+COMMITTED = "def load_user(): ...\n"
+MINE = "print( load_user(), 'a b' )\n"
+CODEMOD = "echo 'def fetch(): ...' > lib.py; echo 'print(fetch(), 1)' > wip.py"
+
+
+async def test_substitutions_and_formatting_are_applied_in_yolo_and_lookalikes_are_not(world):
+    commit(world, {"lib.py": COMMITTED})
+    formatted = 'print(\n    load_user(),\n    "a b",\n)'
+    outcomes = {
+        "sed -i.old 's/load_/fetch_/g' *.py; rm *.old": MINE.replace("load_", "fetch_"),
+        r"perl -pi -e 's|\bload_user\b|get|' *.py": MINE.replace("load_user", "get"),
+        f"echo '{formatted}' > wip.py": formatted + "\n",
+        "sed -i.old 's/load_user/get/' *.py; rm *.old; echo 'print(get())' > wip.py": MINE,
+        "sed -i.old '/print/d' wip.py; rm *.old": MINE,
+        "echo \"print(load_user(), 'a')\" > wip.py": MINE,
+    }
+    async with world.editor() as editor:
+        session = await editor.new_session("yolo")
+        for command, expected in outcomes.items():
+            world.write("lib.py", COMMITTED)
+            path, main = world.write("wip.py", MINE), delegating(world, ISOLATED, running(command))
+            await editor.prompt(session, "Go")
+            assert path.read_text() == expected, command
+            assert ("not_applied" in header(main.results[0])) == (expected == MINE), command
+
+
+async def test_a_checked_change_that_overwrote_uncommitted_lines_lands_whole_or_not_at_all(world):
+    commit(world, {"lib.py": COMMITTED})
+    path, checked = world.write("wip.py", MINE), spawn("Rename", isolation="worktree", verify="grep -q fetch lib.py")
+    before = files_in(world.cwd)
+
+    def child(second_try):
+        def reply(request):
+            if request.turns[-1][0] == "result":
+                return say("Done.")
+            return call(second_try if "with Edit: wip.py" in request.user_texts[-1] else ("Bash", {"command": CODEMOD}))
+
+        return reply
+
+    result = await delegate(world, child(("Bash", {"command": CODEMOD})), checked)
+    assert header(result)["status"] == "failed"
+    assert files_in(world.cwd) == before
+
+    edit = ("Edit", {"path": "wip.py", "old_string": "load_user", "new_string": "fetch"})
+    result = await delegate(world, child(edit), checked)
+    assert header(result)["files_changed"] == "lib.py, wip.py"
+    assert path.read_text() == MINE.replace("load_user", "fetch")

@@ -13,7 +13,10 @@ from acp_adapter.subagents.member import Member
 from acp_adapter.text import valid_utf8
 
 _MOST_NAMES = 50
-_VARYING = re.compile(r"\b(in|took) [\d.]+ ?m?s\b|\bat 0x[0-9a-f]+|output-[0-9a-f]{8}\.txt")
+_VARYING = re.compile(
+    r"\b(in|took) [\d.]+ ?m?s\b|\bat 0x[0-9a-f]+|output-[0-9a-f]{8}\.txt"
+    r"|\breq_\w{8,}|(?i:\b(request|trace)[ _-]?id)\W{1,4}[\w-]{8,}"  # Providers put these in their errors.
+)
 
 
 def cost_of(members: Sequence[Member]) -> str:
@@ -62,7 +65,7 @@ class _Repeats:
         self._first: dict[tuple[str, str], int] = {}
 
     def line(self, label: str, text: str, member: Member, number: int) -> str:
-        """Texts count as the same if they differ only in the member's item, its worktree, or a time."""
+        """Texts count as the same if they differ only in the member's item, its worktree, a time or an id."""
         general = _VARYING.sub("", text.replace(member.spec.agent_id, ""))
         if item := member.spec.item:
             general = re.sub(rf"(?<!\w){re.escape(item)}(?!\w)", ITEM, general)

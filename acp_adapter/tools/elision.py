@@ -8,9 +8,11 @@ _SUBJECT = r"(?:rest|remainder|remaining|existing|previous|original|other|everyt
 _NOTE = rf"""(?x)
     (?:(?:keep|the|all)\ )* {_SUBJECT} (?:\ \w+){{0,6}}? (?:\ {_SAME.replace(" ", "[ ]")})+
     | (?:keep\ )? (?:the\ )? (?:rest|remainder)\ of\ (?:\w+\ ){{0,2}}{_THINGS}
+    | keep\ (?:the\ |all\ )? {_SUBJECT}\ {_THINGS}
     | (?:{_THINGS}\ )? (?:unchanged|same\ as\ before|omitted\ for\ brevity)
 """
 _NOTE_WITH_ELLIPSIS = rf"(?:\w+ ){{0,2}}(?:{_SUBJECT}|same|omitted)(?: \w+){{0,6}}"
+_ONLY_DOTS = r"(?:#|//|/\*|<!--) ?(?:\.\.\.|…)\W*"
 _MAX_NOTE_BYTES = 120
 
 
@@ -20,7 +22,9 @@ def elision_note(before: bytes, after: bytes) -> str | None:
     if len(new_lines) >= len(old_lines) and len(old_lines - new_lines) * 3 < len(old_lines):
         return None
     added = (line for line in sorted(new_lines - old_lines) if len(line) <= _MAX_NOTE_BYTES)
-    return next(filter(_is_note, (line.decode(errors="replace") for line in added)), None)
+    lost_most = len(new_lines) * 2 < len(old_lines)
+    texts = (line.decode(errors="replace") for line in added)
+    return next((text for text in texts if _is_note(text) or (lost_most and re.fullmatch(_ONLY_DOTS, text))), None)
 
 
 def _is_note(line: str) -> bool:

@@ -165,6 +165,8 @@ def test_a_note_that_stands_in_for_code_is_told_from_a_comment():
         "[... remaining sections omitted for brevity ...]",
         "... (unchanged)",
         "# Rest of your code here",
+        "# Keep existing functions",
+        "// ...",
     ]
     for note in notes:
         assert elision_note(before, f"line 0\n{note}\n".encode()) == note

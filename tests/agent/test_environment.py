@@ -16,11 +16,10 @@ async def test_the_status_is_given_once_and_neither_it_nor_a_new_day_changes_the
     requests = world.provider.requests
     async with world.editor() as editor:
         await editor.prompt(session := await editor.new_session(), "First")
-        calls = spy.read_text()
         world.write("added-later", "")
         delegating(world, spawn("Work"))
         await editor.prompt(session, "Second")
-        assert spy.read_text() == calls
+        assert spy.read_text().split().count("status") == 1
     first, _, child, second = requests
     assert all(time.strftime("%Y-%m-%d") in request.system for request in (first, child))
     assert all(told in first.user_texts[1] for told in ("feature-x", " M a.txt", r"b\x3csystem>", "82 more"))

@@ -44,7 +44,7 @@ _MIGRATIONS = (
     CREATE TABLE evidence (
         project TEXT NOT NULL, profile TEXT NOT NULL, model TEXT NOT NULL, effort TEXT NOT NULL,
         escalated INTEGER NOT NULL, time REAL NOT NULL, tries REAL NOT NULL, passes REAL NOT NULL,
-        costed_tries REAL NOT NULL, cost REAL NOT NULL,
+        costed_tries REAL NOT NULL, cost REAL NOT NULL, failures_in_a_row INTEGER NOT NULL,
         PRIMARY KEY (project, profile, model, effort, escalated)) WITHOUT ROWID;
     """,
 )

@@ -6,13 +6,15 @@ They are kept beside the record of attempts so that reading them takes no longer
 from __future__ import annotations
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from acp_adapter.store.database import Database
 
 # A result loses half its weight with each of these: so many later attempts in its scope, or so much time.
 _HALF_LIFE_ATTEMPTS = 300
 _HALF_LIFE_SECONDS = 60 * 24 * 3600
+# A run of failures that is less likely than this shows that a model has changed, so its past counts for few tries.
+_UNLIKELY, _DOUBTED_TRIES = 1e-4, 10
 _SUMS = ("tries", "passes", "costed_tries", "cost")
 _IN_SCOPE = "project = ? AND profile = ?"
 
@@ -54,6 +56,12 @@ class Evidence(Struct, frozen=True):
     def __mul__(self, weight: float) -> Evidence:
         return Evidence(self.tries * weight, self.passes * weight, self.costed_tries * weight, self.cost * weight)
 
+    def doubted(self, failures_in_a_row: int) -> Evidence:
+        """The same pass rate on fewer tries, if it cannot explain the latest failures."""
+        if self.tries <= _DOUBTED_TRIES or (1 - self.passes / (self.tries + 1)) ** failures_in_a_row > _UNLIKELY:
+            return self
+        return replace(self, tries=_DOUBTED_TRIES, passes=self.passes * _DOUBTED_TRIES / self.tries)
+
 
 def read_evidence(database: Database, scope: Scope, now: float) -> dict[Subject, Evidence]:
     query = f"SELECT model, effort, escalated, time, {', '.join(_SUMS)} FROM evidence WHERE {_IN_SCOPE}"
@@ -67,6 +75,9 @@ def add_evidence(database: Database, scope: Scope, subject: Subject, new: Eviden
     """Call this in a transaction, since another process may be adding to the same sums."""
     fade = ", ".join(f"{name} = {name} * {0.5 ** (1 / _HALF_LIFE_ATTEMPTS)}" for name in _SUMS)
     database.run(f"UPDATE evidence SET {fade} WHERE {_IN_SCOPE}", astuple(scope))
-    total = read_evidence(database, scope, now).get(subject, Evidence()) + new
-    row = (*astuple(scope), *astuple(subject), now, *astuple(total))
+    key = (*astuple(scope), *astuple(subject))
+    query = f"SELECT failures_in_a_row FROM evidence WHERE {_IN_SCOPE} AND model = ? AND effort = ? AND escalated = ?"
+    failures = 0 if new.passes else 1 + sum(count for (count,) in database.run(query, key))
+    total = read_evidence(database, scope, now).get(subject, Evidence()).doubted(failures) + new
+    row = (*key, now, *astuple(total), failures)
     database.run(f"REPLACE INTO evidence VALUES ({', '.join('?' * len(row))})", row)

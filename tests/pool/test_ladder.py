@@ -39,7 +39,17 @@ def test_a_good_model_that_turns_bad_is_dropped(database, seed):
     assert bill < 0.8
     assert share(routes, "a") > 0.9
     _, routes = simulate(database, {"a": GOOD._replace(skill=0.05), "b": WASTEFUL}, 400, seed + 10)
+    assert share(routes[50:150], "a") < 0.25
     assert share(routes[-200:], "a") < 0.15
+
+
+def test_a_run_of_failures_does_not_condemn_a_good_model(database):
+    """As when the check was broken for a while."""
+    simulate(database, {"a": GOOD}, 200, 0)
+    for _ in range(15):
+        add_attempt(database, attempt(model="a", verdict="failed", cost=GOOD.cost))
+    _, routes = simulate(database, {"a": GOOD}, 100, 1)
+    assert share(routes[-50:], "a") > 0.9
 
 
 @seeded

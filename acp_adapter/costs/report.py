@@ -88,6 +88,11 @@ def saving_note(saving: Saving) -> str:
         on_main = format_cost(saving.cost_on_main)
         sentences.append(f"On the main model, what they finished would have cost {on_main}: {outcome}.")
         sentences.append(f"That is based on {bases}.")
+        if saving.tokens_on_main < saving.cost_on_main:  # A swarm's small items may be far below the measured average.
+            by_tokens = format_cost(saving.tokens_on_main)
+            sentences.append(
+                f"If these tasks were smaller than its own, go by their tokens at its prices: {by_tokens}."
+            )
     else:
         sentences.append(f"That is {outcome}.")
     if saving.left_out:

@@ -11,16 +11,13 @@ from msgspec import Struct
 from acp_adapter.pool.ladder import DEARER
 from acp_adapter.store.attempt_sums import AttemptSum
 
-# A swarm's small items must not be valued at the cost of the main model's large tasks. If the measured cost is more
-# than this many times that of the subagents' own tokens at its prices, the tasks are taken to be unlike.
-_MOST_UNLIKE = 4
-
 
 class Saving(Struct):
     """The cost of some attempts, beside what the main model would have cost for the tasks that they finished."""
 
     cost: float = 0.0
     cost_on_main: float = 0.0
+    tokens_on_main: float = 0.0  # `cost_on_main` if every task were valued by its tokens, where their price is known
     lost: float = 0.0  # the part of `cost` that finished nothing
     by_measured_cost: int = 0  # tasks valued at the main model's measured cost per task
     by_tokens: int = 0  # tasks valued at the same tokens at the main model's prices
@@ -45,11 +42,10 @@ class MainCosts:
                 self._tries[_kind(each)] += each.tries
 
     def measured_for(self, attempts: AttemptSum) -> float | None:
-        """What the main model has cost for as many tasks of this kind. None if it has done none like them."""
+        """What the main model has cost for as many tasks of this kind. None if it has done none."""
         if (kind := _kind(attempts)) not in self._tries:
             return None
-        measured = attempts.tries * self._costs[kind] / self._tries[kind]
-        return None if attempts.cost_on_main and measured > _MOST_UNLIKE * attempts.cost_on_main else measured
+        return attempts.tries * self._costs[kind] / self._tries[kind]
 
 
 def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:
@@ -68,6 +64,7 @@ def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:
             total.lost += each.cost
             continue
         total.cost_on_main += on_main
+        total.tokens_on_main += on_main if each.cost_on_main is None else each.cost_on_main
         if measured is None:
             total.by_tokens += each.tries
         else:

@@ -39,7 +39,8 @@ def results_of(home, *attempts):
         ([{}, {}, MAIN | {"cost": 0.3}, MAIN | {"cost": 0.5}], 0.6, "based on its measured cost per task (2 tasks)."),
         ([{}, MAIN | {"cost": 0.3, "session": ""}], 0.2, "measured"),  # by a trial
         ([{}, MAIN | {"cost": 0.3, "project": "/other"}], 0.9, "the same tokens"),
-        ([{}, MAIN | {"cost": 50.0}], 0.9, "the same tokens"),  # A small task is not valued as a large one.
+        ([{}, MAIN | {"cost": 50.0}], 49.9, "measured cost per task (1 task). If these tasks were smaller"),
+        ([{}, MAIN | {"cost": 50.0}], 49.9, "go by their tokens at its prices: $1.00."),
         ([{}, {"cost": None}, {"cost_on_main": None}], 0.9, "This leaves out 2 attempts with no known price."),
         ([{}, {"verdict": "failed", "cost_on_main": None}], 0.9, "leaves out 1 attempt with"),
         ([{}, {"session": ""}], 0.9, "(1 task)"),  # A trial spares the user nothing.

@@ -36,6 +36,9 @@ class Gateway:
         ready = (route.binding for route in self._chain(binding) if not route.health.cooling(now))
         return next(ready, binding)
 
+    def is_unreachable(self, binding: Binding) -> bool:
+        return self._route_to(binding).health.is_unreachable(anyio.current_time())
+
     async def complete(
         self,
         binding: Binding,
@@ -55,7 +58,12 @@ class Gateway:
             for health in self._healths.values():
                 health.reset_failures()
         call = ModelCall(self._chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens)
-        return await call.run(self._connect(), prompt)
+        try:
+            return await call.run(self._connect(), prompt)
+        except ModelFailed as failure:
+            if not failure.caused_by_prompt:
+                self._route_to(binding).health.failed_at = anyio.current_time()
+            raise
 
     async def aclose(self) -> None:
         if self._transport:

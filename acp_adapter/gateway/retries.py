@@ -30,6 +30,7 @@ BUSY_WAITS = (1, 4, 16, 45)  # The default of five attempts spans more than a mi
 QUIET_RECONNECTS = 3
 ATTEMPTS_BEFORE_FAIL_OVER = 2
 COOL_DOWN = {"quota": 300.0, "rate_limit": 10.0, "outage": 30.0}  # seconds, unless the server asks for more
+UNREACHABLE_FOR = 10 * MINUTE  # how long a model that failed a call is kept off the ladders of the learned route
 RATE_WINDOW = 1.25 * MINUTE  # A provider that served this recently will serve again when its minute is over.
 
 
@@ -39,6 +40,10 @@ class ModelFailed(Failure):
         self.kind = kind
         self.binding = binding
 
+    @property
+    def caused_by_prompt(self) -> bool:
+        return self.kind in ("overflow", "stale_thinking", "content_filter")
+
 
 class Health:
     """What the requests to one model have shown lately."""
@@ -46,6 +51,7 @@ class Health:
     def __init__(self) -> None:
         self.active = 0
         self.served_at = -inf
+        self.failed_at = -inf  # when a call last ended with no answer, from this model or a fallback
         self.held_until = -inf  # the end of a long wait that every request to this model observes
         self.stalled_since = inf  # when it began to reject requests with none in flight
         self.refusals = 0  # rate limits in a row that our own traffic does not explain
@@ -62,6 +68,10 @@ class Health:
     def is_down(self, now: float) -> bool:
         """Whether subagents should fail without even trying."""
         return self._down and self.cooling(now) is not None
+
+    def is_unreachable(self, now: float) -> bool:
+        """Whether its latest call failed, not long ago. Work that can go to any model need not wait for this one."""
+        return self.failed_at > max(self.served_at, now - UNREACHABLE_FOR)
 
     def served(self, now: float, started: float) -> None:
         self.served_at = now

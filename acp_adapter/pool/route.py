@@ -1,5 +1,6 @@
 """Applies `route = "learned"`: which calls it covers, which models may be on their ladder, and the reason for each."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -28,7 +29,12 @@ def is_routed(settings: Settings, request: ModelRequest) -> bool:
 
 
 def learned_route(
-    settings: Settings, request: ModelRequest, caller: Binding, record: Record, seed: str
+    settings: Settings,
+    request: ModelRequest,
+    caller: Binding,
+    record: Record,
+    seed: str,
+    is_unreachable: Callable[[Binding], bool] = lambda _: False,
 ) -> tuple[ModelSelection, ...]:
     """The models that get the task in turn, each with its reason."""
     priced = _priced_models(settings, request, caller)
@@ -41,9 +47,20 @@ def learned_route(
     last = priced.pop(main)
     if main_needs_measuring(record, list(priced), main):
         return (replace(last, reason="to measure its cost, which the others are compared with"),)
-    rungs = choose_ladder(record, list(priced), main, seed)
-    cheaper = [replace(priced[rung.candidate], reason=_reason(rung, last)) for rung in rungs]
-    return (*cheaper, replace(last, reason="the last resort" if rungs else "no other model is expected to pay"))
+    down = {
+        candidate: each.record().target
+        for candidate, each in priced.items()
+        if isinstance(each.target, Binding) and is_unreachable(each.target)
+    }
+    rungs = choose_ladder(record, [candidate for candidate in priced if candidate not in down], main, seed)
+    why_last = "the last resort" if rungs else "no other model is expected to pay"
+    route = [
+        *(replace(priced[rung.candidate], reason=_reason(rung, last)) for rung in rungs),
+        replace(last, reason=why_last),
+    ]
+    if down:
+        route[0] = replace(route[0], reason=f"{route[0].reason} (left out after an error: {', '.join(down.values())})")
+    return tuple(route)
 
 
 def _priced_models(settings: Settings, request: ModelRequest, caller: Binding) -> dict[Candidate, ModelSelection]:

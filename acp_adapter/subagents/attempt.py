@@ -34,6 +34,7 @@ class Attempt:
         self.verdict: Verdict | Literal["not reached", "not confirmed"] = "not reached"
         self.gave_up = False  # It looped, refused or ran out of steps, and so gave no report.
         self.stuck = False  # It looped or ran out of steps.
+        self.acted = False  # It wrote a file or ran a command.
         self.changed_files = False  # This is known only once it has passed.
 
     async def run(

@@ -234,11 +234,12 @@ class SubagentRun:
         return self._recording
 
     async def _run_attempt(self, attempt: Attempt) -> SubagentEnded:
-        context = self._work.context
+        context, earlier_actions = self._work.context, self._monitor.author.actions
         self.member.attempts.append(attempt)
         try:
             ended = await attempt.run(self._context, self._spec, self._conversation, context, self._lifetime_cost)
         finally:
+            attempt.acted = self._monitor.author.actions > earlier_actions
             # A command that ran on would outlive its worktree, and could change files after they were checked.
             with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
                 await context.jobs.stop_all()
@@ -260,7 +261,10 @@ class SubagentRun:
         attempt.verdict = "not confirmed"
         result = await self._submit()
         if result.verdict == "passed":
-            attempt.verdict, attempt.changed_files = "passed", bool(work.changes.paths)
+            # The changes may all be those of a model that had the task before.
+            actors = [each for each in self.member.attempts if each.acted]
+            inherited = bool(actors) and actors[-1] not in recording.attempts
+            attempt.verdict, attempt.changed_files = "passed", bool(work.changes.paths) and not inherited
             return ""
         if isinstance(work, InPlaceWork):  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict

@@ -88,7 +88,8 @@ def new_specs(
     caller, ids = context.parent.binding(), [f"a{os.urandom(4).hex()}" for _ in tasks]
     routed = requested if options.verify and is_routed(settings, requested) else None
     if routed:  # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
-        selections = learned_route(settings, routed, caller, context.recorder.record(profile.name), seed=ids[0])
+        record = context.recorder.record(profile.name)
+        selections = learned_route(settings, routed, caller, record, ids[0], context.factory.gateway.is_unreachable)
     else:
         selections = _fixed_route(context, settings, options, profile, choose(settings, requested, caller))
     spec = replace(_spec(context, settings, options, profile, selections), routed=routed)
@@ -99,8 +100,8 @@ def route_now(context: DelegationContext, spec: SubagentSpec) -> tuple[ModelSele
     """The models that get the task in turn, given what the record says at this moment."""
     if not spec.routed:
         return spec.selections
-    record = context.recorder.record(spec.profile.name)
-    return learned_route(spec.settings, spec.routed, spec.caller, record, seed=spec.agent_id)
+    record, gateway = context.recorder.record(spec.profile.name), context.factory.gateway
+    return learned_route(spec.settings, spec.routed, spec.caller, record, spec.agent_id, gateway.is_unreachable)
 
 
 def resumed_spec(

@@ -139,7 +139,7 @@ async def test_a_task_moves_on_from_a_model_that_is_down_or_gives_up(world):
     world.configure(f"{POOL}max_steps = 3\n")
     async with world.editor() as editor:
         session = await editor.new_session("yolo")
-        for name, trouble in (("a", fail(401)), ("b", call(("Glob", {"pattern": "*"})))):
+        for name, trouble in (("a", call(("Glob", {"pattern": "*"}))), ("b", fail(401))):
 
             def child(request, name=name, trouble=trouble):
                 if request.model == "cheap-model":
@@ -150,8 +150,36 @@ async def test_a_task_moves_on_from_a_model_that_is_down_or_gives_up(world):
             result = await delegate(world, editor, session, making(name), child)
             assert (header(result)["status"], tried(result)) == ("completed", ["cheap", "main"])
         assert "moves on from cheap" in str(editor.updates())
-    ours = [(each.verdict, each.escalated) for each in recorded(world) if each.session]
-    assert ours == [("inconclusive", False), ("passed", False), ("failed", False), ("passed", True)]
+        ours = [(each.verdict, each.escalated) for each in recorded(world) if each.session]
+        assert ours == [("failed", False), ("passed", True), ("inconclusive", False), ("passed", False)]
+
+        result = await delegate(world, editor, await editor.new_session("yolo"), making("c"))
+        assert (tried(result), "left out after an error: cheap" in header(result)["route"]) == (["main"], True)
+        await delegate(world, editor, session, making("d", model="cheap", verify=None))  # It answers again.
+        assert tried(await delegate(world, editor, session, making("e")))[0] == "cheap"
+
+
+@pytest.mark.parametrize("isolation", [None, "worktree"])
+async def test_a_model_gets_no_credit_for_the_work_of_the_one_before_it(world, isolation):
+    world.configure(POOL)
+    commit(world, {"kept": "x\n"})
+
+    def child(request):
+        if request.model == "main-model":
+            return say("It is done already.")
+        return fail(401) if request.results else call(("Write", {"path": "a", "content": "x"}))
+
+    async with world.editor() as editor:
+        await delegate(world, editor, await editor.new_session("yolo"), making("a", isolation=isolation), child)
+    assert (world.cwd / "a").exists()
+    assert verdicts(world) == [("cheap", "inconclusive"), ("main", "inconclusive")]
+
+
+async def test_a_budget_stop_before_the_retry_is_no_evidence(world):
+    world.configure(f"{POOL}[budget]\nsubagent_usd = 0.001\n")
+    async with world.editor() as editor:
+        result = await delegate(world, editor, await editor.new_session("yolo"), making("a"))
+    assert (header(result)["status"], verdicts(world)) == ("over_budget", [("cheap", "inconclusive")])
 
 
 async def test_what_says_nothing_of_a_model_is_no_evidence(world):

@@ -117,7 +117,7 @@ class ParsedConfig:
             self._report(location, f"is not a known key{suggestion or ' (' + ', '.join(known) + ')'}")
             for meant in suggestion.split('"')[1:2]:
                 self._drop((*parent, meant))
-        elif _is_misspelt_url(location, data):
+        elif key in misspelt_urls(section, _at(data, parent)):
             self._report(location, 'is not a known key; did you mean "base_url"?')
         else:
             self.ignored.append(dotted(location) + (f" ({suggestion[2:]})" if suggestion else ""))
@@ -158,11 +158,12 @@ def _is_split_name(location: Location, data: Json) -> bool:
     return False
 
 
-def _is_misspelt_url(location: Location, data: Json) -> bool:
-    """Ignoring this would send a key to the default host."""
-    table = _at(data, location[:-1])
-    has_key = location[0] == "providers" or (location[0] == "models" and "api_key" in table)
-    return has_key and "base_url" not in table and str(table[location[-1]]).startswith(("http:", "https:"))
+def misspelt_urls(section: str, table: Json) -> list[str]:
+    """The unknown keys of a provider or model that were meant as base_url. Ignoring one would misdirect its key."""
+    if "base_url" in table or not (section == "providers" or (section == "models" and "api_key" in table)):
+        return []
+    known = {*_keys_at((section, "")), *kimi.UNUSED_KEYS[section]}
+    return [key for key, value in table.items() if key not in known and str(value).startswith(("http:", "https:"))]
 
 
 def _keys_at(location: Location) -> list[str]:

@@ -20,6 +20,10 @@ ALLOW_LISTS = (("subagent", "allowed_models"), ("subagents", "allowed_models"))
 _SECONDARY = "secondary"
 _DERIVED_PREFIX = "__sm__"
 _MODEL_VARIABLE = "KIMI_SECONDARY_MODEL"
+_IGNORED = (
+    "[secondary_model] is ignored, because [subagent] or [subagent_models] defines the pool. "
+    "Move its models there, or delete it."
+)
 
 
 class Member(Struct, frozen=True, kw_only=True):
@@ -50,12 +54,12 @@ class Pool:
     """The members, their default and the allow-list, however the config spells them."""
 
     def __init__(self, file: ConfigFile) -> None:
-        self._file, self._section, options = file, "subagent", file.subagent
+        self._file, self.section, options = file, "subagent", file.subagent
         slots = [_slot(name, slot) for name, slot in file.subagent_models.items()]
         self.members: Mapping[str, Member] = _members(file, "subagent", options, slots)  # entries, then slots
         defaults = [options.default_model, *self._marked_default(), *file.subagent_models]
         if not self.members and (members := _secondary_members(file)):
-            self._section, self.members = "secondary_model", members
+            self.section, self.members = "secondary_model", members
             defaults = [_SECONDARY if _variable(_MODEL_VARIABLE) else file.secondary_model.default_model]
             # What [subagent] says of the pool still holds.
             inherited = PoolSection.model_fields.keys() - options.model_fields_set
@@ -69,10 +73,10 @@ class Pool:
 
     def findings(self) -> Iterator[Finding]:
         """What is wrong with the way in which the pool is written."""
-        file, place, names = self._file, (self._section, "default_model"), listing(self.members)
+        file, place, names = self._file, (self.section, "default_model"), listing(self.members)
         if self.default and self.default not in self.members:
             message = f'"{self.default}" is not in the pool ({names}){did_you_mean(self.default, self.members)}'
-            yield Finding(place, message, ((self._section, "models", self.default), slot_place(self.default)))
+            yield Finding(place, message, ((self.section, "models", self.default), slot_place(self.default)))
         if file.subagent.models and not file.subagent.default_model and not file.subagent_models:
             yield Finding(place, f"is required with a models table ({names})", (("subagent_models",),))
         if self.force and not self.default:
@@ -81,8 +85,16 @@ class Pool:
         for name in marked[1:]:
             yield Finding((*slot_place(name), "default"), f'"{marked[0]}" is already the default slot')
         yield from self._section_findings("subagent", file.subagent)
-        if self._section == "secondary_model" or not self.members:
+        if self.section == "secondary_model" or not self.members:
             yield from self._section_findings("secondary_model", file.secondary_model)
+
+    def warnings(self) -> list[str]:
+        other = self._file.secondary_model
+        if self.section == "secondary_model" or not (
+            other.model or other.default_model or other.models or other.providers
+        ):
+            return []
+        return [_IGNORED]
 
     def default_patch(self, name: str) -> Json:
         """The merge patch that makes `name` the default, in the spelling that the config already uses."""
@@ -90,7 +102,7 @@ class Pool:
         # A default in [subagent] would switch off a pool that is kept in [secondary_model], and the limits on its use.
         other = self._file.secondary_model
         has_more = other.models or other.providers or other.force or other.rule or not other.follow_main
-        stays = self._section == "secondary_model" and (is_slot or has_more)
+        stays = self.section == "secondary_model" and (is_slot or has_more)
         if stays and _variable(_MODEL_VARIABLE) and name != _SECONDARY:
             raise Failure(f"{_MODEL_VARIABLE} is set, and would override this default. Unset it and restart first.")
         key, section = ("secondary_model", other) if stays else ("subagent", self._file.subagent)

@@ -32,6 +32,7 @@ class ModelChecks:
         self.keyless: dict[str, Finding] = {}  # by provider: the first use that needs its key
         self._reported: set[str] = set()  # a provider's fault is reported at its first use
         self.warnings = [f"{collision(slot)}." for slot in settings.pool.members.values() if settings.collides(slot)]
+        self.warnings += settings.pool.warnings()
 
     def findings(self) -> Findings:
         for use in self.all:

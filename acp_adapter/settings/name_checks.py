@@ -1,5 +1,6 @@
 """Checks that each model, provider and thinking level that the config names exists."""
 
+import re
 from collections.abc import Iterator
 
 from acp_adapter.config.pool import PRIMARY, RESERVED, Member, slot_place
@@ -65,7 +66,9 @@ def _escalation_cycles(settings: Settings) -> Findings:
 
 def _allowed_pairs(settings: Settings) -> Findings:
     for place, pair in settings.pool.allow_list:
-        if pair in settings.allowed:
+        if re.search(r":.+[,;\s]\S+:", pair):
+            yield Finding(place, f'"{pair}" is more than one pair; make each an item of the list')
+        elif pair in settings.allowed:
             yield from _is_provider(settings, place, settings.allowed[pair][0])
         else:
             yield Finding(place, f'"{pair}" is not provider:model{_as_pair(settings, pair)}')

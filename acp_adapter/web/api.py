@@ -1,26 +1,32 @@
 """The routes under /api/v1. Work on the file or the database runs in a thread, so that a lock stalls nobody else."""
 
-import hmac
+import json
 import os
-import secrets
+from typing import get_args
 
 from anyio.to_thread import run_sync
+from msgspec.structs import asdict
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from acp_adapter.config.kimi import normalise
 from acp_adapter.config.problems import ConfigInvalid, Problem
+from acp_adapter.config.schema import HookEvent, Mode, ModelConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.presets import PRESETS, TYPES, Preset
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.web.connection_tests import CONNECTION_TESTS
 from acp_adapter.web.draft import DraftConfig
-from acp_adapter.web.exchange import Refusal, bad_request, json_body, reply
+from acp_adapter.web.edits import add_to_pool, fixes, rename
+from acp_adapter.web.form import Form, keeping_bare_hints
+from acp_adapter.web.json_http import ApiError, bad_request, json_body, reply
 from acp_adapter.web.patches import SafePatch
-from acp_adapter.web.probes import PROBES
 from acp_adapter.web.redact import public
+from acp_adapter.web.resolved import resolved, tested_settings
 from acp_adapter.web.usage import usage_over
 
 _MOST_DAYS = 3660
@@ -32,76 +38,108 @@ def api(source: ConfigSource) -> Starlette:
         Route("/config", handlers.read),
         Route("/config", handlers.save, methods=["POST"]),
         Route("/models", handlers.models),
-        Route("/usage", _usage),
+        Route("/usage", handlers.usage),
         Route("/about", handlers.about),
         Route("/preview", handlers.preview, methods=["POST"]),
         Route("/test/{kind}", handlers.test, methods=["POST"]),
+        Route("/edits/rename", handlers.rename, methods=["POST"]),
+        Route("/edits/add-to-pool", handlers.add_to_pool, methods=["POST"]),
     ]
     expected = (Failure, HTTPException, ClientDisconnect)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(expected, _explain))
 
 
 class _Handlers:
+    """The routes that work on the config. With `?form` in the address, they speak the page's shape of it."""
+
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
-        self._salt = secrets.token_bytes()
+        self._form = Form()
 
-    def read(self, _: Request) -> Response:
-        return self._show(self._source.data())
+    def read(self, request: Request) -> Response:
+        return self._show(request, self._source.data())
 
     async def save(self, request: Request) -> Response:
-        return await run_sync(self._save, await json_body(request), request.headers.get("if-match"))
+        return await run_sync(self._save, request, await json_body(request))
 
-    def models(self, _: Request) -> Response:
-        return reply({"items": self._draft({}).models()})
+    def models(self, request: Request) -> Response:
+        return reply({"items": self._draft(request, {}).models()})
+
+    def usage(self, request: Request) -> Response:
+        days = request.query_params.get("days", "365")
+        if not (days.isdecimal() and len(days) < 5 and 1 <= int(days) <= _MOST_DAYS):
+            raise bad_request(f"days should be a whole number from 1 to {_MOST_DAYS}")
+        return reply(usage_over(int(days), self._source))
 
     async def about(self, _: Request) -> Response:
         presets = [_preset(preset) for preset in PRESETS.values()]
-        return reply({"path": str(self._source.path), "presets": presets, "provider_types": list(TYPES)})
+        protocols = get_args(get_args(ModelConfig.model_fields["protocol"].annotation)[0])
+        choices = {"protocols": protocols, "modes": get_args(Mode), "hook_events": get_args(HookEvent)}
+        return reply({"path": str(self._source.path), "presets": presets, "provider_types": list(TYPES)} | choices)
 
     async def preview(self, request: Request) -> Response:
-        patch = await json_body(request)
-        return reply(await run_sync(lambda: self._draft(patch).preview()))
+        return reply(await run_sync(self._preview, request, await json_body(request)))
 
     async def test(self, request: Request) -> Response:
-        if not (probe := PROBES.get(request.path_params["kind"])):
+        kind = request.path_params["kind"]
+        if kind not in CONNECTION_TESTS:
             raise HTTPException(404)
+        draft, [name] = await self._draft_and_texts(request, "name")
+        subject = self._form.digest(tested_settings(normalise(draft.data), f"{kind}s", name))
+        return reply(await CONNECTION_TESTS[kind](draft, name) | {"subject": subject})
+
+    async def rename(self, request: Request) -> Response:
+        draft, [section, old, new] = await self._draft_and_texts(request, "section", "name", "to")
+        return reply(await run_sync(rename, draft, section, old, new))
+
+    async def add_to_pool(self, request: Request) -> Response:
+        draft, [kind, name] = await self._draft_and_texts(request, "kind", "name")
+        return reply(await run_sync(lambda: add_to_pool(draft, name, is_slot=kind == "slot")))
+
+    async def _draft_and_texts(self, request: Request, *fields: str) -> tuple[DraftConfig, list[str]]:
         body = await json_body(request)
-        name, patch = body.get("name"), body.get("patch", {})
-        if not (isinstance(name, str) and isinstance(patch, dict)):
-            raise bad_request('The body should hold a "name", and may hold a "patch" object')
-        return reply(await probe(await run_sync(self._draft, patch), name))
+        texts, patch = [body[field] for field in fields if isinstance(body.get(field), str)], body.get("patch", {})
+        if len(texts) < len(fields) or not isinstance(patch, dict):
+            raise bad_request(f'The body should hold text for {", ".join(fields)}, and may hold a "patch" object')
+        return await run_sync(self._draft, request, patch), texts
 
-    def _draft(self, patch: Json) -> DraftConfig:
-        return DraftConfig(self._source.data(), patch)
+    def _draft(self, request: Request, posted: Json) -> DraftConfig:
+        data = self._source.data()
+        return DraftConfig(data, self._safe_patch(request, posted, data))
 
-    def _save(self, posted: Json, expected: str | None) -> Response:
+    def _safe_patch(self, request: Request, posted: Json, data: Json) -> SafePatch:
+        if request.headers.get("if-match") not in (None, "", "*", self._revision(data)):
+            raise ApiError(412, "CONFIG_CHANGED", "The config has changed since it was read; read it again")
+        if "form" in request.query_params:
+            return SafePatch(keeping_bare_hints(posted, data), data, self._form.hidden_values(data))
+        return SafePatch(posted, data)
+
+    def _preview(self, request: Request, posted: Json) -> Json:
+        draft = self._draft(request, posted)
+        if "form" not in request.query_params:
+            return draft.preview()
+        problems = [asdict(problem) | {"fixes": fixes(problem, draft.data)} for problem in draft.problems]
+        return draft.preview() | resolved(draft, self._form.digest) | {"problems": problems}
+
+    def _save(self, request: Request, posted: Json) -> Response:
         def make_patch(data: Json) -> Json:
-            if expected and expected not in ("*", self._revision(data)):
-                raise Refusal(412, "CONFIG_CHANGED", "The config has changed since it was read; read it again")
-            safe = SafePatch(posted, data)
-            if safe.problems:
-                raise ConfigInvalid(self._source.path, safe.problems)
+            safe = self._safe_patch(request, posted, data)
+            if problems := DraftConfig(data, safe).problems_of_the_change:
+                raise ConfigInvalid(self._source.path, problems)
             return safe.patch
 
         try:
-            return self._show(self._source.update(make_patch))
+            return self._show(request, self._source.update(make_patch))
         except ConfigInvalid as invalid:
             raise _invalid("VALIDATION_FAILED", invalid.problems) from None
 
-    def _show(self, data: Json) -> Response:
-        return reply(public(data), headers={"ETag": self._revision(data)})
+    def _show(self, request: Request, data: Json) -> Response:
+        shown = self._form.show(data) if "form" in request.query_params else public(data)
+        return reply(shown, headers={"ETag": self._revision(data)})
 
     def _revision(self, data: Json) -> str:
-        """Salted, so that it cannot confirm a guess at a secret."""
-        return f'"{hmac.digest(self._salt, repr(data).encode(), "sha256").hex()}"'
-
-
-def _usage(request: Request) -> Response:
-    days = request.query_params.get("days", "365")
-    if not (days.isdecimal() and len(days) < 5 and 1 <= int(days) <= _MOST_DAYS):
-        raise bad_request(f"days should be a whole number from 1 to {_MOST_DAYS}")
-    return reply(usage_over(int(days)))
+        """The order of keys is left out, since a save gives them in another order than the file may have."""
+        return f'"{self._form.digest(json.dumps(data, sort_keys=True, default=repr))}"'
 
 
 def _preset(preset: Preset) -> Json:
@@ -115,17 +153,17 @@ def _preset(preset: Preset) -> Json:
     }
 
 
-def _invalid(code: str, problems: tuple[Problem, ...]) -> Refusal:
-    return Refusal(422, code, str(problems[0]), problems)
+def _invalid(code: str, problems: tuple[Problem, ...]) -> ApiError:
+    return ApiError(422, code, str(problems[0]), problems)
 
 
 async def _explain(_: Request, error: Exception) -> Response:
     match error:
-        case Refusal():
+        case ApiError():
             return error.response()
         case ConfigInvalid():
             return _invalid("CONFIG_INVALID", error.problems).response()
         case HTTPException():
-            return Refusal(error.status_code, "NO_SUCH_ROUTE", error.detail).response()
+            return ApiError(error.status_code, "NO_SUCH_ROUTE", error.detail).response()
         case _:
-            return Refusal(500, "FAILED", str(error)).response()
+            return ApiError(500, "FAILED", str(error)).response()

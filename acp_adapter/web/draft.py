@@ -1,41 +1,61 @@
-"""The config as it would be after a patch, judged without saving it."""
+"""Checks the config as it would be after a patch, without saving it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.pool import is_derived
+from acp_adapter.config.problems import Location, Problem, dotted, listing
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
 from acp_adapter.providers.binding import Binding, Endpoint
+from acp_adapter.settings.providers import origin
+from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.patches import SafePatch
-from acp_adapter.web.redact import public
+from acp_adapter.web.redact import public, public_url
+from acp_adapter.web.references import FALLBACKS, names_at
 
 
 class DraftConfig:
-    def __init__(self, data: Json, posted: Json) -> None:
-        safe = SafePatch(posted, data)
-        self._data = merged(data, safe.patch)
-        review = ValidationReport(self._data)
-        self._settings = review.settings
-        self._needs_setup = review.sign_in is not None
-        self._problems = safe.problems + ([] if self._needs_setup else review.problems)
+    """The `stored` config with a patch applied, as `data`, and what a session would make of it."""
+
+    def __init__(self, stored: Json, safe: SafePatch) -> None:
+        self._stored, self._safe = stored, safe
+        self.data = merged(stored, safe.patch)
+
+    @property
+    def settings(self) -> Settings:
+        return self._report.settings
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return self.problems_of_the_change + ([] if self._report.sign_in else self._report.problems)
+
+    @cached_property
+    def problems_of_the_change(self) -> list[Problem]:
+        """What a session would accept, but the user can hardly have meant."""
+        return [*self._safe.problems, *self._providers_in_use(), *self._new_own_fallbacks()]
 
     def preview(self) -> Json:
-        settings, main = self._settings, self._settings.default_model
-        describable = bool(main) and not self._problems
+        settings, main = self.settings, self.settings.default_model
+        describable = bool(main) and not self.problems
         return {
-            "problems": self._problems,
+            "problems": self.problems,
             "warnings": settings.warnings,
-            "needs_setup": self._needs_setup,
+            "needs_setup": self._report.sign_in is not None,
             "main_model": main,
             "text": model_list(settings, main) if describable else "",
             "summary": pool_summary(settings, main) if describable else "",
+            "new_hosts": self._new_hosts(),
         }
 
     def models(self) -> list[Json]:
         """Every alias, and every usable `provider:model` that the config names."""
-        shown, settings = table_in(public(self._data), "models"), self._settings
+        shown, settings = table_in(public(self.data), "models"), self.settings
         names = dict.fromkeys([*settings.file.models, *(choice.value for choice in settings.models)])
         configs = {name: settings.registry.config(name) for name in names if not is_derived(name)}
         return [
@@ -44,16 +64,72 @@ class DraftConfig:
         ]
 
     def endpoint(self, provider: str) -> Endpoint:
-        self._require_sound(f"providers.{provider}")
-        return self._settings.registry.provider(provider).endpoint()
+        self._require_valid(f"providers.{provider}")
+        return self.settings.registry.provider(provider).endpoint()
 
     def binding(self, model: str) -> Binding:
-        self._require_sound(f"models.{model}")
-        self._require_sound(f"providers.{self._settings.registry.config(model).provider}")
-        return self._settings.registry.model(model).bind(model, self._settings.effort(model, None), ())
+        self._require_valid(f"models.{model}")
+        self._require_valid(f"providers.{self.settings.registry.config(model).provider}")
+        return self.settings.registry.model(model).bind(model, self.settings.effort(model, None), ())
 
-    def _require_sound(self, key: str) -> None:
+    @cached_property
+    def _report(self) -> ValidationReport:
+        return ValidationReport(self.data)
+
+    @cached_property
+    def _before(self) -> Settings:
+        return ValidationReport(self._stored).settings if self._safe.patch else self.settings
+
+    def _require_valid(self, key: str) -> None:
         """A faulty value is left out of the settings, and with no base_url the key would go to a default host."""
-        for problem in self._problems:
+        for problem in self.problems:
             if f"{problem.key}.".startswith(f"{key}.") or key.startswith(f"{problem.key}."):
                 raise Failure(str(problem))
+
+    def _new_hosts(self) -> dict[str, list[str]]:
+        """The models whose requests would go to another host, by their new URL."""
+        before, moved = _urls(self._before), dict[str, list[str]]()
+        for name, url in _urls(self.settings).items():
+            if url and name in before and origin(url) != origin(before[name]):
+                moved.setdefault(public_url(url), []).append(name)
+        return moved
+
+    def _providers_in_use(self) -> Iterator[Problem]:
+        """A preset of the same name stands in for a removed provider, but with its vendor's host and no key."""
+        for provider in table_in(self._stored, "providers").keys() - table_in(self.data, "providers").keys():
+            registry, before = self.settings.registry, _urls(self._before)
+            urls = {
+                name: url for name, url in _urls(self.settings).items() if registry.config(name).provider == provider
+            }
+            moved = [name for name in urls if name in before and origin(urls[name]) != origin(before[name])]
+            keyless = sorted(urls.keys() - {model.name for model in self.settings.usable(urls)})
+            if names := moved or keyless:
+                outcome = f"would go to {urls[moved[0]]}" if moved else "would have no key"
+                message = f"is used by {listing(names)}, which {outcome}; move or remove those first"
+                yield Problem(f"providers.{provider}", message)
+
+    def _new_own_fallbacks(self) -> Iterator[Problem]:
+        known = set(_own_fallbacks(self._stored))
+        for place, name in _own_fallbacks(self.data):
+            if (place, name) not in known:
+                yield Problem(dotted(place), f'"{name}" cannot be its own fallback; name another model')
+
+
+def _urls(settings: Settings) -> dict[str, str]:
+    """Where the requests of each model that the config names would go."""
+    members = (member.model for member in settings.pool.members.values())
+    urls = {}
+    for name in dict.fromkeys(
+        [settings.default_model, *settings.file.models, *members, *settings.allowed, *settings.named_models]
+    ):
+        with suppress(Failure):
+            urls[name] = settings.registry.model(name).provider.url
+    return urls
+
+
+def _own_fallbacks(data: Json) -> Iterator[tuple[Location, str]]:
+    slots = {place[:-1]: model for place, model in names_at(data, ("subagent_models.*.model", "secondary_model.model"))}
+    for place, name in names_at(data, FALLBACKS):
+        owner = place[:-2]
+        if name == slots.get(owner, owner[-1]):
+            yield place[:-1], name

@@ -1,11 +1,11 @@
-"""The config as the API shows it. Only what the schema knows, and knows to be no secret, is let through."""
+"""Hides the config's secrets from the API. A value is shown only if the schema knows it, and it is no secret."""
 
 import math
 import re
 from typing import Any, get_args, get_origin
 
 from acp_adapter.config.kimi import ENV_NAMES
-from acp_adapter.config.schema import ConfigFile, PoolEntry, ProviderConfig, Table
+from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
 from acp_adapter.settings.providers import is_variable_name
@@ -16,7 +16,9 @@ _SECRET_TABLES = ("custom_headers", "headers", "env")
 _URL = re.compile(r"(https?://)([^?#]*@)?+([^/?#@]*+)([^?#@]*+)([?#][^@]*)?", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"(?<=://)\S+")
 _MAY_HOLD_A_SECRET = re.compile(r"(?<![\w-])\w+=|key|token|secret|passw|auth|bearer", re.IGNORECASE)
-_LONG_SEGMENT = re.compile(r"[^/]{16,}")  # some services put the token in the path
+_LONG_SEGMENT = re.compile(r"[^/]{16,}")  # Some services put the token in the path.
+_WORD = re.compile(r"[A-Za-z][a-z]{0,13}\d{0,2}|[A-Z]{1,4}|\d{1,8}[a-z]?")
+_API_VERSION = re.compile(r"\?api-version=(?:[\d-]{10}|v\d)?(?:-?preview)?")
 
 
 def public(data: Json) -> Json:
@@ -26,13 +28,21 @@ def public(data: Json) -> Json:
 
 def public_url(url: str) -> str:
     if not (match := _URL.fullmatch(url.strip())):
-        return url and MASK  # it may be a key, pasted into the wrong place
+        return url and MASK  # It may be a key, pasted into the wrong place.
     scheme, user, host, path, query = match.groups("")
-    return f"{scheme}{user and MASK + '@'}{host}{_LONG_SEGMENT.sub(MASK, path)}{query and query[0] + MASK}"
+    path = _LONG_SEGMENT.sub(lambda segment: segment[0] if _is_plain_name(segment[0]) else MASK, path)
+    if query and not _API_VERSION.fullmatch(query):
+        query = query[0] + MASK
+    return f"{scheme}{user and MASK + '@'}{host}{path}{query}"
+
+
+def _is_plain_name(segment: str) -> bool:
+    """A deployment's name, such as gpt-4o-mini-2024-07-18, is made of short words and numbers. A token is not."""
+    return all(map(_WORD.fullmatch, re.split(r"[-_.]", segment)))
 
 
 def without_url_secrets(text: str, url: str) -> str:
-    """For a server's own words, which may repeat the address that it was asked for."""
+    """Hides the URL's secret parts in an error message, since a server may repeat the address."""
     shown = public_url(url)
     return redact(text, (word for word in re.findall(r"[^/:@?&=#]{4,}", url) if word not in shown), MASK)
 
@@ -61,6 +71,8 @@ def _table(table: Json, kind: type[Table]) -> Json:
 
 
 def _field(name: str, value: Any, kind: type[Table]) -> Any:
+    if kind is McpServerConfig and isinstance(value, bool):  # This lets `enabled` and `disabled` through.
+        return value
     if name not in kind.model_fields or name in ("api_key", "api_key_command", "oauth", "args"):
         return MASK
     if name in _SECRET_TABLES:
@@ -77,7 +89,7 @@ def _field(name: str, value: Any, kind: type[Table]) -> Any:
 
 
 def _program_only(command: Any) -> Any:
-    """Arguments often carry a token."""
+    """Hides a command's arguments, which often hold a token."""
     if isinstance(command, list):
         return [_plain(word) if index == 0 else MASK for index, word in enumerate(command)]
     return command if isinstance(command, str) and " " not in command else MASK

@@ -18,8 +18,9 @@ from starlette.staticfiles import StaticFiles
 
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.text import escape_controls
+from acp_adapter.web.access import RESPONSE_HEADERS, AccessCheck
 from acp_adapter.web.api import api
-from acp_adapter.web.guard import RESPONSE_HEADERS, Guard
 
 _HOST = "127.0.0.1"
 
@@ -29,7 +30,7 @@ def main(source: ConfigSource, port: int, open_browser: bool) -> int:
     config = uvicorn.Config(
         _application(source, token, ticket),
         headers=list(RESPONSE_HEADERS.items()),
-        log_level="warning",  # an access log would hold the token
+        log_level="warning",  # An access log would hold the token.
         lifespan="off",
         ws="none",
         timeout_graceful_shutdown=1,
@@ -37,7 +38,7 @@ def main(source: ConfigSource, port: int, open_browser: bool) -> int:
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         origin = f"http://{_HOST}:{listener.getsockname()[1]}"
         print(f"{origin}/?token={token}", flush=True)
-        print(f"Editing {source.path}. Press Ctrl+C to stop.", file=sys.stderr)
+        print(f"Editing {escape_controls(str(source.path))}. Press Ctrl+C to stop.", file=sys.stderr)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[f"{origin}/open/{ticket}"], daemon=True).start()
         uvicorn.Server(config).run([listener])
@@ -60,4 +61,4 @@ def _application(source: ConfigSource, token: str, ticket: str) -> Starlette:
 
     page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     routes = [Mount("/api/v1", api(source)), Route(f"/open/{ticket}", redeem), Mount("/", page)]
-    return Starlette(routes=routes, middleware=[Middleware(Guard, token)])
+    return Starlette(routes=routes, middleware=[Middleware(AccessCheck, token)])

@@ -5,5 +5,5 @@ from acp_adapter.jsontext import Json
 from acp_adapter.settings.source import ConfigSource
 
 
-def usage_over(days: int, source: ConfigSource | None = None) -> Json:
-    return read_period(source or ConfigSource(), days).as_json()
+def usage_over(days: int, source: ConfigSource) -> Json:
+    return read_period(source, days).as_json()

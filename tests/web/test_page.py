@@ -1,12 +1,11 @@
 """The settings page, in real Chromium."""
 
-import os
-import shutil
+import re
 from contextlib import closing
 
 import anyio
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.attempts import add_attempt
@@ -14,94 +13,12 @@ from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
 from tests.harness.delegating import delegating, header, spawn
+from tests.harness.page import add, button, enter, field, opened, row, save
 from tests.harness.provider import FakeProvider, call, say
-from tests.harness.settings_page import settings_server
 from tests.harness.world import KEY, POOL
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ALLOWED = POOL + 'allowed_models = ["fake:cheap-model", "fake:old"]\n'
-SAVED = "Saved. Running sessions pick it up."
-PATIENCE_MS = 90_000
-
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path:
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing("No Chromium is on PATH, so the settings page was not tested in a browser.")
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-async def web(world):
-    async with settings_server(world.home) as server:
-        yield server
-
-
-@pytest.fixture
-async def visit(browser, web):
-    """Opens a tab. Any script error, dialog, breach of the page's policy or request to another host fails the test."""
-    faults = []
-    context = await browser.new_context()
-    context.set_default_timeout(PATIENCE_MS)
-    context.on("weberror", lambda event: faults.append(event.error))
-    context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-    context.on("request", lambda sent: sent.url.startswith(str(web.client.base_url)) or faults.append(sent.url))
-
-    async def visit(tab="models"):
-        page = await context.new_page()
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        await page.goto(f"{web.url}#/{tab}")
-        await page.locator(f"#{tab} > *").wait_for()
-        return page
-
-    yield visit
-    await context.close()
-    assert faults == []
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
-
-
-def field(scope, label):
-    return scope.get_by_label(label, exact=True)
-
-
-def row(page, name):
-    return page.get_by_role("group", name=name, exact=True)
-
-
-async def opened(page, name):
-    await row(page, name).locator("summary").click()
-    return row(page, name)
-
-
-async def add(page, noun, name):
-    await enter(field(page, f"New {noun}"), name)
-    return row(page, f"{noun} {name}")
-
-
-async def enter(box, text):
-    await box.fill(text)
-    await box.press("Enter")
-
-
-async def save(page, outcome=SAVED, *, key=None):
-    """The outcome is read in the page as the save ends, since it is not shown for long."""
-    watch = await page.evaluate_handle("""() => {
-      const [main, status] = ["main", "#status"].map((selector) => document.querySelector(selector));
-      const ended = new Promise((resolve) => {
-        new MutationObserver(() => main.inert || resolve(status.textContent)).observe(main, { attributes: true });
-      });
-      return { ended };
-    }""")
-    await (page.keyboard.press(key) if key else button(page, "Save").click())
-    assert await watch.evaluate("watch => watch.ended") == outcome
 
 
 async def test_a_running_session_spawns_on_a_pair_that_was_added_in_the_page(world, visit):
@@ -164,7 +81,7 @@ async def test_a_save_keeps_edits_made_meanwhile_in_the_file_and_in_another_tab(
     web.file.write_text(
         web.file.read_text().replace('"fake:second"', '"fake:second", "fake:file"') + "rule = 'x' # Hm\n"
     )
-    async with first.expect_request(lambda sent: sent.method == "POST" and sent.url.endswith("/config")) as sent:
+    async with first.expect_request(lambda sent: sent.method == "POST" and sent.url.endswith("/config?form")) as sent:
         await save(first)
     allowed = ["fake:cheap-model", "fake:second", "fake:file", "fake:first"]
     assert (await sent.value).post_data_json == {"subagent": {"allowed_models": allowed, "max_steps": 7}}
@@ -180,7 +97,7 @@ async def test_an_edit_between_the_pages_read_and_its_write_is_kept(world, web, 
 
     world.configure(ALLOWED)
     page = await visit("tools")
-    await page.route("**/config", edit_first)
+    await page.route("**/config?form", edit_first)
     await enter(field(page, "Allowed pairs"), "fake:new")
     await save(page)
     assert web.saved["subagent"]["allowed_models"] == ["fake:cheap-model", "fake:late", "fake:new"]
@@ -191,10 +108,10 @@ async def test_two_edits_of_one_value_stop_the_save_until_the_user_chooses(world
     await field(page, "Steps each").fill("7")
     world.configure(POOL + "max_steps = 9\n")
     await save(page, "Not saved")
-    await expect(field(page, "Steps each")).to_have_accessible_description(
-        "This was changed to 9 elsewhere while you were editing. Save again to keep yours, or discard."
-    )
+    await expect(field(page, "Steps each")).to_have_accessible_description(re.compile("changed to 9 in the file"))
+    await save(page, "Not saved")  # A second click on Save is no answer.
     assert web.saved["subagent"]["max_steps"] == 9
+    await button(page, "Keep mine").click()
     await save(page)
     assert web.saved["subagent"]["max_steps"] == 7
 
@@ -209,12 +126,12 @@ async def test_a_slow_reread_of_the_file_does_not_settle_a_clash_for_the_user(wo
         await release.wait()
         await route.continue_()
 
-    await page.route("**/config", hold)
+    await page.route("**/config?form", hold)
     await page.evaluate("dispatchEvent(new Event('focus'))")
     await held.wait()
     await field(page, "Steps each").fill("7")
     world.configure(POOL + "max_steps = 9\n")
-    async with page.expect_event("requestfinished", lambda sent: sent.url.endswith("/config")):
+    async with page.expect_event("requestfinished", lambda sent: sent.url.endswith("/config?form")):
         release.set()
     await save(page, "Not saved")
     assert web.saved["subagent"]["max_steps"] == 9
@@ -235,7 +152,7 @@ async def test_an_edit_does_not_quietly_bring_back_a_model_that_was_removed(worl
     await field(await opened(page, "model cheap"), "Context size").fill("9000")
     await web.post("config", {"models": {"cheap": None}})
     await save(page, "Not saved")
-    await expect(row(page, "model cheap")).to_contain_text("removed elsewhere")
+    await expect(row(page, "model cheap")).to_contain_text("removed in the file")
     assert list(web.saved["models"]) == ["main"]
 
 
@@ -245,6 +162,7 @@ async def test_a_key_that_was_replaced_meanwhile_is_not_quietly_replaced_again(w
     web.file.write_text(web.file.read_text().replace(KEY, "typed-in-the-file"))
     await save(page, "Not saved")
     assert web.saved["providers"]["fake"]["api_key"] == "typed-in-the-file"
+    await button(page, "Keep mine").click()
     await save(page)
     assert web.saved["providers"]["fake"]["api_key"] == "typed-here"
 
@@ -277,7 +195,7 @@ async def test_a_new_host_needs_the_key_to_be_entered_again_or_removed(web, visi
     await field(provider, "Base URL").fill("http://127.0.0.1:9/v1")
     await save(page, "Not saved")
     await expect(field(provider, "API key")).to_be_focused()
-    await button(provider, "Remove key").click()
+    await button(provider, "Remove API key").click()
     await save(page)
     assert web.saved["providers"]["fake"] == {"type": "openai", "base_url": "http://127.0.0.1:9/v1"}
 
@@ -288,6 +206,7 @@ async def test_the_pool_its_slots_and_limits_are_edited(web, visit):
     await field(entry, "Hint").fill("hard tasks")
     await enter(field(entry, "Fallbacks"), "cheap")
     slot = await add(page, "slot", "reviewer")
+    await slot.get_by_text("Settings for this slot alone").click()
     await field(slot, "Longest reply").fill("2048")
     await field(page, "Default").fill("reviewer")
     await field(page, "Minutes each").fill("1.5")
@@ -304,6 +223,10 @@ async def test_the_pool_its_slots_and_limits_are_edited(web, visit):
     assert web.saved["budget"] == {"session_usd": 2.5}
 
     await button(slot, "Remove slot").click()
+    await button(slot, "Remove it").click()
+    await expect(field(slot, "New default")).to_be_focused()  # Nothing is removed until the user has chosen.
+    await field(slot, "New default").select_option("cheap")
+    await button(slot, "Remove it").click()
     await save(page)
     assert (web.saved["subagent"]["default_model"], web.saved.get("subagent_models")) == ("cheap", None)
 
@@ -324,7 +247,7 @@ async def test_a_broken_config_is_mended(world, web, visit):
     world.configure('[subagent]\ndefault_model = "chaep"\nmax_stepz = 3\nmodels = 4\n')
     await button(page, "Try again").click()
     for key in ("max_stepz", "models"):
-        remove = button(page, f"Remove setting subagent.{key}")
+        remove = button(page, f"Remove: subagent.{key}")
         await remove.click()
         await expect(remove).to_have_count(0)  # the list is drawn again, which would spoil the next click
     await field(page, "Default").fill("cheap")

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from acp_adapter.config.editing import merged
 from acp_adapter.jsontext import dumps, loads
+from acp_adapter.web.form import Form
 from acp_adapter.web.patches import SafePatch
-from acp_adapter.web.redact import MASK, public
+from acp_adapter.web.redact import MASK, public, public_url
 
 SECTIONS = ["providers", "mcp_servers", "agents", "models", "subagent", "permission", "services"]
 NAMES = st.sampled_from([*SECTIONS, "x", "rules", "price", "command", "base_url", "type", "description"])
@@ -40,6 +41,28 @@ def test_the_view_has_no_secret_and_posting_it_back_changes_nothing(data):
     assert b"SECRET" not in shown
     safe = SafePatch(loads(shown), data)
     assert (safe.problems, merged(data, safe.patch)) == ([], data)
+
+
+@given(FILES)
+def test_the_pages_view_has_no_secret_and_its_tags_give_the_whole_file_back(data):
+    form = Form()
+    shown = dumps(form.show(data))
+    assert b"SECRET" not in shown
+    assert form.show(SafePatch(loads(shown), {}, form.hidden_values(data)).patch) == loads(shown)
+
+
+@pytest.mark.parametrize(
+    ("path", "is_shown"),
+    [
+        ("/openai/deployments/gpt-4o-mini-2024-07-18?api-version=2024-10-21", True),
+        ("/v1/projects/acme-production-412907/locations/northamerica-northeast1", True),
+        ("/550e8400-e29b-41d4-a716-446655440000/v1", False),
+        ("/sk-Zk3Lq9Xw2Rb7Tn5V/v1", False),
+        ("/v1?api-version=2024-10-21&key=abc", False),
+    ],
+)
+def test_a_deployments_name_is_shown_and_a_token_is_not(path, is_shown):
+    assert (public_url(f"https://host.example{path}") == f"https://host.example{path}") == is_shown
 
 
 @pytest.mark.parametrize(

@@ -55,10 +55,10 @@ def web(process):
 
 async def test_no_secret_is_in_any_response(web):
     web.file.write_text(SECRETS)
-    responses = [await web.get(route) for route in ("config", "models", "usage", "about")]
+    responses = [await web.get(route) for route in ("config", "config?form", "models", "usage", "about")]
     use_proxy = {"models": {"big": {"provider": "proxy"}}, "subagent": {"max_steps": 0}}
     for patch in ({}, use_proxy, provider_patch(api_key=["SECRET-posted"]), provider_patch(base_url="SECRET-posted")):
-        responses += [await web.post("config", patch), await web.post("preview", patch)]
+        responses += [await web.post(route, patch) for route in ("config", "config?form", "preview", "preview?form")]
     assert {response.status_code for response in responses} == {200, 422}
     assert [response.text for response in responses if "SECRET" in response.text] == []
 
@@ -83,7 +83,8 @@ async def test_no_secret_is_in_any_response(web):
 )
 async def test_no_secret_is_shown_from_a_broken_file(web, text):
     web.file.write_text(text)
-    for response in (await web.get("config"), await web.get("models"), await web.post("preview", {})):
+    responses = [await web.get(route) for route in ("config", "config?form", "models")]
+    for response in (*responses, await web.post("preview", {}), await web.post("preview?form", {})):
         assert response.status_code in (200, 422)
         assert "SECRET" not in response.text
 
@@ -198,3 +199,49 @@ async def test_the_key_of_a_model_or_a_registry_does_not_follow_a_change_of_host
     models = await web.get("models")
     assert models.json()["items"][-1].items() >= {"id": "own", "provider": "acme", "model": "own-1"}.items()
     assert "SECRET" not in models.text + (await web.get("config")).text
+
+
+@pytest.mark.parametrize(
+    ("change", "keys"),
+    [
+        ({"mcp_servers": {"remote": {"url": "https://other.example"}}}, {"mcp_servers.remote.headers.Authorization"}),
+        ({"mcp_servers": {"local": {"args": ["other"]}}}, {"mcp_servers.local.env.ANYTHING"}),
+        ({"mcp_servers": {"local": {"command": "other", "env": None}}}, {"mcp_servers.local.args"}),
+        ({"agents": {"other": {"command": ["another"]}}}, {"agents.other.env.KEY"}),
+    ],
+)
+async def test_the_secrets_of_a_server_or_an_agent_do_not_follow_to_a_new_host_or_command(web, change, keys):
+    web.file.write_text(SECRETS)
+    assert problems(await web.post("config", change)).keys() == keys
+
+
+async def test_the_pages_tag_moves_a_key_with_its_provider_but_to_no_other_host(web):
+    shown = (await web.get("config?form")).json()["providers"]["acme"]
+    elsewhere = {"providers": {"copy": shown | {"base_url": "http://127.0.0.1:10/v1"}}}
+    assert problems(await web.post("config?form", elsewhere)).keys() == {"providers.copy.api_key"}
+    assert (await web.post("config?form", {"providers": {"copy": shown}})).status_code == 200
+    assert web.saved["providers"]["copy"] == web.saved["providers"]["acme"]
+
+
+async def test_a_key_does_not_go_to_the_vendor_when_a_misspelt_url_is_removed(web):
+    web.file.write_text(CONFIG.replace("base_url", "baseurl"))
+    assert problems(await web.post("config", provider_patch(baseurl=None))).keys() == {"providers.acme.api_key"}
+
+
+@pytest.mark.parametrize("name", ["openai", "anthropic", "ollama"])
+@pytest.mark.parametrize("line", ['base_url = "http://127.0.0.1:9/v1"', 'api_key = "SECRET-key"'])
+async def test_a_provider_in_use_is_not_removed_if_its_preset_would_not_do(web, name, line):
+    web.file.write_text(f'default_model = "{name}:big"\n[providers.{name}]\n{line}\n')
+    response = await web.post("config", {"providers": None})
+    if name == "ollama" and "api_key" in line:
+        assert response.status_code == 200
+    else:
+        assert f"is used by {name}:big" in problems(response)[f"providers.{name}"]
+
+
+async def test_a_renamed_preset_keeps_its_host_and_format(web):
+    web.file.write_text('default_model = "anthropic:big"\n[providers.anthropic]\napi_key = "SECRET"\n')
+    edits = await web.post("edits/rename?form", {"section": "providers", "name": "anthropic", "to": "work"})
+    values = {edit["place"][-1]: edit.get("value") for edit in edits.json()}
+    assert (values["type"], values["default_model"]) == ("anthropic", "work:big")
+    assert values["base_url"].startswith("https://api.anthropic.com")

@@ -32,6 +32,10 @@ export const part = (title, about, ...content) =>
 
 export const grid = (...fields) => h("div.grid", {}, fields);
 
+/** Fields that few people need. It starts open if any of them is in use. */
+export const more = (title, open, ...content) =>
+  h("details.more", { open }, h("summary", {}, title), h("div.content", {}, content));
+
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, {}, text);
 
 export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));

@@ -1,14 +1,16 @@
-// The config as it was read, and the user's unsaved edits to it.
+// Holds the config as it was read, the user's unsaved edits to it, and where those clash with the file's.
 
-import { child, merge, patchBetween, same, withValue } from "./tables.js";
+import { merge } from "./merge.js";
+import { child, patchBetween, same, withValue } from "./tables.js";
 
 let base = {};
 let edited = {};
+let clashing = [];
 
-/** "edit" follows every change; "reshape" follows one after which the forms must be built again. */
+/** "edit" follows every change. "rebuild" follows one after which the forms must be built again. */
 export const changes = new EventTarget();
 
-export const reshape = () => changes.dispatchEvent(new Event("reshape"));
+export const rebuild = () => changes.dispatchEvent(new Event("rebuild"));
 
 export const patch = () => patchBetween(base, edited);
 
@@ -21,45 +23,51 @@ export const at = (...path) => ({
   at: (...rest) => at(...path, ...rest),
   get: () => path.reduce(child, edited),
   saved: () => path.reduce(child, base),
-  set: (value) => replace(base, withValue(edited, path, value)),
+  set: (value) => same(value, path.reduce(child, edited)) || replace(base, withValue(edited, path, value)),
 });
+
+/** Applies edits that the server has worked out. Each sets a place, moves it, or removes it. */
+export function apply(edits) {
+  for (const { place, value, to } of edits) {
+    if (to) at(...to).set(at(...place).get());
+    at(...place).set(value);
+  }
+  rebuild();
+}
+
+/** Moves the edits onto a newer version of the file. */
+export function rebase(latest) {
+  if (same(base, latest)) return;
+  const merged = merge(base, edited, latest, (path) => clashing.push(at(...path)));
+  replace(latest, merged);
+  rebuild();
+}
+
+/** The places that were changed both here and in the file, until the user chooses. */
+export const clashes = () => clashing;
+
+export function resolveClash(place, value) {
+  clashing = clashing.filter(({ key }) => key !== place.key);
+  place.set(value);
+  replace(base, edited);
+  rebuild();
+}
+
+/** `sent` is the draft as it was when the save began. Whatever has been typed since is kept. */
+export function markSaved(sent, saved) {
+  const merged = merge(sent, edited, saved, () => {});
+  replace(saved, merged);
+  rebuild();
+}
 
 export function discard() {
   replace(base, base);
-  reshape();
-}
-
-/** Move the edits onto a newer config. Returns a problem for each value that was changed in both. */
-export function rebase(latest) {
-  const conflicts = unseenConflicts(latest);
-  if (same(base, latest)) return conflicts;
-  const report = (path, theirs) => conflicts.push({ key: path.join("."), message: conflictMessage(theirs) });
-  replace(latest, merge(base, edited, latest, report));
-  reshape();
-  return conflicts;
-}
-
-/** Secrets cannot be compared, so any edit of the file may have been to one that this draft would replace. */
-function unseenConflicts(latest) {
-  const message = "The file changed while you were editing, perhaps this provider's key too. Save again to go on.";
-  const touchesSecrets = (change) => !change || ["api_key", "custom_headers", "env"].some((name) => name in change);
-  return Object.entries(patch().providers ?? {})
-    .filter(([name, change]) => child(latest.providers, name) && touchesSecrets(change))
-    .map(([name]) => ({ key: `providers.${name}`, message }));
-}
-
-export function markSaved(config) {
-  replace(config, config);
-  reshape();
+  rebuild();
 }
 
 function replace(newBase, newEdited) {
   [base, edited] = [newBase, newEdited];
+  const byKey = new Map(clashing.map((place) => [place.key, place]));
+  clashing = [...byKey.values()].filter((place) => !same(place.get(), place.saved()));
   changes.dispatchEvent(new Event("edit"));
-}
-
-function conflictMessage(theirs) {
-  const change = typeof theirs === "object" ? "changed" : `changed to ${JSON.stringify(theirs)}`;
-  const what = theirs === undefined ? "removed" : change;
-  return `This was ${what} elsewhere while you were editing. Save again to keep yours, or discard.`;
 }

@@ -1,63 +1,99 @@
-// A table of named entries (providers, models, slots), as rows that open into forms.
+// Shows a table of named entries, such as providers or models, as rows that open into forms.
 
+import { addForm, addWaitingText, dropWaitingText } from "./adding.js";
 import { byId, fill, h } from "./dom.js";
-import { reshape } from "./draft.js";
-import { PLAIN_TEXT, controlId, problemSlot } from "./fields.js";
+import { rebuild } from "./draft.js";
+import { controlId, field, problemSlot } from "./fields.js";
+import { factsOf, live } from "./resolved.js";
+import { editOnServer, review } from "./saving.js";
 import { namesIn } from "./tables.js";
 
-const opened = new Set(); // keys of the open rows, which stay open when the forms are built again
+const opened = new Set(); // The keys of the open rows, which stay open when the forms are built again.
 
-/** Each part of `kind` takes an entry's place: `summary`, `form`, `actions`, `initial` and `removed`. */
+/**
+ * `kind` has a `noun`, and functions that take an entry's place: `summary`, `form`, and optionally `actions`,
+ * `create` (to add one) and `question` (to ask before removing one). `extraRows` follow the entries.
+ */
 export function entryList(table, kind) {
   const rows = namesIn(table.get()).map((name) => row(table, table.at(name), kind));
-  return [rows.length ? h("div.rows", {}, rows) : kind.empty, problemSlot(table), addForm(table, kind)];
+  const { placeholder, suggest: list, noun } = kind;
+  const box = { id: `${controlId(table)}:new`, placeholder, list, "aria-label": `New ${noun}` };
+  return [
+    h("div.rows", {}, rows, kind.extraRows),
+    !rows.length && kind.empty,
+    problemSlot(table),
+    addForm(table, [box], { text: `Add ${noun}` }, (name) => add(table.at(name), kind)),
+  ];
 }
 
 function row(table, place, kind) {
-  const brief = h("span.brief", {}, kind.summary(place));
+  const brief = live(() => kind.summary(place));
   const body = h("div.body");
-  const summary = h("summary", { id: `${controlId(place)}:row` }, h("span.name", {}, place.name), brief);
+  const heading = [h("span.name", {}, place.name), h("div.brief", {}, brief)];
+  const summary = h("summary", { id: `${controlId(place)}:row` }, heading);
   const details = h("details", { open: opened.has(place.key) }, summary, body);
-  // Built on opening: there may be hundreds of rows.
+  // The form is built on opening, because there may be hundreds of rows.
   const build = () => fill(body, details.open && [kind.form(place), footer(table, place, kind)]);
   details.addEventListener("toggle", () => {
     if (details.open === opened.has(place.key)) return;
     opened[details.open ? "add" : "delete"](place.key);
     build();
-    details.dispatchEvent(new Event("rebuilt", { bubbles: true }));
+    details.dispatchEvent(new Event("rowbuilt", { bubbles: true }));
   });
-  for (const type of ["input", "change", "click"]) body.addEventListener(type, () => fill(brief, kind.summary(place)));
   build();
   return h("div.row", { role: "group", "aria-label": `${kind.noun} ${place.name}` }, details, problemSlot(place));
 }
 
 function footer(table, place, kind) {
-  const onclick = () => {
+  const remove = () => {
+    dropWaitingText(place);
     place.set(undefined);
-    kind.removed?.(place);
-    reshape();
+    rebuild();
     byId(`${controlId(table)}:new`)?.focus();
   };
-  return h("div.actions", {}, kind.actions?.(place), h("button.quiet.danger", { onclick }, `Remove ${kind.noun}`));
+  const onclick = async () => {
+    await review();
+    const question = kind.question?.(place) ?? usedBy(factsOf(table.key, place.name).used_by);
+    if (!question) return remove();
+    const box = confirmation(question, remove, () => box.replaceWith(actions));
+    actions.replaceWith(box);
+    box.querySelector("select, button").focus();
+  };
+  const button = h("button.quiet.danger", { onclick }, `Remove ${kind.noun}`);
+  const actions = h("div.actions", {}, kind.actions?.(place), button);
+  return actions;
 }
 
-function addForm(table, kind) {
-  const { placeholder, suggest: list, noun } = kind;
-  const id = `${controlId(table)}:new`;
-  const input = h("input", { ...PLAIN_TEXT, id, placeholder, list, required: true, "aria-label": `New ${noun}` });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (input.value.trim()) add(table.at(input.value.trim()), kind);
-  };
-  return h("form.inline.add", { onsubmit }, input, h("button", {}, `Add ${noun}`));
+function usedBy(places = []) {
+  const advice = `This is used by ${[...new Set(places)].join(", ")}. Those will have to be changed too.`;
+  return places.length ? { content: h("p", {}, advice) } : null;
+}
+
+/** A question has `content` to show, and may have `accept`, which can return false to stop the removal. */
+function confirmation({ content, accept }, remove, cancel) {
+  const onclick = () => accept?.() === false || remove();
+  const buttons = [h("button", { onclick: cancel }, "Keep it"), h("button.danger", { onclick }, "Remove it")];
+  return h("div.confirm", { role: "alert" }, content, h("div.inline", {}, buttons));
 }
 
 /** A name that is taken opens its row. */
-function add(place, kind) {
-  if (place.get() === undefined) place.set(kind.initial(place));
+async function add(place, kind) {
   opened.add(place.key);
-  reshape();
+  if (place.get() === undefined) await (kind.create ? kind.create(place) : place.set({}));
+  rebuild();
   byId(`${controlId(place)}:row`)
-    .parentElement.querySelector("input, select")
+    ?.parentElement.querySelector("input, select, textarea")
     .focus();
+}
+
+export function renameField(section, place) {
+  const rename = async (to) => {
+    await addWaitingText(`${place.key}.`);
+    opened.add(`${section}.${to}`);
+    await editOnServer("rename", { section, name: place.name, to });
+    byId(`${controlId({ key: `${section}.${to}` })}:row`)?.focus();
+  };
+  const own = { key: `${place.key}:name` };
+  const form = addForm(place, [{ id: controlId(own), placeholder: place.name }], { text: "Rename" }, rename);
+  return field(own, "New name", form, { hint: "Each use of the name follows." });
 }

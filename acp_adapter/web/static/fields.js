@@ -1,26 +1,26 @@
-// Form controls, each bound to one place in the draft.
+// Controls for single values, each bound to one place in the draft.
 
-import { fill, h } from "./dom.js";
-import { asList, namesIn } from "./tables.js";
+import { PLAIN_TEXT } from "./adding.js";
+import { byId, h } from "./dom.js";
+import { rebuild } from "./draft.js";
+import { keepUpdated } from "./resolved.js";
+import { asList, isHidden, same } from "./tables.js";
 
-export const PLAIN_TEXT = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+// The text of each box as it was typed, so that "2." or a space at the end survives a rebuild.
+const typed = new Map();
 
 export const controlId = (place) => `field:${encodeURIComponent(place.key)}`;
 
 /** Where problems.js writes the problems of this place, and of anything under it that has no slot of its own. */
-export const problemSlot = (place) => h("p.problem", { "data-key": place.key, id: `${controlId(place)}:problem` });
+export const problemSlot = (place, message) =>
+  h("div.problem", { "data-key": place.key, "data-message": message, id: `${controlId(place)}:problem` });
 
-export function field(place, label, content, { hint, wide } = {}) {
+/** `refusal` replaces the server's message about this field. */
+export function field(place, label, content, { hint, wide, refusal } = {}) {
   const id = controlId(place);
   const note = hint && h("p.hint", { id: `${id}:hint` }, hint);
-  return h(
-    wide ? "div.field.wide" : "div.field",
-    {},
-    h("label", { for: id }, label),
-    content,
-    note,
-    problemSlot(place),
-  );
+  const parts = [h("label", { for: id }, label), content, note, problemSlot(place, refusal)];
+  return h(wide ? "div.field.wide" : "div.field", {}, parts);
 }
 
 export function controlAttributes(place) {
@@ -28,27 +28,89 @@ export function controlAttributes(place) {
   return { id, "aria-describedby": `${id}:hint ${id}:problem` };
 }
 
-export function textField(place, label, { placeholder, suggest, parse = String, show = String, ...options } = {}) {
-  const value = place.get() === undefined ? "" : show(place.get());
-  const oninput = ({ target }) => place.set(target.value.trim() ? parse(target.value.trim()) : undefined);
-  const input = h("input", { ...controlAttributes(place), ...PLAIN_TEXT, value, placeholder, list: suggest, oninput });
-  return field(place, label, input, options);
+/** A hidden value leaves the box empty, and stays until it is replaced or removed. */
+export function textField(place, label, options = {}) {
+  const { suggest, secret, parse = String, show = String, remove } = options;
+  const value = place.get();
+  const { isStored = () => isHidden(value) } = options;
+  const kept = value !== undefined && [value, place.saved()].find(isHidden);
+  const remembered = typed.get(place.key);
+  let text = value === undefined || isHidden(value) ? "" : show(value);
+  if (remembered && same(remembered.value, value)) text = remembered.text;
+  const oninput = () => {
+    place.set(input.value.trim() ? parse(input.value.trim()) : kept || undefined);
+    typed.set(place.key, { text: input.value, value: place.get() });
+  };
+  const attributes = { ...controlAttributes(place), ...PLAIN_TEXT, oninput };
+  const input =
+    options.lines || text.includes("\n")
+      ? h("textarea", { ...attributes, rows: 1 })
+      : h("input", { ...attributes, type: secret && "password", list: suggest });
+  input.value = text;
+  const onclick = () => {
+    if (remove) remove();
+    else place.set(undefined);
+    rebuild();
+    byId(controlId(place)).focus();
+  };
+  const button = h("button", { onclick, "aria-label": `Remove ${label}` }, "Remove");
+  keepUpdated(input, () => {
+    button.hidden = !isStored();
+    input.placeholder = isStored() ? describeHidden(value) : placeholderOf(options);
+  });
+  return field(place, label, h("div.inline", {}, input, button), options);
 }
 
-/** Text that is no number is sent as typed, for the server to refuse: dropping it would remove a limit. */
-export function numberField(place, label, { unit = 1, ...options } = {}) {
-  const scale = (number) => (unit === 1 ? number : Math.round(number * unit));
-  const parse = (text) => (Number.isFinite(Number(text)) ? scale(Number(text)) : text);
-  const show = (value) => String(typeof value === "number" ? value / unit : value);
-  return textField(place, label, { ...options, parse, show });
-}
+/** A function gives a placeholder that depends on what the server resolves. */
+const placeholderOf = ({ placeholder }) => (typeof placeholder === "function" ? placeholder() : placeholder) ?? "";
+
+/** What may be shown of a value, with dots for its hidden parts. */
+export const visiblePart = (value = "") =>
+  [value]
+    .flat()
+    .map((part) => (isHidden(part) ? part.replace(/#\w+$/, "").replaceAll("<redacted>", "•••") : part))
+    .join(" ");
+
+const describeHidden = (value) =>
+  /^[• ]*$/.test(visiblePart(value)) || !isHidden(value) ? "Stored. Type to replace it" : visiblePart(value);
+
+/** A program's arguments, one to a line. */
+export const wordsField = (place, label, options) =>
+  textField(place, label, {
+    ...options,
+    lines: true,
+    parse: (text) => text.split(/\s*\n\s*/),
+    show: (words) => [words].flat().join("\n"),
+  });
+
+// Text that is no such number is sent as typed, for the server to refuse. Dropping it would remove a limit, and
+// reading 128.000 as 128 would change it.
+const parser = (pattern, convert) => (text) => (pattern.test(text) ? convert(Number(text)) : text);
+const DECIMAL = /^-?(\d+\.?\d*|\.\d+)(e-?\d\d?)?$/;
+
+export const countField = (place, label, options) =>
+  textField(place, label, { ...options, parse: parser(/^-?\d+$/, Number) });
+
+export const numberField = (place, label, options) =>
+  textField(place, label, { ...options, parse: parser(DECIMAL, Number) });
+
+/** A time that the file holds in milliseconds. Only zero itself becomes zero, which means no limit. */
+export const minutesField = (place, label, options) =>
+  textField(place, label, {
+    ...options,
+    parse: parser(DECIMAL, (minutes) => Math.sign(minutes) * Math.max(1, Math.round(Math.abs(minutes) * 60_000))),
+    show: (value) => String(typeof value === "number" ? value / 60_000 : value),
+    refusal: "should be a positive number of minutes, or 0 for no limit",
+  });
 
 /** `unset` labels the choice of no value. A value from the file that is not among the choices is still shown. */
 export function selectField(place, label, choices, { unset, ...options } = {}) {
-  const values = [...new Set([...(unset ? [undefined] : []), place.get(), ...choices])];
-  const items = values.map((value) => h("option", { selected: value === place.get() }, String(value ?? unset ?? "")));
+  const values = [...new Set([...(unset ? [undefined] : []), ...choices, place.get()])];
+  const items = values.map((value) => h("option", { selected: value === place.get() }, visiblePart(value)));
   const onchange = ({ target }) => place.set(values[target.selectedIndex]);
-  return field(place, label, h("select", { ...controlAttributes(place), onchange }, items), options);
+  const select = h("select", { ...controlAttributes(place), onchange }, items);
+  if (unset) keepUpdated(select, () => (items[0].textContent = placeholderOf({ placeholder: unset })));
+  return field(place, label, select, options);
 }
 
 export function checkbox(place, label, { usual = false } = {}) {
@@ -57,59 +119,9 @@ export function checkbox(place, label, { usual = false } = {}) {
   return h("div.field", {}, h("label.check", {}, box, label), problemSlot(place));
 }
 
-/** An add-and-remove list of strings. */
-export function listField(place, label, { placeholder, suggest, ...options } = {}) {
-  const chips = h("ul.chips");
-  const input = h("input", { ...controlAttributes(place), ...PLAIN_TEXT, placeholder, list: suggest });
-  const items = () => asList(place.get());
-  const draw = () =>
-    fill(
-      chips,
-      items().map((item) => chip(item, () => remove(item))),
-    );
-  const store = (list) => {
-    place.set(list.length ? list : undefined);
-    draw();
-  };
-  const remove = (item) => {
-    store(items().filter((other) => other !== item));
-    input.focus();
-  };
-  const add = () => {
-    const item = input.value.trim();
-    input.value = "";
-    if (item && !items().includes(item)) store([...items(), item]);
-  };
-  input.addEventListener("change", add); // on Enter, and on leaving the box: what was typed is not lost
-  const button = h("button", { onclick: add, "aria-label": `Add to ${label}` }, "Add");
-  return field(place, label, [h("div.inline", {}, input, button), draw()], options);
-}
-
-/** Names whose values are secret, such as headers: they can be set and removed, never read. */
-export function secretsField(place, label, options) {
-  const chips = h("ul.chips");
-  const name = h("input", { ...controlAttributes(place), ...PLAIN_TEXT, placeholder: "Name" });
-  const value = h("input", { type: "password", autocomplete: "off", placeholder: "Value", "aria-label": "Value" });
-  const draw = () =>
-    fill(
-      chips,
-      namesIn(place.get()).map((item) => chip(item, () => remove(item))),
-    );
-  const remove = (item) => {
-    place.at(item).set(undefined);
-    draw();
-    name.focus();
-  };
-  const add = () => {
-    if (!name.value.trim() || !value.value) return;
-    place.at(name.value.trim()).set(value.value.trim());
-    name.value = value.value = "";
-    draw();
-  };
-  value.addEventListener("change", add);
-  const button = h("button", { onclick: add, "aria-label": `Add to ${label}` }, "Add");
-  return field(place, label, [h("div.inline", {}, name, value, button), draw()], options);
-}
-
-const chip = (text, onclick) =>
-  h("li", {}, h("span", {}, String(text)), h("button", { onclick, "aria-label": `Remove ${text}` }, "×"));
+/** Whether a list holds an item, as a place that a checkbox can set. */
+export const membership = (list, item) => ({
+  key: `${list.key}.${item}`,
+  get: () => asList(list.get()).includes(item),
+  set: (on) => list.set([...asList(list.get()).filter((other) => other !== item), ...(on ? [item] : [])]),
+});

@@ -2,22 +2,31 @@
 
 import { call } from "./api.js";
 import { byId, fill, h, notice } from "./dom.js";
-import { changes, isDirty } from "./draft.js";
+import { changes } from "./draft.js";
+import { extensionsTab } from "./extensions.js";
 import { modelsTab } from "./models.js";
+import { permissionsTab } from "./permissions.js";
 import { drawProblems } from "./problems.js";
-import { discardEdits, edited, refresh, review, save } from "./saving.js";
+import { resolved } from "./resolved.js";
+import { discardEdits, edited, hasEdits, refresh, save, say } from "./saving.js";
+import { subagentsTab } from "./subagents.js";
 import { drawSuggestions, known } from "./suggestions.js";
 import { startTabs } from "./tabs.js";
-import { toolsTab } from "./tools.js";
 import { showUsage } from "./usage.js";
 
+const TABS = { models: modelsTab, tools: subagentsTab, permissions: permissionsTab, extensions: extensionsTab };
+
+/** The focus, the caret and the open sections stay as they are. */
 function drawForms() {
-  const focused = document.activeElement.id;
-  fill(byId("models"), modelsTab());
-  fill(byId("tools"), toolsTab());
+  if (!resolved.layout) return;
+  const { id, selectionStart, selectionEnd } = document.activeElement;
+  const expanded = [...document.querySelectorAll(".more[open]")].map((section) => section.querySelector("[id]").id);
+  for (const [panel, draw] of Object.entries(TABS)) fill(byId(panel), draw());
+  for (const first of expanded) byId(first)?.closest(".more")?.toggleAttribute("open", true);
   drawSuggestions();
   drawProblems();
-  byId(focused)?.focus({ preventScroll: true });
+  byId(id)?.focus({ preventScroll: true });
+  if (typeof selectionStart === "number") byId(id)?.setSelectionRange?.(selectionStart, selectionEnd);
 }
 
 function failure({ code, message }) {
@@ -33,20 +42,20 @@ async function load() {
     byId("path").textContent = known.path;
     await refresh();
     if (!byId("models").querySelector(".card")) drawForms();
-    await review();
   } catch (error) {
-    if (!isDirty()) for (const panel of ["models", "tools"]) fill(byId(panel), failure(error));
+    if (hasEdits()) say(error.message);
+    else for (const panel of Object.keys(TABS)) fill(byId(panel), failure(error));
   }
 }
 
 changes.addEventListener("edit", edited);
-changes.addEventListener("reshape", drawForms);
-document.addEventListener("rebuilt", drawProblems);
-document.addEventListener("change", drawSuggestions);
+changes.addEventListener("rebuild", drawForms);
+changes.addEventListener("refuse", ({ detail }) => say(detail));
+document.addEventListener("rowbuilt", drawProblems);
 byId("save").addEventListener("click", save);
 byId("discard").addEventListener("click", discardEdits);
-addEventListener("focus", load); // the user may be back from editing the file
-addEventListener("beforeunload", (event) => isDirty() && event.preventDefault());
+addEventListener("focus", load); // The user may be back from editing the file.
+addEventListener("beforeunload", (event) => hasEdits() && event.preventDefault());
 addEventListener("keydown", (event) => {
   if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();

@@ -1,101 +1,99 @@
-// The pool's two kinds of member: entries and slots.
+// The members of the pool: its entries, its slots, and those that another setting brings in.
 
-import { badge, empty, grid, h } from "./dom.js";
+import { badge, empty, grid, h, more } from "./dom.js";
 import { at } from "./draft.js";
 import { entryList } from "./entries.js";
-import { listField, numberField, textField } from "./fields.js";
-import { fallbackField } from "./models.js";
-import { isTable, namesIn, withValue } from "./tables.js";
+import { checkbox, textField, visiblePart } from "./fields.js";
+import { listField } from "./lists.js";
+import { fallbackField, tuningFields } from "./models.js";
+import { live, resolved } from "./resolved.js";
+import { editOnServer } from "./saving.js";
 
-const slots = at("subagent_models");
+/** The section that holds the pool in force. */
+export const poolSection = () => at(resolved.layout.section);
 
-/** The section that holds the pool in force. Writing to [subagent] would switch off one in [secondary_model]. */
-export function poolSection() {
-  const defines = (section) => ["default_model", "models", "providers"].some((name) => at(section, name).saved());
-  const secondary = defines("secondary_model") || at("secondary_model", "model").saved();
-  const elsewhere = secondary && !defines("subagent") && !slots.saved();
-  return at(elsewhere ? "secondary_model" : "subagent");
-}
+const defaultBadge = (name) => name === resolved.pool.default && badge("default", "good");
 
-export const memberNames = () => [
-  ...namesIn(poolSection().at("models").get()),
-  ...namesIn(slots.get()),
-  ...(poolSection().at("model").get() ? ["secondary"] : []),
-];
-
-function defaultName() {
-  const names = namesIn(slots.get());
-  return poolSection().at("default_model").get() ?? names.find((name) => slots.at(name, "default").get()) ?? names[0];
-}
-
-const defaultBadge = ({ name }) => name === defaultName() && badge("default", "good");
-
-function passOnDefault({ name }) {
-  const chosen = poolSection().at("default_model");
-  if (chosen.get() === name) chosen.set(memberNames()[0]);
-}
+const summary = (place) => [h("span.detail", {}, visiblePart(place.at("description").get())), defaultBadge(place.name)];
 
 export const poolEntries = () =>
   entryList(poolSection().at("models"), {
     noun: "pool model",
     placeholder: "A name or provider:model",
     suggest: "model-names",
-    empty: empty(
-      "No models in the pool",
-      "Add a cheap, fast one to take searches and small edits off your main model.",
-    ),
-    initial: join,
-    removed: passOnDefault,
-    summary: (place) => [h("span.detail", {}, entryPart(place, "description").get()), defaultBadge(place)],
-    form: (place) => grid(memberFields((name) => entryPart(place, name))),
+    empty: live(() => !resolved.pool.members.length && noMembers()),
+    extraRows: live(impliedRows),
+    create: ({ name }) => editOnServer("add-to-pool", { kind: "entry", name }),
+    question: newDefault,
+    summary,
+    form: (place) => grid(memberFields(place)),
   });
 
-/** A table of entries needs a default that is in the pool, so a lone default comes along, or this one becomes it. */
-function join({ name }) {
-  const [chosen, table] = [poolSection().at("default_model"), poolSection().at("models")];
-  if (chosen.get() === undefined) chosen.set(defaultName() ?? memberNames()[0] ?? name);
-  else if (table.get() === undefined && !memberNames().includes(chosen.get())) table.at(chosen.get()).set("");
-  return "";
-}
+const noMembers = () =>
+  empty("No models in the pool", "Add a cheap, fast one to take searches and small edits off your main model.");
 
-/** An entry is written as a bare hint until it has more to say. */
-function entryPart(entry, name) {
-  const asTable = () => (isTable(entry.get()) ? entry.get() : { description: entry.get() });
-  const set = (value) => {
-    const table = withValue(asTable(), [name], value);
-    const bare = !isTable(entry.saved()) && namesIn(table).every((key) => key === "description");
-    entry.set(bare ? (table.description ?? "") : table);
+function impliedRows() {
+  const reasons = { default_model: "In the pool as its default", providers: "In the pool through its provider" };
+  const row = ({ name, model, place }) => {
+    const reason = reasons[place[1]] ?? `The secondary model, ${model}`;
+    const brief = h("div.brief", {}, h("span.detail", {}, reason), defaultBadge(name));
+    const attributes = { role: "group", "aria-label": `pool member ${name}` };
+    return h("div.row.implied", attributes, h("span.name", {}, name), brief);
   };
-  return { key: entry.at(name).key, get: () => asTable()[name], set };
+  return resolved.pool.members.filter(({ place }) => place[0] !== "subagent_models" && place[1] !== "models").map(row);
 }
 
 export const poolSlots = () =>
-  entryList(slots, {
+  entryList(at("subagent_models"), {
     noun: "slot",
     placeholder: "A role, such as reviewer",
-    initial: () => ({ model: at("default_model").get() ?? "" }),
-    removed: passOnDefault,
-    summary: (place) => [
-      h("span.detail", {}, place.at("description").get()),
-      defaultBadge(place),
-      h("span.fact", {}, place.at("model").get()),
-    ],
-    form: (place) =>
+    create: ({ name }) => editOnServer("add-to-pool", { kind: "slot", name }),
+    question: newDefault,
+    summary: (place) => [summary(place), h("span.fact", {}, place.at("model").get())],
+    form: (place) => [
       grid(
-        textField(place.at("model"), "Model", { suggest: "model-names" }),
-        numberField(place.at("max_output_size"), "Longest reply", { placeholder: "The model's own" }),
-        memberFields(place.at),
+        textField(place.at("model"), "Model", { suggest: "model-names", wide: true }),
+        memberFields(place),
         listField(place.at("recommended_for"), "Recommended for", { placeholder: "search", wide: true }),
+        place.at("default").saved() && checkbox(place.at("default"), "The default slot"),
       ),
+      more("Settings for this slot alone", false, tuningFields(place)),
+    ],
   });
 
-const memberFields = (part) => [
-  textField(part("description"), "Hint", {
+/** The fields of [secondary_model] itself, which describe the slot named "secondary". */
+export const secondarySlot = (section) =>
+  more(
+    "The secondary model",
+    section.at("model").get() !== undefined,
+    grid(textField(section.at("model"), "Secondary model", { suggest: "model-names" }), memberFields(section)),
+    more("Settings for this slot alone", false, tuningFields(section)),
+  );
+
+const memberFields = (place) => [
+  textField(place.at("description"), "Hint", {
     placeholder: "fast and cheap; searches and small edits",
     hint: "The main agent chooses by this line.",
     wide: true,
   }),
-  textField(part("effort"), "Thinking effort", { suggest: "effort-levels", placeholder: "The usual" }),
-  textField(part("escalate_to"), "Escalate to", { suggest: "pool-names", placeholder: "If its check keeps failing" }),
-  fallbackField(part("fallback"), { wide: true }),
+  textField(place.at("effort"), "Thinking effort", { suggest: "effort-levels", placeholder: "The usual" }),
+  textField(place.at("escalate_to"), "Escalate to", { suggest: "pool-names", placeholder: "If its check still fails" }),
+  fallbackField(place.at("fallback"), { wide: true, none: "None, not even the model's own" }),
 ];
+
+/** Asks who takes over from the default, since the next in line may be the dearest model. */
+function newDefault({ name }) {
+  if (name !== resolved.pool.default) return null;
+  const chosen = poolSection().at("default_model");
+  const others = resolved.pool.members.map((member) => member.name).filter((other) => other !== name);
+  if (!others.length) {
+    const content = h("p", {}, "This is the pool's last member. Subagents will run on the main model.");
+    return { content, accept: () => void chosen.set(undefined) };
+  }
+  const options = ["", ...others].map((value) => h("option", { value }, value || "Choose one"));
+  const select = h("select", { required: true, "aria-label": "New default" }, options);
+  return {
+    content: [h("p", {}, "This is the default. Which member should subagents run on instead?"), select],
+    accept: () => select.reportValidity() && void chosen.set(select.value),
+  };
+}

@@ -1,18 +1,20 @@
-// Puts each problem beside its field, and what has no field in a notice above the tabs' content.
+// Shows each problem and clash beside its field. The file's own problems are also listed above the forms.
 
 import { byId, fill, h, notice } from "./dom.js";
-import { at, reshape } from "./draft.js";
+import { apply, at, clashes, resolveClash } from "./draft.js";
 import { controlId } from "./fields.js";
 import { plural } from "./format.js";
-import { namesIn, same } from "./tables.js";
+import { isHidden, isTable, same } from "./tables.js";
 
 let found = []; // in the draft
-let conflicts = [];
-let file = { problems: [], warnings: [] }; // notices come from the saved file, or typing would shift the page
+let reviewed = null; // the draft that they were found in
+let file = { problems: [], warnings: [] }; // Notices come from the saved file, or typing would shift the page.
 let listed = null;
+const drawn = new WeakMap();
 
-export function setReview(review, ofTheFile) {
+export function setReview(review, draft, ofTheFile) {
   if (ofTheFile) file = review;
+  reviewed = draft;
   setProblems(review.problems);
 }
 
@@ -21,13 +23,27 @@ export function setProblems(latest) {
   drawProblems();
 }
 
-export function setConflicts(latest) {
-  conflicts = latest;
-  drawProblems();
+const allProblems = () => [...clashes().map(asProblem), ...found];
+
+function asProblem(place) {
+  const theirs = place.saved();
+  const canQuote = !isHidden(theirs) && ![theirs].flat().some(isTable);
+  const change = canQuote ? `changed to ${JSON.stringify(theirs)}` : "changed";
+  const message = `This was ${theirs === undefined ? "removed" : change} in the file while you were editing.`;
+  return { key: place.key, message, clash: true };
+}
+
+function clashButtons({ key }) {
+  const choose = (side) => () => {
+    const place = clashes().find((each) => each.key === key);
+    resolveClash(place, place[side]());
+  };
+  const buttons = { "Keep mine": choose("get"), "Use the file's": choose("saved") };
+  return Object.entries(buttons).map(([label, onclick]) => h("button", { onclick }, label));
 }
 
 export function drawProblems() {
-  const problems = [...conflicts, ...found];
+  const problems = allProblems();
   const bySlot = Map.groupBy(problems, slotFor);
   for (const slot of document.querySelectorAll(".problem")) mark(slot, bySlot.get(slot) ?? []);
   for (const tab of document.querySelectorAll("[role=tab]")) {
@@ -37,7 +53,8 @@ export function drawProblems() {
   const button = Object.assign(byId("show-problem"), { hidden: !problems.length });
   button.textContent = plural(problems.length, "problem");
   button.onclick = revealFirst;
-  drawNotices(problems.filter((problem) => !slotFor(problem) || file.problems.some((old) => same(old, problem))));
+  const isInFile = ({ key, message }) => file.problems.some((old) => old.key === key && old.message === message);
+  drawNotices(problems.filter((problem) => !slotFor(problem) || isInFile(problem)));
 }
 
 /** The slot with the longest key that the problem's key starts with. */
@@ -50,67 +67,57 @@ function slotFor({ key }) {
 }
 
 function mark(slot, problems) {
-  const line = ({ key, message }) => [key.slice(slot.dataset.key.length + 1), message].filter(Boolean);
-  slot.textContent = problems.map((problem) => line(problem).join(": ")).join("\n");
+  if (same(drawn.get(slot), problems)) return; // Drawing a button again would lose a click on it.
+  drawn.set(slot, problems);
+  const line = (problem) => {
+    const message = (!problem.clash && slot.dataset.message) || problem.message;
+    const text = [problem.key.slice(slot.dataset.key.length + 1), message].filter(Boolean).join(": ");
+    return h("p", {}, text, problem.clash && h("span.buttons", {}, clashButtons(problem)));
+  };
+  fill(slot, problems.map(line));
   controlOf(slot)?.setAttribute("aria-invalid", problems.length > 0);
 }
 
 const controlOf = (slot) => byId(slot.id.replace(/:problem$/, ""));
 
 function drawNotices(problems) {
-  const [setup, warnings] = [file.needs_setup && nextStep(file.main_model), file.warnings];
-  if (same(listed, [problems, setup, warnings])) return; // a screen reader would read them out again
+  const [setup, warnings] = [file.needs_setup && file.next_step, file.warnings];
+  if (same(listed, [problems, setup, warnings])) return; // A screen reader would read them out again.
   listed = [problems, setup, warnings];
+  const paragraphs = warnings.map((warning) => h("p", {}, warning));
   fill(
     byId("notices"),
     problems.length > 0 && notice("bad", "Fix this here, or in the config file", h("ul", {}, problems.map(item))),
     setup && notice("good", "Finish setting up", h("p", {}, setup)),
-    warnings.length > 0 &&
-      notice(
-        "caution",
-        "Worth a look",
-        warnings.map((warning) => h("p", {}, warning)),
-      ),
+    warnings.length > 0 && notice("caution", "Worth a look", paragraphs),
   );
 }
 
-const nextStep = (main) =>
-  main
-    ? `The main model, ${main}, has no key yet. Enter one for its provider on the Models tab.`
-    : "Add a provider with its key, then a model. You can save after each step.";
-
 function item(problem) {
-  const place = placeOf(problem.key, at());
-  const remove = () => {
-    place.set(undefined);
-    reshape();
+  const fixButton = ({ label, edit }) => {
+    // A fix may name a list's item by its position, so it holds only for the draft that was reviewed.
+    const onclick = () => same(reviewed, at().get()) && apply([edit]);
+    return h("button.quiet", { onclick, "aria-label": `${label}: ${problem.key}` }, label);
   };
   const buttons = [
     slotFor(problem) && h("button.quiet", { onclick: () => reveal(problem) }, "Show"),
-    place && h("button.quiet", { onclick: remove, "aria-label": `Remove setting ${problem.key}` }, "Remove"),
+    problem.clash ? clashButtons(problem) : problem.fixes?.map(fixButton),
   ];
   return h("li", {}, h("span", {}, h("code", {}, problem.key), " ", problem.message), h("span.buttons", {}, buttons));
 }
 
-/** Names may hold dots, so a key is matched against the names that exist. */
-function placeOf(key, table) {
-  const names = namesIn(table.get());
-  if (names.includes(key)) return table.at(key);
-  const parents = names.filter((name) => key.startsWith(`${name}.`));
-  return parents.map((name) => placeOf(key.slice(name.length + 1), table.at(name))).find(Boolean);
-}
-
-export const revealFirst = () => reveal(conflicts[0] ?? found[0]);
+export const revealFirst = () => reveal(allProblems()[0]);
 
 function reveal(problem) {
   const slot = slotFor(problem);
   if (!slot) return byId("notices").scrollIntoView();
   byId(`${slot.closest("[role=tabpanel]").id}-tab`).click();
-  const row = slot.closest(".row")?.querySelector("details:not([open])");
+  const row = slot.closest(".row")?.querySelector(":scope > details:not([open])");
   if (row) {
-    row.addEventListener("toggle", () => reveal(problem), { once: true }); // its fields exist only once it is open
+    row.addEventListener("toggle", () => reveal(problem), { once: true }); // Its fields exist only once it is open.
     row.open = true;
   }
+  slot.closest(".more")?.toggleAttribute("open", true);
   slot.scrollIntoView({ block: "center" });
   controlOf(slot)?.focus();
 }

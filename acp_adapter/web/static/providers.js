@@ -1,12 +1,23 @@
 // The Providers card.
 
-import { badge, card, empty, grid, h } from "./dom.js";
-import { at, reshape } from "./draft.js";
-import { entryList } from "./entries.js";
-import { controlAttributes, field, numberField, secretsField, selectField, textField } from "./fields.js";
-import { testButton } from "./probe.js";
-import { known, presetNamed, rememberModels } from "./suggestions.js";
+import { testButton } from "./connection-test.js";
+import { badge, card, empty, grid, h, more } from "./dom.js";
+import { apply, at } from "./draft.js";
+import { entryList, renameField } from "./entries.js";
+import { countField, minutesField, selectField, textField } from "./fields.js";
+import { secretsField } from "./lists.js";
+import { factsOf } from "./resolved.js";
+import { known, presetNamed } from "./suggestions.js";
+import { isHidden } from "./tables.js";
 
+const KEY_BADGES = {
+  file: ["key in the config", "good"],
+  command: ["key command", "good"],
+  variable: ["key variable", "plain"],
+  missing: ["no key", "caution"],
+};
+
+// A new provider starts with no type, because a type and no URL would send its key to that type's vendor.
 export const providersCard = () =>
   card(
     "Providers",
@@ -16,10 +27,9 @@ export const providersCard = () =>
       placeholder: "anthropic, ollama, or any name",
       suggest: "preset-names",
       empty: empty("No providers yet", advice()),
-      initial: () => ({}), // with a type and no URL yet, a test would send the key to that type's vendor
       summary,
       form,
-      actions: ({ name }) => testButton("provider", name, ({ models }) => rememberModels(name, models)),
+      actions: (place) => testButton("provider", place),
     }),
   );
 
@@ -30,57 +40,49 @@ function advice() {
     : "Add a built-in one by its name, or any server that speaks the OpenAI, Anthropic or Gemini format.";
 }
 
-function summary(place) {
-  const address = place.at("base_url").get() ?? presetNamed(place.name)?.base_url ?? "";
-  return [h("span.detail", {}, String(address).replace(/^https?:\/\//, "")), keyBadge(place)];
-}
-
-function keyBadge(place) {
-  if (place.at("api_key").get()) return badge("new key", "good");
-  if (place.at("has_api_key").get()) return badge("key stored", "good");
-  if (place.at("api_key_command").get()) return badge("key command", "good");
-  const variable = place.at("api_key_env").get();
-  if (variable) return badge(`$${variable}`);
-  const preset = !place.at("base_url").get() && presetNamed(place.name);
-  if (!preset?.key_variable) return null;
-  return preset.key_is_set ? badge(`$${preset.key_variable}`) : badge("no key", "caution");
+function summary({ name }) {
+  const { url = "", key } = factsOf("providers", name);
+  return [h("span.detail", {}, url.replace(/^https?:\/\//, "")), key && badge(...KEY_BADGES[key])];
 }
 
 function form(place) {
+  const facts = () => factsOf("providers", place.name);
   const preset = presetNamed(place.name);
-  return grid(
-    textField(place.at("base_url"), "Base URL", { placeholder: preset?.base_url ?? "https://api.example.com/v1" }),
-    selectField(place.at("type"), "Format", known.provider_types, {
-      unset: `Automatic (${preset?.type ?? "openai"})`,
-      hint: !preset && "With no base URL, this picks its own vendor's API.",
-    }),
-    keyField(place),
-    textField(place.at("api_key_env"), "Or a key variable", {
-      placeholder: preset?.key_variable,
-      hint: "An editor may not inherit your shell's variables.",
-    }),
-    secretsField(place.at("custom_headers"), "Extra headers"),
-    numberField(place.at("max_concurrency"), "Most requests at once", { placeholder: "Automatic" }),
-    place.at("env").get() !== undefined && secretsField(place.at("env"), "Variables"),
-  );
+  const rare = ["api_key_command", "custom_headers", "env", "max_concurrency", "stall_timeout_ms"];
+  return [
+    grid(
+      textField(place.at("base_url"), "Base URL", { placeholder: () => facts().url || "https://api.example.com/v1" }),
+      selectField(place.at("type"), "Format", known.provider_types, {
+        unset: () => (place.at("type").get() || !facts().type ? "Automatic" : `Automatic (${facts().type})`),
+        hint: !preset && "With no base URL, this picks its own vendor's API.",
+      }),
+      keyField(place, () => facts().key_places ?? []),
+      textField(place.at("api_key_env"), "Or a key variable", {
+        placeholder: preset?.key_variable,
+        hint: "An editor may not inherit your shell's variables.",
+      }),
+    ),
+    more(
+      "More settings",
+      rare.some((name) => place.at(name).get() !== undefined),
+      grid(
+        textField(place.at("api_key_command"), "Key command", { placeholder: "A shell command that prints the key" }),
+        secretsField(place.at("custom_headers"), "Extra headers"),
+        countField(place.at("max_concurrency"), "Most requests at once", { placeholder: "Automatic" }),
+        minutesField(place.at("stall_timeout_ms"), "Minutes of silence allowed", { placeholder: "5" }),
+        place.at("env").get() !== undefined && secretsField(place.at("env"), "Variables"),
+        renameField("providers", place),
+      ),
+    ),
+  ];
 }
 
-function keyField(provider) {
-  const [key, stored] = [provider.at("api_key"), provider.at("has_api_key")];
-  const input = h("input", {
-    ...controlAttributes(key),
-    type: "password",
-    autocomplete: "off",
-    placeholder: stored.get() ? "Stored. Type to replace it" : "Paste a key, if the server needs one",
-    oninput: () => key.set(input.value.trim() || undefined),
+/** The file may hold the key in several places, and Remove clears them all. */
+const keyField = (provider, places) =>
+  textField(provider.at("api_key"), "API key", {
+    secret: true,
+    isStored: () => places().some((path) => isHidden(at(...path).get())),
+    remove: () => apply([...places(), ["providers", provider.name, "api_key"]].map((place) => ({ place }))),
+    placeholder: "Paste a key, if the server needs one",
+    hint: "Kept in the config file.",
   });
-  input.value = key.get() ?? "";
-  const onclick = () => {
-    key.set(undefined);
-    stored.set(undefined);
-    input.focus();
-    reshape();
-  };
-  const remove = Boolean(stored.get()) && h("button", { onclick }, "Remove key");
-  return field(key, "API key", h("div.inline", {}, input, remove), { hint: "Kept in the config file." });
-}

@@ -1,91 +1,129 @@
-// Keeps the draft in step with the file: reading it, having the server review the edits, and saving them.
+// Keeps the draft in step with the file: reads it, has the server review the edits, and saves them.
 
+import { addWaitingText, dropWaitingText, hasWaitingText } from "./adding.js";
 import { call } from "./api.js";
-import { byId } from "./dom.js";
-import { discard, isDirty, markSaved, patch, rebase } from "./draft.js";
-import { revealFirst, setConflicts, setProblems, setReview } from "./problems.js";
-import { showPreview } from "./tools.js";
+import { byId, fill, h } from "./dom.js";
+import { apply, at, clashes, discard, isDirty, markSaved, patch, rebase } from "./draft.js";
+import { revealFirst, setProblems, setReview } from "./problems.js";
+import { resolved, setResolved } from "./resolved.js";
 
 const TYPING_PAUSE_MS = 200;
+const SAVED_MS = 4000;
 let reviewTimer, statusTimer;
-let reviews = 0;
-let seen = null; // the revision that the draft is based on
+let revision = null; // of the file that the draft is based on
+let queue = Promise.resolve();
+let savesUnderWay = 0;
 
-/** Show the file as it is now. Edits meet it only when they are saved, where a clash can stop the save. */
-export async function refresh() {
-  const before = seen;
-  const latest = await call("config");
-  if (!isDirty() && seen === before) catchUp(latest);
+export const hasEdits = () => isDirty() || hasWaitingText();
+
+/** Runs requests one after another, so that a slow answer never replaces a newer one. */
+const inOrder = (job) => (queue = queue.then(job, job));
+
+async function readFile() {
+  const latest = await call("config?form");
+  revision = latest.revision;
+  rebase(latest.data);
 }
 
-/** Move the draft onto a reading of the file. Returns its revision, or null if an edit there clashes with one here. */
-function catchUp({ data, revision }) {
-  const conflicts = revision === seen ? [] : rebase(data);
-  seen = revision;
-  setConflicts(conflicts);
-  return conflicts.length ? null : revision;
+/** Runs a request that needs the file to be as the page last read it, and reads the file again until it is. */
+async function withLatestFile(request) {
+  for (;;) {
+    try {
+      return await request();
+    } catch (error) {
+      if (error.code !== "CONFIG_CHANGED") throw error;
+      await readFile();
+    }
+  }
 }
+
+async function preview() {
+  const [draft, ofTheFile] = [at().get(), !isDirty()];
+  const { data } = await call("preview?form", patch(), revision);
+  setResolved(data);
+  setReview(data, draft, ofTheFile);
+  if (!ofTheFile) announce(data.new_hosts, "Saving sends");
+}
+
+export const review = () => inOrder(() => withLatestFile(preview));
+
+export const refresh = () => inOrder(() => readFile().then(() => withLatestFile(preview)));
 
 export function edited() {
-  say(isDirty() ? "Unsaved changes" : "");
+  say(hasEdits() ? "Unsaved changes" : "");
   clearTimeout(reviewTimer);
   reviewTimer = setTimeout(() => review().catch((error) => say(error.message)), TYPING_PAUSE_MS);
 }
 
-export async function review() {
-  const [ticket, ofTheFile] = [++reviews, !isDirty()];
-  const { data } = await call("preview", patch());
-  if (ticket !== reviews) return; // a later one is on its way
-  setReview(data, ofTheFile);
-  showPreview(data);
+export function editOnServer(route, fields) {
+  const request = () => call(`edits/${route}?form`, { ...fields, patch: patch() }, revision);
+  return inOrder(async () => apply((await withLatestFile(request)).data));
 }
 
-export async function save() {
-  const main = document.querySelector("main");
-  const focused = document.activeElement;
-  focused.blur(); // an item that was typed but not yet added joins its list
-  if (!isDirty() || main.inert) return focused.focus();
-  main.inert = true; // the answer replaces the draft, and would drop an edit made while waiting
-  const blocked = await write().catch(refused);
-  main.inert = false;
-  if (blocked) revealFirst();
-  else byId(focused.id)?.focus({ preventScroll: true });
-}
-
-/** Returns whether problems stand in the way. */
-async function write() {
-  const revision = catchUp(await call("config"));
-  if (!revision) {
-    say("Not saved");
-    return true;
-  }
+/** A test never goes ahead on a file that the user has not seen, since that may name another host. */
+export async function testOnServer(kind, name) {
+  if (clashes().length) throw new Error("Choose between your edits and the file's first.");
   try {
-    const saved = await call("config", patch(), revision);
-    seen = saved.revision;
-    markSaved(saved.data);
+    return (await call(`test/${kind}?form`, { name, patch: patch() }, revision)).data;
   } catch (error) {
-    if (error.code === "CONFIG_CHANGED") return write();
-    throw error;
+    if (error.code !== "CONFIG_CHANGED") throw error;
+    throw new Error("The file has changed, so nothing was sent. Check the form, and test again.");
+  } finally {
+    await review();
   }
-  say("Saved. Running sessions pick it up.");
-  statusTimer = setTimeout(say, 4000, "");
-  return false;
 }
 
-function refused(error) {
-  const invalid = error.code === "VALIDATION_FAILED";
-  if (invalid) setProblems(error.problems);
-  say(invalid ? "Not saved" : `Not saved. ${error.message}`);
-  return invalid;
+/** The forms stay in use during a save, so that no keystroke is lost. */
+export async function save() {
+  if (!hasEdits()) return;
+  byId("savebar").ariaBusy = ++savesUnderWay > 0;
+  try {
+    await addWaitingText();
+    await inOrder(() => withLatestFile(write));
+  } catch (error) {
+    if (error.code !== "VALIDATION_FAILED") return say(`Not saved. ${error.message}`);
+    if (!resolved.problems.length) setProblems(error.problems);
+    stop();
+  } finally {
+    byId("savebar").ariaBusy = --savesUnderWay > 0;
+  }
+}
+
+async function write() {
+  await preview();
+  if (clashes().length) return stop();
+  const [sent, newHosts] = [at().get(), resolved.new_hosts];
+  const saved = await call("config?form", patch(), revision);
+  revision = saved.revision;
+  markSaved(sent, saved.data);
+  if (hasEdits()) return;
+  say("Saved. Running sessions pick it up.");
+  if (!announce(newHosts, "The config now sends")) statusTimer = setTimeout(say, SAVED_MS, "");
+}
+
+function stop() {
+  say("Not saved");
+  revealFirst();
+}
+
+/** Names the models whose requests go to another host. Returns whether there are any. */
+function announce(newHosts, opening) {
+  const lines = Object.entries(newHosts).map(([url, models]) => `${opening} ${models.join(", ")} to ${url}.`);
+  const box = byId("new-hosts");
+  const paragraphs = lines.map((line) => h("p", {}, line));
+  if (box.textContent !== lines.join("")) fill(box, paragraphs);
+  return lines.length > 0;
 }
 
 export function discardEdits() {
-  setConflicts([]);
+  dropWaitingText();
   discard();
+  refresh().catch((error) => say(error.message));
 }
 
-function say(text) {
+export function say(text) {
   clearTimeout(statusTimer);
   byId("status").textContent = text;
-  byId("save").hidden = byId("discard").hidden = !isDirty();
+  byId("save").hidden = byId("discard").hidden = !hasEdits();
+  if (!text) fill(byId("new-hosts"));
 }

@@ -1,46 +1,38 @@
-// What the server knows (presets, a provider's models), and the lists that inputs suggest from.
+// Builds the lists that inputs suggest from, out of the presets, the draft and the models that a test has found.
 
+import { testResult } from "./connection-test.js";
 import { byId, fill, h } from "./dom.js";
 import { at } from "./draft.js";
+import { live, resolved } from "./resolved.js";
 import { namesIn } from "./tables.js";
 
-export const known = { presets: [], provider_types: [] };
-
-export const EFFORTS = ["off", "low", "medium", "high"];
-
-const listed = new Map(); // provider to the models that its test found
+/** The answer of the about route. */
+export const known = {};
 
 export const presetNamed = (name) => known.presets.find((preset) => preset.name === name);
 
 export const providerNames = () => [...namesIn(at("providers").get()), ...known.presets.map(({ name }) => name)];
 
-export const modelsOf = (provider) => listed.get(provider) ?? presetNamed(provider)?.models ?? [];
+export const modelsOf = (provider) => testResult("provider", provider)?.models ?? presetNamed(provider)?.models ?? [];
 
-export function rememberModels(provider, models) {
-  listed.set(provider, models);
-  drawSuggestions();
-}
+export const drawSuggestions = () => fill(byId("suggestions"), live(lists));
 
-export function drawSuggestions() {
-  const aliases = namesIn(at("models").get());
-  const declared = aliases.map((alias) => ["provider", "model"].map((name) => at("models", alias, name).get()));
+function lists() {
+  const declared = Object.values(resolved.models).map(({ provider, model }) => [provider, model]);
   const offered = providerNames().flatMap((provider) => modelsOf(provider).map((model) => [provider, model]));
   const pairs = (list) => list.filter((pair) => pair.every(Boolean)).map((pair) => pair.join(":"));
-  fill(
-    byId("suggestions"),
-    datalist(
-      "preset-names",
-      known.presets.map(({ name }) => name),
-    ),
-    datalist("model-names", [...aliases, ...pairs(offered)]),
-    datalist("model-pairs", pairs([...declared, ...offered])),
-    datalist("effort-levels", EFFORTS),
-  );
+  const values = {
+    "preset-names": known.presets.map(({ name }) => name),
+    "provider-names": providerNames(),
+    "model-names": [...namesIn(resolved.models), ...pairs(offered)],
+    "model-pairs": pairs([...declared, ...offered]),
+    "pool-names": resolved.pool.members.map(({ name }) => name),
+    "effort-levels": resolved.efforts,
+  };
+  return Object.entries(values).map(([id, list]) => datalist(id, list));
 }
 
-export const datalist = (id, values) =>
-  h(
-    "datalist",
-    { id },
-    [...new Set(values)].map((value) => h("option", { value })),
-  );
+export function datalist(id, values) {
+  const options = [...new Set(values)].map((value) => h("option", { value }));
+  return h("datalist", { id }, options);
+}

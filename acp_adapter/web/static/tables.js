@@ -1,4 +1,4 @@
-// The config as plain data: comparing, patching and merging it.
+// Reads, changes and compares the config as plain data.
 
 export const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
@@ -7,30 +7,43 @@ export const asList = (value) => (Array.isArray(value) ? value : []);
 export const namesIn = (value) => (isTable(value) ? Object.keys(value) : []);
 
 // Users choose the names, and "constructor" or "__proto__" is a name like any other.
-export const child = (table, name) => (isTable(table) && Object.hasOwn(table, name) ? table[name] : undefined);
+export const child = (parent, name) =>
+  typeof parent === "object" && parent !== null && Object.hasOwn(parent, name) ? parent[name] : undefined;
 
-const allNames = (...tables) => [...new Set(tables.flatMap(namesIn))];
+export const allNames = (...tables) => [...new Set(tables.flatMap(namesIn))];
 
-const tableOf = (pairs) => Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
+export const tableOf = (pairs) => Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
+
+/** Whether the server has put a tag in the place of this value, or of a part of it. */
+export const isHidden = (value) =>
+  [value].flat().some((part) => typeof part === "string" && part.includes("<redacted>"));
 
 export function same(left, right) {
-  if (!isTable(left) || !isTable(right)) return JSON.stringify(left) === JSON.stringify(right);
+  if (Array.isArray(left) && Array.isArray(right)) {
+    return left.length === right.length && left.every((item, index) => same(item, right[index]));
+  }
+  if (!isTable(left) || !isTable(right)) return left === right;
   return allNames(left, right).every((name) => same(child(left, name), child(right, name)));
 }
 
-/** A provider, a model, a slot or a pool entry: it exists even when empty, and is added or removed whole. */
-const isEntry = (path) =>
-  path.length === 2
-    ? ["providers", "models", "subagent_models"].includes(path[0])
-    : path.length === 3 && ["subagent", "secondary_model"].includes(path[0]) && path[1] === "models";
+/** A table that the user names or lists, such as a provider or a rule. It exists even when it is empty. */
+export function isEntry(path) {
+  const named = ["providers", "models", "subagent_models", "mcp_servers", "agents"];
+  if (typeof path.at(-1) === "number") return true;
+  if (path.length === 2) return named.includes(path[0]);
+  return path.length === 3 && ["subagent", "secondary_model"].includes(path[0]) && path[1] === "models";
+}
 
-const unlessEmpty = (table, path) => (namesIn(table).length || !path.length || isEntry(path) ? table : undefined);
+export const unlessEmpty = (table, path) =>
+  namesIn(table).length || !path.length || isEntry(path) ? table : undefined;
 
 /** A copy with one value set. Undefined removes it, along with any table that this leaves empty. */
-export function withValue(table, path, value, depth = 0) {
+export function withValue(parent, path, value, depth = 0) {
   if (depth === path.length) return value;
   const name = path[depth];
-  const changed = { ...(isTable(table) && table), [name]: withValue(child(table, name), path, value, depth + 1) };
+  const inner = withValue(child(parent, name), path, value, depth + 1);
+  if (typeof name === "number") return asList(parent).toSpliced(name, 1, ...(inner === undefined ? [] : [inner]));
+  const changed = { ...(isTable(parent) && parent), [name]: inner };
   return unlessEmpty(tableOf(Object.entries(changed)), path.slice(0, depth));
 }
 
@@ -38,28 +51,5 @@ export function withValue(table, path, value, depth = 0) {
 export function patchBetween(before, after) {
   if (!isTable(before) || !isTable(after)) return after ?? null;
   const changed = allNames(before, after).filter((name) => !same(child(before, name), child(after, name)));
-  const patch = tableOf(changed.map((name) => [name, patchBetween(child(before, name), child(after, name))]));
-  if (patch.has_api_key === null) patch.api_key ??= null; // the page holds only this mark of a stored key
-  return patch;
-}
-
-/** My edits of `base` on top of theirs. Where both changed one value, mine stays and `conflict` is told. */
-export function merge(base, mine, theirs, conflict, path = []) {
-  if (same(base, mine)) return theirs;
-  if (same(base, theirs) || same(mine, theirs)) return mine;
-  const all = [base, mine, theirs].filter((value) => value !== undefined);
-  if (all.every(Array.isArray)) return mergeLists(asList(base), asList(mine), asList(theirs));
-  if (all.every(isTable) && (all.length === 3 || !isEntry(path))) {
-    const mergeChild = (name) =>
-      merge(child(base, name), child(mine, name), child(theirs, name), conflict, [...path, name]);
-    return unlessEmpty(tableOf(allNames(theirs, mine).map((name) => [name, mergeChild(name)])), path);
-  }
-  conflict(path, theirs);
-  return mine;
-}
-
-function mergeLists(base, mine, theirs) {
-  const has = (list, item) => list.some((other) => same(item, other));
-  const kept = theirs.filter((item) => has(mine, item) || !has(base, item));
-  return [...kept, ...mine.filter((item) => !has(base, item) && !has(theirs, item))];
+  return tableOf(changed.map((name) => [name, patchBetween(child(before, name), child(after, name))]));
 }

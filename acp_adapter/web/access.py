@@ -1,4 +1,4 @@
-"""Who may talk to the server. The config names commands to launch, so whoever can write it can run anything."""
+"""Checks each request's token, host and origin, since whoever can write the config can run any command."""
 
 import re
 from hmac import compare_digest
@@ -6,7 +6,7 @@ from hmac import compare_digest
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from acp_adapter.web.exchange import Refusal
+from acp_adapter.web.json_http import ApiError
 
 RESPONSE_HEADERS = {
     "Content-Security-Policy": (
@@ -17,11 +17,13 @@ RESPONSE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-# Any port, so that a forwarded one works. It is the name that a site which rebinds its DNS cannot fake.
+# Any port is accepted, so that a forwarded one works. Checking the name is enough to stop DNS rebinding.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 
 
-class Guard:
+class AccessCheck:
+    """Middleware that answers a request itself unless it comes from the page or a program with the token."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
         self._token = token.encode()
@@ -30,15 +32,15 @@ class Guard:
         refusal = self._refusal(scope["path"], Headers(scope=scope))
         await (refusal.response() if refusal else self._app)(scope, receive, send)
 
-    def _refusal(self, path: str, headers: Headers) -> Refusal | None:
+    def _refusal(self, path: str, headers: Headers) -> ApiError | None:
         host = headers.get("host", "")
         if not _LOOPBACK.fullmatch(host):
-            return Refusal(403, "FORBIDDEN", "The Host header should be 127.0.0.1 or localhost")
+            return ApiError(403, "FORBIDDEN", "The Host header should be 127.0.0.1 or localhost")
         if headers.get("origin") not in (None, f"http://{host}"):
-            return Refusal(403, "FORBIDDEN", "Requests from other pages are refused")
+            return ApiError(403, "FORBIDDEN", "Requests from other pages are refused")
         if path.startswith("/api/") and not self._has_token(headers):
             advice = "Open the whole address that acp-adapter web printed: each run has a new token."
-            return Refusal(401, "UNAUTHORIZED", f"The token is wrong or missing. {advice}")
+            return ApiError(401, "UNAUTHORIZED", f"The token is wrong or missing. {advice}")
         return None
 
     def _has_token(self, headers: Headers) -> bool:

@@ -1,4 +1,4 @@
-"""The test buttons. A failed test is an answer, not an error."""
+"""Tries a provider or a model for the page's test buttons. A failure is reported as an outcome, with status 200."""
 
 from contextlib import aclosing
 
@@ -34,7 +34,7 @@ async def _provider(draft: DraftConfig, name: str) -> Json:
 
 async def _model(draft: DraftConfig, name: str) -> Json:
     try:
-        binding = await run_sync(draft.binding, name)  # it may load the catalog of prices
+        binding = await run_sync(draft.binding, name)  # It may load the catalog of prices.
     except Failure as failure:
         return _outcome(False, str(failure))
     [found] = await probe([binding], [tool.spec for tool in BUILTIN])
@@ -46,4 +46,4 @@ def _outcome(ok: bool, message: str) -> Json:
     return {"ok": ok, "message": message}
 
 
-PROBES = {"provider": _provider, "model": _model}
+CONNECTION_TESTS = {"provider": _provider, "model": _model}

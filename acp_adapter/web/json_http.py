@@ -1,4 +1,4 @@
-"""JSON into and out of the API."""
+"""Reads the API's JSON requests, within limits, and writes its responses and errors."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +13,9 @@ MAX_BODY_BYTES = 2**20
 MAX_DEPTH = 16
 
 
-class Refusal(Failure):
+class ApiError(Failure):
+    """A refused request, with the HTTP status and the code to answer with."""
+
     def __init__(self, status: int, code: str, message: str, problems: Sequence[Problem] = ()) -> None:
         super().__init__(message)
         self.status = status
@@ -25,8 +27,8 @@ class Refusal(Failure):
         return reply({"error": error}, self.status, {"WWW-Authenticate": "Bearer"} if self.status == 401 else None)
 
 
-def bad_request(message: str) -> Refusal:
-    return Refusal(400, "BAD_REQUEST", message)
+def bad_request(message: str) -> ApiError:
+    return ApiError(400, "BAD_REQUEST", message)
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -56,4 +58,4 @@ async def _limited_body(request: Request) -> bytes:
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise Refusal(413, "TOO_LARGE", "The body is over the limit of 1 MiB")
+        raise ApiError(413, "TOO_LARGE", "The body is over the limit of 1 MiB")

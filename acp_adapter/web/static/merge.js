@@ -1,0 +1,73 @@
+// Merges the page's edits ("mine") with the file's ("theirs"), field by field, given the version that both began from.
+
+import { allNames, asList, child, isEntry, isTable, namesIn, same, tableOf, unlessEmpty } from "./tables.js";
+
+const CREDENTIALS = ["api_key", "api_key_env", "api_key_command", "custom_headers", "headers", "env"];
+const ADDRESSES = ["base_url", "type", "provider", "url", "command", "args"];
+const COMMAND_LINES = ["command", "args"];
+
+/** Where both sides changed one value, mine stays, and `clash` is called with its path. */
+export function merge(base, mine, theirs, clash, path = []) {
+  if (same(base, mine)) return theirs;
+  if (same(base, theirs) || same(mine, theirs)) return mine;
+  const sides = [base, mine, theirs].filter((value) => value !== undefined);
+  if (sides.every(isTable) && (sides.length === 3 || !isEntry(path))) {
+    return unlessEmpty(mergeTables(base, mine, theirs, clash, path), path);
+  }
+  let result = null;
+  if (sides.every(Array.isArray) && !COMMAND_LINES.includes(path.at(-1))) {
+    const lists = [base, mine, theirs].map(asList);
+    result = areRowsInPlace(...lists)
+      ? base.map((row, index) => merge(row, mine[index], theirs[index], clash, [...path, index]))
+      : mergeLists(...lists);
+  }
+  if (!result) clash(path);
+  return result ?? mine;
+}
+
+function mergeTables(base, mine, theirs, clash, path) {
+  const changed = (side, name) => !same(child(base, name), child(side, name));
+  // A key that was typed for the host on the screen must not quietly go to one that the file has named since.
+  const hasNewKey = isEntry(path) && CREDENTIALS.some((name) => changed(mine, name) && child(mine, name));
+  const mergeField = (name) => {
+    const [old, own, other] = [base, mine, theirs].map((table) => child(table, name));
+    const isMoved = !same(addressIn(name, old), addressIn(name, other)) && !same(own, other);
+    if (!hasNewKey || !isMoved) return merge(old, own, other, clash, [...path, name]);
+    clash([...path, name]);
+    return own;
+  };
+  return tableOf(allNames(theirs, mine, base).map((name) => [name, mergeField(name)]));
+}
+
+/** The part of a field that says who is given the credentials. */
+function addressIn(name, value) {
+  if (name !== "env") return ADDRESSES.includes(name) ? value : undefined;
+  return namesIn(value).flatMap((variable) => (variable.endsWith("_BASE_URL") ? [value[variable]] : []));
+}
+
+const has = (list, item) => list.some((other) => same(item, other));
+const among = (list, others) => list.filter((item) => has(others, item));
+const without = (list, others) => list.filter((item) => !has(others, item));
+
+/** Rows have no names, so they can be paired only while neither side has added, removed or moved any. */
+function areRowsInPlace(base, ...sides) {
+  const isInPlace = (row, index) => same(row, base[index]) || !has(base, row);
+  const isLike = (row, index) => namesIn(row).some((name) => same(row[name], child(base[index], name)));
+  const fits = (side) => side.length === base.length && side.every(isInPlace) && side.every(isLike);
+  return base.length > 0 && base.every(isTable) && sides.every(fits);
+}
+
+/** Keeps both sides' additions and removals, and one side's new order. Gives null if that would drop a change. */
+function mergeLists(base, mine, theirs) {
+  const isReordered = (side) => !same(among(side, base), among(base, side));
+  const [first, second] = isReordered(mine) ? [mine, theirs] : [theirs, mine];
+  const bothReplaced = without(base, [...mine, ...theirs]).length && !same(without(mine, base), without(theirs, base));
+  if (bothReplaced || isReordered(second)) return null;
+  const result = without(first, without(base, second));
+  second.forEach((item, index) => {
+    if (has(base, item) || has(result, item)) return;
+    const [next] = among(second.slice(index + 1), result);
+    result.splice(next === undefined ? result.length : result.findIndex((other) => same(other, next)), 0, item);
+  });
+  return result;
+}

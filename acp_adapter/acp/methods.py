@@ -208,7 +208,7 @@ async def _after_opening(session: Session) -> None:
         session.announce_commands()
         _host_of(session).mark_ready()
         requests.AboutSession.model_rebuild()  # so that the first cancel does not wait for its validator
-        await session.warm_up()
+        session.warm_up()
 
 
 def _report(error: ConfigInvalid) -> RpcError:

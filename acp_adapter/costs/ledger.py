@@ -66,6 +66,10 @@ class Ledger:
     def cost(self) -> float | None:
         return self.tally.cost
 
+    def shown_cost(self) -> float | None:
+        """It is rounded, because a reload sums it in another order and so changes the last digits."""
+        return self.cost and round(self.cost, 9)
+
     def add(self, spend: Spend) -> None:
         self.tally.add(spend)
         self._stored.add_spend(spend)

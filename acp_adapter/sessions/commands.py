@@ -1,26 +1,29 @@
 """The built-in slash commands. Only /compact calls a model."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
-from acp_adapter.costs.names import ModelNames
-from acp_adapter.costs.report import SCORE_HEADINGS, markdown_table, score_rows, usage_report
-from acp_adapter.costs.results import RECENT_DAYS, read_results
 from acp_adapter.errors import Failure
 from acp_adapter.events import Command, Input, as_markdown
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.pool.secondary import default_choices, set_default_patch
+from acp_adapter.project.loader import Project
 from acp_adapter.project.templates import has_shell_lines
-from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.workspace.project import project_folders
+
+if TYPE_CHECKING:
+    from acp_adapter.sessions.main_agent import MainAgent
 
 _LINE = re.compile(r"\s*/([\w.:-]+)(?:\s+(.*))?", re.DOTALL)
 _BUILT_IN = (
@@ -43,7 +46,9 @@ def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
 
 
 class SlashCommands:
-    def __init__(self, options: Options, agent: MainAgent, stored: StoredSession) -> None:
+    def __init__(
+        self, options: Options, project: Project, agent: Callable[[], MainAgent], stored: StoredSession
+    ) -> None:
         self._options, self._agent, self._stored = options, agent, stored
         self._handlers: dict[str, Callable[[str], Awaitable[str]]] = {
             "pool": self._pool,
@@ -51,9 +56,9 @@ class SlashCommands:
             "compact": self._compact,
             "secondary-model": self._secondary_model,
             "secondary_model": self._secondary_model,
-            **{name: partial(agent.run_undo_command, name) for name in _UNDO},
+            **{name: partial(self._undo, name) for name in _UNDO},
         }
-        self._custom = agent.project.commands
+        self._custom = project.commands
         if hidden := ", ".join(f"/{name}" for name in self._custom if name in self):
             options.warn(f"{hidden} is built in, so it does not run the skill or command of that name. Rename yours.")
 
@@ -83,6 +88,10 @@ class SlashCommands:
 
     def _scores(self) -> str:
         """The results in this project, or else those that a new project starts from."""
+        from acp_adapter.costs.names import ModelNames
+        from acp_adapter.costs.report import SCORE_HEADINGS, markdown_table, score_rows
+        from acp_adapter.costs.results import RECENT_DAYS, read_results
+
         here = str(project_folders(Path(self._stored.cwd))[0])
         for project, where in ((here, "this project"), (None, "other projects")):
             if scores := read_results(self._stored.database, project=project).scores:
@@ -92,13 +101,19 @@ class SlashCommands:
         return ""
 
     async def _usage(self, _: str, /) -> str:
+        from acp_adapter.costs.report import usage_report
+        from acp_adapter.costs.results import read_results
+
         stored = self._stored
         return usage_report(stored.spending(), read_results(stored.database, session=stored.id).saving)
 
     async def _compact(self, _: str, /) -> str:
-        if not (tokens := await self._agent.compact()):
+        if not (tokens := await self._agent().compact()):
             return "There is nothing to compact yet."
         return f"Compacted the conversation from about {tokens[0]:,} tokens to {tokens[1]:,}."
+
+    async def _undo(self, name: str, argument: str) -> str:
+        return await self._agent().run_undo_command(name, argument)
 
     async def _secondary_model(self, name: str, /) -> str:
         options = self._options

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from base64 import b64decode
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
@@ -19,7 +16,6 @@ from acp_adapter.agent.factory import AgentFactory
 from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
 from acp_adapter.config.home import home
-from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.budget import OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
@@ -30,11 +26,10 @@ from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Image
 from acp_adapter.permissions.authorization import Permissions
-from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.loader import Project
-from acp_adapter.project.report import Problems
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.plan import ask_about_plan
+from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup, scratch_folder
 from acp_adapter.sessions.shell_lines import run_shell_lines
 from acp_adapter.settings.discovery import Discovery
@@ -49,9 +44,6 @@ from acp_adapter.undo.recorder import ChangeRecorder, checkpoints_of
 from acp_adapter.workspace.local import local_workspace
 from acp_adapter.workspace.project import project_folders
 
-if TYPE_CHECKING:
-    from acp_adapter.mcp.servers import McpServers
-
 _STOP_NOTICES: dict[StopReason, str] = {
     "max_steps": "Stopped at loop_control.max_steps_per_turn. Say “continue” to go on.",
     "looping": "Stopped: the model kept repeating itself, even after a correction. Give it a hint, or switch models.",
@@ -61,27 +53,26 @@ _STOP_NOTICES: dict[StopReason, str] = {
 
 
 class MainAgent:
-    """The agent that the user talks to. It lives as long as the session, and starts a new loop for each turn."""
+    """The agent that the user talks to. It is built for the first turn, and starts a new loop for each turn."""
 
     def __init__(
         self,
         stored: StoredSession,
         setup: Setup,
         options: Options,
+        project: Project,
+        servers: SessionServers,
         conversation: Conversation,
         ledger: Ledger,
         gateway: Gateway,
         tasks: TaskGroup,
     ) -> None:
-        self._setup, self._options, self._host, self._tasks = setup, options, options.host, tasks
+        self._options, self._host = options, options.host
         self._conversation, self._ledger = conversation, ledger
+        self._project, self._servers = project, servers
         self._questions = anyio.Lock()  # the user gets one question at a time, about a permission or a budget
         self._worktrees = home() / "worktrees" / stored.id
         self._recorder = Recorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
-        private = (home(), options.source.path)
-        files = ProjectFiles(setup.cwd, *private, lambda: options.settings.rules)
-        self.project = Project(files, {*options.settings.file.mcp_servers, *setup.mcp_servers})
-        self._warn_of(files.report.problems)
         self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
         self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)
@@ -92,9 +83,9 @@ class MainAgent:
                 lambda: options.state.mode,
                 lambda: options.settings.rules,
                 self._questions,
-                private,
+                (home(), options.source.path),
                 lambda: options.settings.file.sandbox,
-                files.guarded,
+                project.files.guarded,
             ),
             jobs=Jobs(tasks),
             changes=self.changes,
@@ -109,23 +100,18 @@ class MainAgent:
         self._factory = AgentFactory(
             gateway=gateway,
             settings=lambda: options.settings,
-            project=paragraphs(
-                describe_project(self.project.instructions.text, self.project.skill_list.text), addition
-            ),
-            folder_instructions=self.project.instructions.for_file,
+            project=paragraphs(describe_project(project.instructions.text, project.skill_list.text), addition),
+            folder_instructions=project.instructions.for_file,
             place=describe_place(setup.cwd, setup.extra_directories),
         )
         self._system = self._factory.system_prompt(role)
         self._discovery = Discovery(tasks)
         self._loop: Agent | None = None
         self._delegation: DelegationContext | None = None
-        self._mcp: McpServers | None = None
-        self._mcp_config: dict[str, McpServerConfig] = {}
-        self._start_mcp()
 
     def add_prompt(self, content: tuple[Input, ...], command: str, arguments: str) -> records.UserRecord:
         """Store a prompt for the model's next step, with the text of the custom command that it names, if any."""
-        expansion = self.project.expand(command, arguments)
+        expansion = self._project.expand(command, arguments)
         images = (self._save_image(part) for part in content if isinstance(part, Image))
         record = self._conversation.append(records.UserRecord(content, paragraphs(expansion.text, *images)))
         self._shell_lines += expansion.shell_lines
@@ -136,7 +122,7 @@ class MainAgent:
     async def run(self, turn_tasks: TaskGroup) -> StopReason:
         """Work until every stored prompt is answered. Background subagents run in `turn_tasks`."""
         loop = self._loop = await self._new_loop()
-        self._warn_of(self.project.model_problems(self._options.settings, loop.binding()))
+        self._options.warn_of(self._project.model_problems(self._options.settings, loop.binding()))
         tools = await self._tools(loop, turn_tasks)
         await run_shell_lines(self._shell_lines, loop, tools)
         stop: StopReason
@@ -160,7 +146,7 @@ class MainAgent:
             self._loop.show_usage()
         self._loop = self._delegation = None
         self._shell_lines = ()
-        self._warn_of(self.project.files.report.problems)  # A subfolder's instructions are read during a turn.
+        self._options.warn_of(self._project.files.report.problems)  # A subfolder's instructions are read during a turn.
 
     def cancel_subagent(self, agent_id: str) -> None:
         if self._delegation:
@@ -183,13 +169,8 @@ class MainAgent:
 
         return await UndoCommands(self.changes.checkpoints, self._conversation, self._context).run(name, argument)
 
-    def cost(self) -> float | None:
-        """The session's cost, rounded because a reload sums it in another order and so changes the last digits."""
-        return self._ledger.cost and round(self._ledger.cost, 9)
-
     async def warm_up(self) -> None:
-        self._tasks.start_soon(self._discovery.start, self._options.settings, self._options.state.model)
-        await _import_for_requests()
+        await self._discovery.start(self._options.settings, self._options.state.model)
 
     async def _new_loop(self) -> Agent:
         options = self._options
@@ -198,16 +179,13 @@ class MainAgent:
         budget = TurnBudget(self._ledger, lambda: options.settings.file.budget, self._host, self._questions)
         caller = Caller(Account(budget, options.binding))
         return self._factory.build(
-            self._conversation, self._context, caller=caller, binding=options.binding, cost=self.cost
+            self._conversation, self._context, caller=caller, binding=options.binding, cost=self._ledger.shown_cost
         )
 
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
-        self._start_mcp()
-        if self._mcp:
-            await _import_for_requests()  # The servers go on starting meanwhile.
-        tools = self._enabled(BUILTIN + await self._mcp.tools() if self._mcp else BUILTIN)
-        tools += self.project.tools if options.settings.file.tools.allows("Read") else ()  # Lookup goes with Read.
+        tools = self._enabled(BUILTIN + await self._servers.tools())
+        tools += self._project.tools if options.settings.file.tools.allows("Read") else ()  # Lookup goes with Read.
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,
@@ -215,14 +193,14 @@ class MainAgent:
             source=options.source,
             settings=options.current_settings,
             session_default=lambda: options.state.subagent_model,
-            profiles=self.project.profiles,
+            profiles=self._project.profiles,
             tools=tools,
             local=self._local,
             worktrees=self._worktrees,
             tasks=turn_tasks,
         )
         specs = delegation_specs(
-            options.settings, self.project.profiles, options.state.model, options.state.subagent_model
+            options.settings, self._project.profiles, options.state.model, options.state.subagent_model
         )
         return (*tools, *self._enabled(delegation_tools(specs, self._delegation)))
 
@@ -232,10 +210,6 @@ class MainAgent:
 
     def _enabled(self, tools: Iterable[Tool]) -> tuple[Tool, ...]:
         return tuple(tool for tool in tools if self._options.settings.file.tools.allows(tool.spec.name))
-
-    def _warn_of(self, problems: Problems) -> None:
-        for notice in problems.take_notices():
-            self._options.warn(notice)
 
     def _save_image(self, image: Image) -> str:
         """A model that cannot see images can still give the file's path to a subagent that can."""
@@ -250,24 +224,3 @@ class MainAgent:
 
     def _key_variables(self) -> frozenset[str]:
         return self._options.settings.key_variables
-
-    def _start_mcp(self) -> None:
-        """Start the MCP servers of the config and of the editor, or restart them if the config has changed them."""
-        servers = {**self._options.settings.file.mcp_servers, **self._setup.mcp_servers}
-        if servers == self._mcp_config:
-            return
-        from acp_adapter.mcp.channel import ServerSetup
-        from acp_adapter.mcp.servers import McpServers
-
-        if self._mcp:
-            self._mcp.stop()
-        self._mcp_config = servers
-        withhold = self._options.settings.mcp_tokens.add
-        setups = (ServerSetup(*entry, self._setup.cwd, self._key_variables, withhold) for entry in servers.items())
-        self._mcp = McpServers(setups, self._tasks, self._options.warn)
-
-
-async def _import_for_requests() -> None:
-    for module in ("acp_adapter.providers.transport", "httpcore"):
-        if module not in sys.modules:
-            await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)

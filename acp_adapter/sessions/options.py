@@ -14,6 +14,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.permissions.rules import idle_rules
 from acp_adapter.pool.choose import pool_choices, pool_default
 from acp_adapter.pool.route import learns
+from acp_adapter.project.report import Problems
 from acp_adapter.providers.binding import Binding
 from acp_adapter.sessions.setup import State
 from acp_adapter.settings.settings import Settings
@@ -89,6 +90,10 @@ class Options:
         if text not in self._warned:
             self._warned.add(text)
             self.host.emit(Notice(text))
+
+    def warn_of(self, problems: Problems) -> None:
+        for notice in problems.take_notices():
+            self.warn(notice)
 
     def binding(self) -> Binding:
         try:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
 
@@ -12,9 +13,8 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import MAIN, Conversation, read_log
 from acp_adapter.agent.message_ids import command_answer_id
 from acp_adapter.agent.replay import replay
+from acp_adapter.config.home import home
 from acp_adapter.costs.ledger import Ledger
-from acp_adapter.costs.results import read_results
-from acp_adapter.costs.saving import Saving
 from acp_adapter.errors import Failure
 from acp_adapter.events import (
     CommandsChanged,
@@ -30,12 +30,19 @@ from acp_adapter.events import (
 )
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Spend, Text
+from acp_adapter.project.files import ProjectFiles
+from acp_adapter.project.loader import Project
 from acp_adapter.sessions.commands import SlashCommands, parse_command
-from acp_adapter.sessions.main_agent import MainAgent
 from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
+from acp_adapter.sessions.warm_up import import_for_turns
 from acp_adapter.store.sessions import StoredSession
+
+if TYPE_CHECKING:
+    from acp_adapter.costs.saving import Saving
+    from acp_adapter.sessions.main_agent import MainAgent
 
 
 class Session:
@@ -47,13 +54,25 @@ class Session:
         self.id, self.setup, self.host = stored.id, setup, options.host
         self.turn: Turn | None = None
         self.closed = False
-        self._stored, self._options, self._tasks = stored, options, tasks
+        self._stored, self._options, self._gateway, self._tasks = stored, options, gateway, tasks
         self._cancels = 0
         self._prompted = False
         self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
         self._ledger = Ledger(stored)
-        self._agent = MainAgent(stored, setup, options, self._conversation, self._ledger, gateway, tasks)
-        self._commands = SlashCommands(options, self._agent, stored)
+        self._servers = SessionServers(setup, options, tasks)
+        self._servers.start()
+        files = ProjectFiles(setup.cwd, home(), options.source.path, lambda: options.settings.rules)
+        self._project = Project(files, self._servers.configs)
+        options.warn_of(files.report.problems)
+        self._commands = SlashCommands(options, self._project, lambda: self._agent, stored)
+
+    @cached_property
+    def _agent(self) -> MainAgent:
+        """Opening and replaying a session need none of the loop, whose modules are slow to import."""
+        from acp_adapter.sessions.main_agent import MainAgent
+
+        parts = self._project, self._servers, self._conversation, self._ledger, self._gateway
+        return MainAgent(self._stored, self.setup, self._options, *parts, self._tasks)
 
     async def submit(self, content: tuple[Input, ...]) -> Turn:
         """Start a turn with this prompt, or add the prompt to the running turn. Returns that turn.
@@ -96,6 +115,8 @@ class Session:
 
     def saving(self) -> Saving | None:
         """What this session's subagents saved or lost."""
+        from acp_adapter.costs.results import read_results
+
         return read_results(self._stored.database, session=self.id).saving
 
     def options(self) -> tuple[Option, ...]:
@@ -119,11 +140,16 @@ class Session:
         if not self.turn:
             self._catch_up()
         if (history := self._conversation.history).window:
-            self.host.emit(UsageChanged(history.tokens, history.window, self._agent.cost()))
+            self.host.emit(UsageChanged(history.tokens, history.window, self._ledger.shown_cost()))
 
-    async def warm_up(self) -> None:
+    def warm_up(self) -> None:
         """Load what the first prompt needs, while the user is still typing it."""
-        await self._agent.warm_up()
+
+        async def load() -> None:
+            await import_for_turns()
+            await self._agent.warm_up()
+
+        self._tasks.start_soon(load)
 
     async def close(self) -> None:
         """Stop the turn, and then tell the MCP servers and background commands to stop."""

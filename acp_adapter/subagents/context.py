@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,10 +18,12 @@ from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
-from acp_adapter.subagents.authorship import Author
 from acp_adapter.subagents.checks.merge_queue import MergeQueue
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.workspace.interfaces import Workspace
+
+if TYPE_CHECKING:
+    from acp_adapter.subagents.authorship import Author
 
 
 class Parent(Struct, frozen=True):
@@ -55,7 +57,7 @@ class DelegationContext(Struct, kw_only=True):
     tasks: TaskGroup  # runs background subagents
     slots: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))  # sized at each spawn
     merge_queue: MergeQueue = field(default_factory=MergeQueue)
-    authors: list[Author] = []  # the subagents that have worked in the user's own files
+    authors: list["Author"] = []  # the subagents that have worked in the user's own files
     running: dict[str, anyio.CancelScope] = {}  # by agent id
     notices_given: set[str] = set()  # so that a swarm gives each notice once
 

@@ -16,7 +16,6 @@ from acp_adapter.project.profiles import Profile
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.delegation import Delegation
 from acp_adapter.subagents.specs import SpawnOptions, Task, new_specs, resumed_spec
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
@@ -91,7 +90,11 @@ def delegation_specs(
 
 
 def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContext) -> tuple[Tool, Tool]:
+    """What runs subagents is imported at the first call, since the first request needs only the specs."""
+
     async def prepare_agent(call_id: str, given: Json, _: ToolContext) -> Action:
+        from acp_adapter.subagents.delegation import Delegation
+
         call, settings = _AgentArguments.parse(given), context.settings()
         if call.resume:
             specs = [resumed_spec(context, settings, call.options, call.resume, call.title, call.prompt)]
@@ -100,6 +103,8 @@ def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContex
         return Delegation(context, call_id, call.title, specs, swarm=False).action(background=call.run_in_background)
 
     async def prepare_swarm(call_id: str, given: Json, _: ToolContext) -> Action:
+        from acp_adapter.subagents.delegation import Delegation
+
         call, settings = _SwarmArguments.parse(given), context.settings()
         _check_swarm(call)
         tasks = [Task(as_title(item), call.prompt_template.replace(ITEM, item), item) for item in call.items]

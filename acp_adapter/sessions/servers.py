@@ -1,0 +1,48 @@
+"""Keeps a session's MCP servers in step with the config."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from anyio.abc import TaskGroup
+
+from acp_adapter.config.schema import McpServerConfig
+from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.setup import Setup
+from acp_adapter.sessions.warm_up import import_for_requests
+from acp_adapter.tools.base import Tool
+
+if TYPE_CHECKING:
+    from acp_adapter.mcp.servers import McpServers
+
+
+class SessionServers:
+    """The servers of the config and of the editor. A session with none imports nothing of MCP."""
+
+    def __init__(self, setup: Setup, options: Options, tasks: TaskGroup) -> None:
+        self._setup, self._options, self._tasks = setup, options, tasks
+        self._running: McpServers | None = None
+        self.configs: dict[str, McpServerConfig] = {}
+
+    def start(self) -> None:
+        """Start the servers, or restart them if the config has changed them."""
+        options = self._options
+        configs = {**options.settings.file.mcp_servers, **self._setup.mcp_servers}
+        if configs == self.configs:
+            return
+        from acp_adapter.mcp.channel import ServerSetup
+        from acp_adapter.mcp.servers import McpServers
+
+        if self._running:
+            self._running.stop()
+        self.configs = configs
+        cwd, withhold = self._setup.cwd, options.settings.mcp_tokens.add
+        setups = (ServerSetup(*each, cwd, lambda: options.settings.key_variables, withhold) for each in configs.items())
+        self._running = McpServers(setups, self._tasks, options.warn)
+
+    async def tools(self) -> tuple[Tool, ...]:
+        self.start()
+        if not self._running:
+            return ()
+        await import_for_requests()  # The servers go on starting meanwhile.
+        return await self._running.tools()

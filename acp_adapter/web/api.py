@@ -86,7 +86,7 @@ class _Handlers:
             raise HTTPException(404)
         draft, [name] = await self._draft_and_texts(request, "name")
         subject = self._form.digest(tested_settings(normalise(draft.data), f"{kind}s", name))
-        return reply(await CONNECTION_TESTS[kind](draft, name) | {"subject": subject})
+        return reply(await CONNECTION_TESTS[kind](draft, name, self._source.path) | {"subject": subject})
 
     async def rename(self, request: Request) -> Response:
         draft, [section, old, new] = await self._draft_and_texts(request, "section", "name", "to")

@@ -1,6 +1,7 @@
 """Tries a provider or a model for the page's test buttons. A failure is reported as an outcome, with status 200."""
 
 from contextlib import aclosing
+from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -9,6 +10,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.gateway.probe import probe
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.transport import Transport
+from acp_adapter.sessions.first_request import session_tools
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets
@@ -16,7 +18,7 @@ from acp_adapter.web.redact import without_url_secrets
 _LISTING_SECONDS = 20
 
 
-async def _provider(draft: DraftConfig, name: str) -> Json:
+async def _provider(draft: DraftConfig, name: str, config_path: Path) -> Json:
     """Lists its models, which costs nothing."""
     url = ""
     try:
@@ -32,14 +34,18 @@ async def _provider(draft: DraftConfig, name: str) -> Json:
     return _outcome(True, f"Connected. Models on offer: {len(models)}.") | {"models": models}
 
 
-async def _model(draft: DraftConfig, name: str) -> Json:
+async def _model(draft: DraftConfig, name: str, config_path: Path) -> Json:
     try:
         binding = await run_sync(draft.binding, name)  # It may load the catalog of prices.
     except Failure as failure:
         return _outcome(False, str(failure))
-    [found] = await probe([binding], [tool.spec for tool in BUILTIN])
-    detail = without_url_secrets(found.detail, binding.endpoint.base_url)
-    return _outcome(found.ok, f"Answered in {found.seconds:.1f} s." if found.ok else detail)
+    warnings: list[str] = []
+    tools = [tool.spec for tool in BUILTIN]  # Until the config is whole, there is no pool to describe in Agent.
+    if draft.can_start_session:
+        tools = await session_tools(draft.settings, config_path, draft.saved_mcp_servers, warnings.append)
+    [found] = await probe([binding], tools)
+    parts = (f"Answered in {found.seconds:.1f} s." if found.ok else "", found.detail, *warnings)
+    return _outcome(found.ok, without_url_secrets(" ".join(filter(None, parts)), binding.endpoint.base_url))
 
 
 def _outcome(ok: bool, message: str) -> Json:

@@ -1,6 +1,6 @@
 """Checks the config as it would be after a patch, without saving it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.pool import is_derived
 from acp_adapter.config.problems import Location, Problem, dotted, listing
+from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
@@ -40,9 +41,18 @@ class DraftConfig:
         """What a session would accept, but the user can hardly have meant."""
         return [*self._safe.problems, *self._providers_in_use(), *self._new_own_fallbacks()]
 
+    @property
+    def can_start_session(self) -> bool:
+        return bool(self.settings.default_model) and not self.problems
+
+    @property
+    def saved_mcp_servers(self) -> Mapping[str, McpServerConfig]:
+        """A test starts only these, so that it runs no half-typed command and sends no stored token to a new host."""
+        return self._before.file.mcp_servers
+
     def preview(self) -> Json:
         settings, main = self.settings, self.settings.default_model
-        describable = bool(main) and not self.problems
+        describable = self.can_start_session
         return {
             "problems": self.problems,
             "warnings": settings.warnings,

@@ -120,6 +120,7 @@ async def test_the_test_buttons_try_the_draft_without_saving_it(web):
         assert (await web.post("test/model", {"name": "fast_model", "patch": patch})).json()["ok"]
         [request] = provider.requests
         assert (request.model, request.headers["authorization"]) == ("small-1", "Bearer typed-key")
+        assert {"Read", "Agent"} <= request.tools.keys()
     assert web.file.read_text() == CONFIG
 
 

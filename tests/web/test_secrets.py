@@ -167,7 +167,8 @@ async def test_a_presets_variable_does_not_follow_its_name_to_another_host(tmp_p
 
 async def test_a_failed_test_gives_the_cause_without_the_secrets_that_the_server_repeats(web):
     async with FakeProvider(lambda sent: fail(401, f"Bad key {sent.headers['authorization']} at {sent.path}")) as fake:
-        web.file.write_text(CONFIG.replace("http://127.0.0.1:9/v1", f"{fake.url}?token=SECRET-query"))
+        config = CONFIG.replace("http://127.0.0.1:9/v1", f"{fake.url}?token=SECRET-query")
+        web.file.write_text(config.replace("https://mcp.example", fake.url))  # The test lists the MCP servers' tools.
         outcome = (await web.post("test/model", {"name": "big"})).json()
     assert not outcome["ok"]
     assert "Bad key" in outcome["message"]

@@ -21,7 +21,8 @@ from acp_adapter.jsontext import Json
 Keys = tuple[str, ...]
 
 _DEEPEST_HEADER = 2  # [models.x] gets a header, and its price goes inline
-_KEY = re.compile(r"""(?:[^="']|"(?:[^"\\]|\\.)*"|'[^']*')+""")
+_PART = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
+_KEY = re.compile(rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*")
 _MAY_END_A_VALUE = re.compile(r"([\]}]|\"\"\"|''')\s*(#|$)")
 
 
@@ -83,9 +84,13 @@ class _Document:
                 self._under[statement.path[:length]].append(statement)
 
     def change(self, path: Keys, old: Json, new: Json) -> None:
-        for key in old.keys() - new.keys():
-            _delete(self._under[(*path, key)])
         added = {key: value for key, value in new.items() if key not in old or not self._alter(path, key, old, new)}
+        for key in (key for key in old if key not in new):
+            if (name := _new_name(old[key], {name: added[name] for name in added if name not in old})) is None:
+                _delete(self._under[(*path, key)])
+            else:
+                _rename(self._under[(*path, key)], len(path), name)
+                del added[name]
         if added or not new:  # a table that lost its last part may need a header to exist
             self._add(path, added)
 
@@ -143,6 +148,21 @@ def _delete(statements: list[Statement]) -> None:
         statement.text = ""
         if not (statement.gap.strip() or statement.comments):
             statement.gap = ""
+
+
+def _new_name(value: object, added: Json) -> str | None:
+    """The added key that holds a removed key's table or text. Equal numbers and flags would be mere chance."""
+    is_distinctive = value and isinstance(value, dict | str)
+    return next((name for name in added if same(value, added[name])), None) if is_distinctive else None
+
+
+def _rename(statements: list[Statement], depth: int, name: str) -> None:
+    """Renaming in place keeps the order and the comments."""
+    for each in statements:
+        start = 0 if each.path == each.table else len(each.table)
+        if depth >= start and (written := _KEY.search(each.text)):
+            keys = (*each.path[start:depth], name, *each.path[depth + 1 :])
+            each.text = each.text[: written.start()] + _dotted(keys) + each.text[written.end() :]
 
 
 def _is_rows(value: object) -> bool:
@@ -249,7 +269,7 @@ def _whole_pair(first: str, lines: Iterator[str]) -> str:
 
 
 def _key_of(pair: str) -> Keys:
-    return _path(tomllib.loads(f"{_KEY.findall(pair)[0]}= 0"))
+    return _path(tomllib.loads(f"{_KEY.findall(pair)[0]} = 0"))
 
 
 def _path(nested: Any) -> Keys:

@@ -44,8 +44,8 @@ class Form:
             return {name: self._tagged(shown.get(name, MASK), part, hidden) for name, part in stored.items()}
         if isinstance(shown, list):
             return [self._tagged(*pair, hidden) for pair in zip(shown, stored, strict=True)]
-        if shown == stored:
-            return shown
+        if stored in (shown, ""):
+            return stored
         hidden[text := f"{shown}#{self.digest(stored)}"] = stored
         return text
 

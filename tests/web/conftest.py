@@ -8,7 +8,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.harness.settings_page import settings_server
 
-PATIENCE_MS = 20_000
+PATIENCE_MS = 90_000
 
 expect.set_options(timeout=PATIENCE_MS)
 

@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.harness.page import button, field, opened, save
+from tests.harness.page import button, field, more_settings, opened, save
 from tests.harness.provider import FakeProvider, call, say
 
 
@@ -39,12 +39,14 @@ async def test_a_result_goes_when_what_it_tested_changes(world, visit):
 
 async def test_a_typed_key_goes_only_to_the_host_on_the_screen(world, web, visit):
     page = await visit()
-    provider = await opened(page, "provider fake")
+    provider, model = await opened(page, "provider fake"), await more_settings(await opened(page, "model cheap"))
     async with FakeProvider() as other:
         await field(provider, "API key").fill("typed-key")
+        await field(model, "Own API key").fill("own-key")
         web.file.write_text(web.file.read_text().replace(world.provider.url, other.url))
         await button(provider, "Test provider").click()
         await expect(provider.get_by_role("status")).to_have_attribute("data-state", "failed")
         await expect(provider).to_contain_text(f'changed to "{other.url}" in the file')
+        await expect(model).to_contain_text("host was changed in the file after you typed this key")
         await save(page, "Not saved")
         assert other.connections == 0

@@ -1,6 +1,6 @@
 // Holds the config as it was read, the user's unsaved edits to it, and where those clash with the file's.
 
-import { merge } from "./merge.js";
+import { merge, modelKeysAtRisk } from "./merge.js";
 import { child, patchBetween, same, withValue } from "./tables.js";
 
 let base = {};
@@ -39,6 +39,10 @@ export function apply(edits) {
 export function rebase(latest) {
   if (same(base, latest)) return;
   const merged = merge(base, edited, latest, (path) => clashing.push(at(...path)));
+  const message = "Its provider's host was changed in the file after you typed this key.";
+  for (const alias of modelKeysAtRisk(base, edited, latest)) {
+    clashing.push({ ...at("models", alias, "api_key"), message });
+  }
   replace(latest, merged);
   rebuild();
 }

@@ -5,7 +5,7 @@ import { byId, fill, h } from "./dom.js";
 import { rebuild } from "./draft.js";
 import { controlId, field, problemSlot } from "./fields.js";
 import { factsOf, live } from "./resolved.js";
-import { editOnServer, review } from "./saving.js";
+import { editOnServer, review, say } from "./saving.js";
 import { namesIn } from "./tables.js";
 
 const opened = new Set(); // The keys of the open rows, which stay open when the forms are built again.
@@ -52,7 +52,7 @@ function footer(table, place, kind) {
     byId(`${controlId(table)}:new`)?.focus();
   };
   const onclick = async () => {
-    await review();
+    await review().catch((error) => say(error.message));
     const question = kind.question?.(place) ?? usedBy(factsOf(table.key, place.name).used_by);
     if (!question) return remove();
     const box = confirmation(question, remove, () => box.replaceWith(actions));

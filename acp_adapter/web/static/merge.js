@@ -26,9 +26,8 @@ export function merge(base, mine, theirs, clash, path = []) {
 }
 
 function mergeTables(base, mine, theirs, clash, path) {
-  const changed = (side, name) => !same(child(base, name), child(side, name));
   // A key that was typed for the host on the screen must not quietly go to one that the file has named since.
-  const hasNewKey = isEntry(path) && CREDENTIALS.some((name) => changed(mine, name) && child(mine, name));
+  const hasNewKey = isEntry(path) && gainsCredential(base, mine);
   const mergeField = (name) => {
     const [old, own, other] = [base, mine, theirs].map((table) => child(table, name));
     const isMoved = !same(addressIn(name, old), addressIn(name, other)) && !same(own, other);
@@ -37,6 +36,20 @@ function mergeTables(base, mine, theirs, clash, path) {
     return own;
   };
   return tableOf(allNames(theirs, mine, base).map((name) => [name, mergeField(name)]));
+}
+
+const gainsCredential = (base, mine) =>
+  CREDENTIALS.some((name) => child(mine, name) && !same(child(base, name), child(mine, name)));
+
+/** A model's own key goes to its provider's host, so it clashes with a change of that host in the file. */
+export function modelKeysAtRisk(base, mine, theirs) {
+  const host = (config, provider) =>
+    ["base_url", "type", "env"].map((name) => addressIn(name, ["providers", provider, name].reduce(child, config)));
+  const isAtRisk = (alias) => {
+    const [old, { provider, base_url: ownUrl }] = [child(base.models, alias), mine.models[alias]];
+    return gainsCredential(old, mine.models[alias]) && !ownUrl && !same(host(base, provider), host(theirs, provider));
+  };
+  return namesIn(mine.models).filter(isAtRisk);
 }
 
 /** The part of a field that says who is given the credentials. */

@@ -115,6 +115,7 @@ function abilityFields(place) {
   const abilities = place.at("capabilities");
   const boxes = Object.entries(ABILITIES).map(([name, label]) => checkbox(membership(abilities, name), label));
   return [
+    h("h4", {}, "Abilities, if the model is not a known one"),
     h("div.checks", {}, boxes, problemSlot(abilities)),
     grid(
       listField(place.at("support_efforts"), "Effort levels", { suggest: "effort-levels", none: "It cannot think" }),

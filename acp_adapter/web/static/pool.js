@@ -87,7 +87,7 @@ function newDefault({ name }) {
   const chosen = poolSection().at("default_model");
   const others = resolved.pool.members.map((member) => member.name).filter((other) => other !== name);
   if (!others.length) {
-    const content = h("p", {}, "This is the pool's last member. Subagents will run on the main model.");
+    const content = h("p", {}, "This is the pool's last member.");
     return { content, accept: () => void chosen.set(undefined) };
   }
   const options = ["", ...others].map((value) => h("option", { value }, value || "Choose one"));

@@ -30,7 +30,7 @@ function asProblem(place) {
   const canQuote = !isHidden(theirs) && ![theirs].flat().some(isTable);
   const change = canQuote ? `changed to ${JSON.stringify(theirs)}` : "changed";
   const message = `This was ${theirs === undefined ? "removed" : change} in the file while you were editing.`;
-  return { key: place.key, message, clash: true };
+  return { key: place.key, message: place.message ?? message, clash: true };
 }
 
 function clashButtons({ key }) {

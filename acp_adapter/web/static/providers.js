@@ -11,7 +11,7 @@ import { known, presetNamed } from "./suggestions.js";
 import { isHidden } from "./tables.js";
 
 const KEY_BADGES = {
-  file: ["key in the config", "good"],
+  file: ["key stored", "good"],
   command: ["key command", "good"],
   variable: ["key variable", "plain"],
   missing: ["no key", "caution"],

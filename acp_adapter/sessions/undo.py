@@ -35,41 +35,42 @@ class UndoCommands:
 
     async def run(self, name: str, argument: str) -> str:
         """Gives the answer as Markdown."""
-        if not re.fullmatch(r"([1-9][0-9]{0,5})?" if name == "diff" else "", argument):
-            raise Failure(
-                "Use /undo or /redo alone, once for each turn. /diff takes a number: 2 is the turn before last."
-            )
         try:
-            if name == "diff":
-                return await self._diff(int(argument or 1))
-            return await (self._revert("undo", "redo") if name == "undo" else self._revert("redo", "undo"))
+            match name, argument:
+                case "undo", "" | "rest":
+                    return await self._revert(name, "rest" if argument else "undo", "redo")
+                case "redo", "":
+                    return await self._revert(name, "redo", "undo")
+                case "diff", _ if re.fullmatch(r"([1-9][0-9]{0,5})?", argument):
+                    return await self._diff(int(argument or 1))
         except OSError as error:
             raise Failure(valid_utf8(f"/{name} failed: {error}. Put that right and try again.")) from None
+        raise Failure("Use /undo or /redo alone, once for each turn. /diff takes a number: 2 is the turn before last.")
 
-    async def _revert(self, stack: Stack, onto: Stack) -> str:
+    async def _revert(self, name: str, stack: Stack, onto: Stack) -> str:
         if not (checkpoint := next(self._checkpoints.newest_first(stack), None)):
-            return f"There is nothing to undo. {_LIMITS}" if stack == "undo" else "There is nothing to redo."
+            return f"There is nothing to undo. {_LIMITS}" if name == "undo" else "There is nothing to redo."
         done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
-        verb = "Undid" if stack == "undo" else "Redid"
+        verb = "Undid" if name == "undo" else "Redid"
         sentences = [
             done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
-            self._doubts(checkpoint),
+            checkpoint.doubtful and f"{self._doubts(checkpoint)} To take them back too, use /undo rest.",
             done.saved_in and valid_utf8(f"The versions that were not put back are in {done.saved_in}."),
             *checkpoint.remarks,
         ]
         if done.steps:
             files = self._names(Path(os.fsdecode(step.path)) for step in done.steps)
-            what = "took back" if stack == "undo" else "restored"
-            note = f'With /{stack}, the user {what} the changes made for "{checkpoint.title}" to: {files}.'
+            what = "took back" if name == "undo" else "restored"
+            note = f'With /{name}, the user {what} the changes made for "{checkpoint.title}" to: {files}.'
             self._conversation.append(records.NoteRecord(f"{note} Read these files again before you rely on them."))
         listed = [f"- {_markdown(self._describe(step))}" for step in done.steps[:_MOST_LISTED]]
         listed += [f"- and {more} more"] if (more := len(done.steps) - _MOST_LISTED) > 0 else []
-        heading = f"{verb} “{checkpoint.title}”:" if listed else f"No file was changed to {stack} “{checkpoint.title}”."
+        heading = f"{verb} “{checkpoint.title}”:" if listed else f"No file was changed to {name} “{checkpoint.title}”."
         return paragraphs(
             _markdown(heading),
             "\n".join(listed),
             *(_markdown(sentence) for sentence in sentences if sentence),
-            _LIMITS if stack == "undo" else "",
+            _LIMITS if name == "undo" else "",
         )
 
     async def _diff(self, turns_back: int) -> str:
@@ -123,7 +124,7 @@ class UndoCommands:
         return redact_files(self._context.without_keys(text), workspace.cwd, files, self._is_secret)
 
     def _doubts(self, checkpoint: Checkpoint) -> str:
-        names = self._names(checkpoint.doubtful)
+        names = self._names(sorted(checkpoint.doubtful))
         return names and f"These changes may be yours and not a command's, so they stay: {names}."
 
     def _describe(self, step: Step) -> str:

@@ -33,6 +33,13 @@ _CANNOT_EXECUTE = 126  # From here on, a code means that the shell could not run
 _MAX_OUTPUT_BYTES = 1 << 20
 _MAX_REASON_CHARACTERS = 10_000
 _FILE_TOOLS = ("Read", "Write", "Edit")
+_PATH_KEYS = ("path", "file_path")
+_CALLS_BY_ACCESS = {
+    "command": ("Bash", ("command",)),
+    "edit": ("Edit", _PATH_KEYS),
+    "read": ("Read", _PATH_KEYS),
+    "fetch": ("FetchURL", ("url",)),
+}
 
 
 class _Exit(Struct, frozen=True):
@@ -65,12 +72,14 @@ class Hooks:
         if self._configured():
             await self._raise_if_refused(_tool_fields(call, action), context)
             if call.name != "Bash":
-                await self.before_commands(call.id, action.access_requests, context)
+                commands = [request for request in action.access_requests if request.access == "command"]
+                await self.before_requests(call.id, commands, context)
 
-    async def before_commands(self, call_id: str, requests: Sequence[AccessRequest], context: ToolContext) -> None:
-        """Show the hooks each command among these requests as a call of Bash. Raises `Refused` if one objects."""
-        for line in dict.fromkeys(request.target for request in requests if request.access == "command"):
-            await self._raise_if_refused(_tool_fields(ToolCall(call_id, "Bash", {"command": line})), context)
+    async def before_requests(self, call_id: str, requests: Sequence[AccessRequest], context: ToolContext) -> None:
+        """Show the hooks each request as a call of our tool for that access. Raises `Refused` if one objects."""
+        for access, target in dict.fromkeys((request.access, request.target) for request in requests):
+            tool, keys = _CALLS_BY_ACCESS.get(access, (target, ()))
+            await self._raise_if_refused(_tool_fields(ToolCall(call_id, tool, dict.fromkeys(keys, target))), context)
 
     async def after_tool(self, call: ToolCall, action: Action, outcome: Outcome, context: ToolContext) -> Outcome:
         """The outcome, with what the hooks have to say about it."""
@@ -165,7 +174,7 @@ def _matches(matcher: str, tool: str) -> bool:
 def _tool_fields(call: ToolCall, action: Action | None = None) -> Json:
     arguments = call.arguments
     if call.name in _FILE_TOOLS and action and action.card.locations:
-        arguments = arguments | dict.fromkeys(("path", "file_path"), action.card.locations[0].path)
+        arguments = arguments | dict.fromkeys(_PATH_KEYS, action.card.locations[0].path)
     return {"tool_name": call.name, "tool_input": arguments, "tool_call_id": call.id, "tool_use_id": call.id}
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 
 import anyio
 from anyio.abc import TaskGroup
@@ -25,6 +26,7 @@ class Job:
         self.failed = False
         self.confined = False  # whether it runs in a sandbox
         self.ended = anyio.Event()
+        self.ended_ns = 0  # when it ended, by the system's clock
         self._scope = anyio.CancelScope()
         self._running: Running | None = None
         self._output = ""
@@ -39,6 +41,7 @@ class Job:
         except Failure as failure:
             self.state, self.failed = f"failed: {failure}", True
         finally:
+            self.ended_ns = time.time_ns()
             self.ended.set()
 
     def stop(self) -> None:

@@ -126,7 +126,7 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             job = context.jobs.start(line, _commands(context, confinement, background=True))
             job.confined = bool(confinement)
             if context.changes:
-                context.changes.add_job(job.ended)
+                context.changes.add_job(job)
             try:
                 with anyio.move_on_after(_STARTUP_SECONDS):
                     await job.ended.wait()

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,7 @@ from acp_adapter.workspace.git.versions import Version, same
 MAX_TURNS = 100
 MAX_BYTES = 256 << 20
 
-Stack = Literal["undo", "redo"]
+Stack = Literal["undo", "redo", "rest"]  # "rest" has the changes that /undo left, since they may be the user's.
 # "background" and "unknown" say that the user may have made the change just as well as the agent.
 Source = Literal["edit", "command", "background", "unknown"]
 
@@ -57,7 +57,7 @@ class Checkpoint(Struct):
     path: Path
     title: str = ""
     steps: dict[Path, list[Step]] = {}
-    doubtful: dict[Path, Step] = {}  # the first change to each file that may have been the user's
+    doubtful: dict[Path, list[Step]] = {}  # the changes that may have been the user's
     remarks: list[str] = []
 
     @classmethod
@@ -72,7 +72,7 @@ class Checkpoint(Struct):
                 case Remark(text) if text not in self.remarks:
                     self.remarks.append(text)
                 case Step() if entry.source in doubted:
-                    self.doubtful.setdefault(Path(os.fsdecode(entry.path)), entry)
+                    self.doubtful.setdefault(Path(os.fsdecode(entry.path)), []).append(entry)
                 case Step():
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)
                     replaced.add((entry.path, entry.before))
@@ -91,7 +91,7 @@ class Checkpoint(Struct):
 
 
 class Checkpoints:
-    """Two stacks in one folder: the turns to undo, and those to redo. A higher number is nearer the top."""
+    """The stacks of one session, in one folder. A higher number is nearer the top."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -136,7 +136,7 @@ class Checkpoints:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def copy_to(self, other: "Checkpoints") -> None:
-        for path in (*self.paths("undo"), *self.paths("redo")):
+        for path in (path for stack in get_args(Stack) for path in self.paths(stack)):
             other.make_folder()
             with suppress(FileNotFoundError):
                 shutil.copy2(path, other.folder)

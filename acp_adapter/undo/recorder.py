@@ -3,6 +3,9 @@
 The user can edit files during a turn, so the turn is not compared as a whole. Whatever writes a file itself reports
 both versions. A command cannot, so the workspace is compared just before and just after it. Until one of the two
 happens, a turn costs nothing: no file is written and no process starts.
+
+The user can also save a file while a command runs, and no system tells who wrote a file. Programs mostly write as they
+start or end, so a file that was saved at any other time is doubted, and /undo leaves it unless told otherwise.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 from msgspec.structs import replace
@@ -32,14 +35,22 @@ from acp_adapter.undo.checkpoints import (
     Title,
     append,
 )
-from acp_adapter.workspace.git.versions import Version, status_of
+from acp_adapter.workspace.git.versions import Version, same, status_of
 from acp_adapter.workspace.interfaces import Files
 
 if TYPE_CHECKING:
     from acp_adapter.undo.watchers import Watchers
 
-_STILL_RUNNING = "A background command was still running when the turn ended. What it changes is not taken back."
+_STILL_RUNNING = "A background command was still running when the turn ended, and may have changed more files."
+_NEAR_NS = 10**9  # A file that was saved this near to a program's start or end counts as its work.
 _TOO_MUCH = f"The turn's changes passed {MAX_BYTES >> 20} MiB, and the later ones were not recorded."
+
+
+class Job(Protocol):
+    """A background command."""
+
+    ended: anyio.Event
+    ended_ns: int
 
 
 def checkpoints_of(session_id: str) -> Checkpoints:
@@ -61,7 +72,9 @@ class ChangeRecorder:
         self._is_empty = True
         self._watchers: Watchers | None = None
         self._commands = 0
-        self._jobs: list[anyio.Event] = []  # the background commands that were running at the last look
+        self._jobs: list[Job] = []  # the background commands that were running at the last look
+        self._moments: list[int] = []  # when a program started or ended, since the last look
+        self._outlived: Path | None = None  # the last turn's checkpoint, if a background command outlived that turn
         self._edited: dict[bytes, Version | None] = {}  # what was written since the last look
 
     @asynccontextmanager
@@ -69,6 +82,9 @@ class ChangeRecorder:
         """The caller holds the session's lock, so no other process is using its checkpoints."""
         if os.path.exists(self._running):
             await self._finish_killed_turn()
+        elif self._outlived and [self._outlived] == self.checkpoints.paths("*")[:1]:
+            await self._record_since_last_turn(own_until=0)
+        self._outlived = None
         self._title, self._checkpoint = title, None
         try:
             yield
@@ -89,9 +105,11 @@ class ChangeRecorder:
                     self._open_checkpoint()
                     self._running.touch()
             self._commands += 1
+        self.note_activity()
         try:
             yield
         finally:
+            self.note_activity()
             with anyio.CancelScope(shield=True):
                 async with self._lock:
                     try:
@@ -102,10 +120,15 @@ class ChangeRecorder:
                         with suppress(OSError):
                             self._running.unlink()
 
-    def add_job(self, ended: anyio.Event) -> None:
+    def note_activity(self) -> None:
+        """A program of the agent's starts or ends now. Another ACP agent has many, all within one `command`."""
+        if self._commands:
+            self._moments.append(time.time_ns())
+
+    def add_job(self, job: Job) -> None:
         """Call this within `command`, for a command that goes on in the background. Outside it, this does nothing."""
         if self._commands:
-            self._jobs.append(ended)
+            self._jobs.append(job)
 
     async def before_edit(self) -> None:
         """Record what running commands have done so far, so that each file's steps are in order."""
@@ -148,41 +171,50 @@ class ChangeRecorder:
         if not (self._watchers and (self._commands or self._jobs)):
             return
         source: Source = "command" if self._commands else "background"
-        self._jobs = [ended for ended in self._jobs if not ended.is_set()]
+        moments = [*self._moments, *(job.ended_ns for job in self._jobs)]
+        self._moments, self._jobs = self._moments[-1:], [job for job in self._jobs if not job.ended.is_set()]
         with anyio.CancelScope(shield=True):
             entries = await self._watchers.changes(source)
         edited, self._edited = self._edited, {}
         # An edit that was made meanwhile has its own step, so only what came after it is new.
-        self._add(
-            [
-                replace(each, before=edited[each.path]) if isinstance(each, Step) and each.path in edited else each
-                for each in entries
-            ]
-        )
+        entries = [
+            replace(each, before=edited[each.path]) if isinstance(each, Step) and each.path in edited else each
+            for each in entries
+            if not (isinstance(each, Step) and each.path in edited and same(edited[each.path], each.after))
+        ]
+        moments += self._moments
+        self._add(_doubted_unless(lambda saved: any(abs(saved - each) < _NEAR_NS for each in moments), entries))
 
     async def _finish_turn(self) -> None:
         await self._record_changes()
-        if self._watchers and not self._is_empty:
-            self._add([Remark(_STILL_RUNNING) if self._jobs else JobsEnded()])
+        if self._jobs:
+            self._add([Remark(_STILL_RUNNING)])
+            self._outlived = self._checkpoint
+        elif self._watchers and not self._is_empty:
+            self._add([JobsEnded()])
         with suppress(OSError):
             if self._checkpoint and self._is_empty:
                 self._checkpoint.unlink()
             self.checkpoints.prune()
-        self._watchers, self._jobs = None, []
+        self._watchers, self._jobs, self._moments = None, [], []
         self._edited.clear()
         await self._at_end.aclose()
 
     async def _finish_killed_turn(self) -> None:
         """Record what the command had done when its process died. A file that is newer may be the user's work."""
+        with self._warning_on_error():
+            await self._record_since_last_turn(own_until=self._running.stat().st_mtime_ns)
+            self._running.unlink()
+
+    async def _record_since_last_turn(self, own_until: int) -> None:
+        """Add to the last turn what has changed since its last look. Files saved after `own_until` are doubted."""
         from acp_adapter.undo.watchers import Watchers
 
         with self._warning_on_error(), anyio.CancelScope(shield=True):
-            died = self._running.stat().st_mtime_ns
             (watchers := Watchers(self.checkpoints, self._roots, {}, self._warn)).resume()
-            entries = await watchers.changes("command")
+            entries = await watchers.changes("command" if own_until else "unknown")
             for path in self.checkpoints.paths("undo")[:1]:
-                append(path, (_doubted_if_newer(each, died) for each in entries))
-            self._running.unlink()
+                append(path, _doubted_unless(lambda saved: saved <= own_until, entries))
 
     def _add(self, entries: Sequence[Entry]) -> None:
         if not entries:
@@ -206,8 +238,13 @@ class ChangeRecorder:
             self._warn(f"Changes cannot be recorded for /undo in {self.checkpoints.folder}: {error.strerror}.")
 
 
-def _doubted_if_newer(entry: Entry, than: int) -> Entry:
-    with suppress(OSError):
-        if isinstance(entry, Step) and os.lstat(entry.path).st_ctime_ns > than:
-            return replace(entry, source="unknown")
-    return entry
+def _doubted_unless(is_own_time: Callable[[int], bool], entries: Sequence[Entry]) -> list[Entry]:
+    """A deleted file has no time. It is not doubted, since bringing it back loses nothing."""
+
+    def judged(entry: Entry) -> Entry:
+        with suppress(OSError):
+            if isinstance(entry, Step) and entry.after and not is_own_time(os.lstat(entry.path).st_ctime_ns):
+                return replace(entry, source="unknown")
+        return entry
+
+    return list(map(judged, entries))

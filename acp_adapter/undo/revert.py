@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from acp_adapter.config.home import home
 from acp_adapter.undo.buffers import SettledFiles
@@ -52,11 +53,13 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
 
     saved_in = checkpoints.next_path("kept")
     for path in {*stuck, *checkpoint.doubtful}:
-        doubted = [checkpoint.doubtful[path]] if path in checkpoint.doubtful else []
-        await _save(saved_in, str(path.relative_to(top)), [*stuck.get(path, ()), *doubted])
+        steps = [*stuck.get(path, ()), *checkpoint.doubtful.get(path, ())]
+        await _save(saved_in, str(path.relative_to(top)), steps)
     await patch.apply()
     # In this order, a crash at any point leaves a checkpoint that leads to the other state.
     try:
+        if rest := [replace(step, source="command") for steps in checkpoint.doubtful.values() for step in steps]:
+            checkpoints.push("rest", [Title(checkpoint.title), *rest])
         checkpoints.push(onto, [Title(checkpoint.title), *written])
     except OSError:
         await patch.take_back()

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.anyio
 START = "git init -q; mkdir app docs; echo a > app/a.txt; echo b > app/b.txt; echo c > docs/c.txt"
 COMMIT = "git add -A; git commit -qm files"
 SUBMODULE = "cd ..; mv here lib; git init -q here; cd here; git -c protocol.file.allow=always submodule add -q ../lib"
+STAGED_IN_SPARSE = "git sparse-checkout set --sparse-index app; echo staged > app/a.txt; git add"
 SHAPES = {
     "no commit": ("rm -rf .git; git init -q", "."),
     "no repository": ("rm -rf .git", "."),
@@ -22,6 +23,8 @@ SHAPES = {
     "above a submodule": (f"{SUBMODULE} app", "."),
     "above two repositories": ("rm -rf .git; git -C docs init -q; cd app; git init -q; " + COMMIT, "."),
     "sparse": ("git sparse-checkout set --sparse-index app", "."),
+    "sparse and staged": (f"{STAGED_IN_SPARSE} app/a.txt", "."),
+    "sparse, in a subfolder": (f"mkdir app/app; cp app/*.txt app/app; {STAGED_IN_SPARSE} app", "app"),
     "a split index": ("git config core.splitIndex true; git update-index --split-index", "."),
     "many files": ("git config feature.manyFiles true; git update-index --index-version 4; git status; git gc -q", "."),
     "unwatched": ("git update-index --skip-worktree app/a.txt; git update-index --assume-unchanged app/b.txt", "."),
@@ -63,7 +66,7 @@ def git_files(top, shape):
     """Git itself sets the times of some files whenever it reads a sparse or split index, so there they do not count."""
     found = (path for path in top.rglob("*") if ".git" in path.parts and path.is_file())
     return {
-        path: (path.read_bytes(), shape in ("sparse", "a split index") or path.stat().st_mtime_ns) for path in found
+        path: (path.read_bytes(), shape.startswith(("sparse", "a split")) or path.stat().st_mtime_ns) for path in found
     }
 
 

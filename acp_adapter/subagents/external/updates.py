@@ -134,6 +134,7 @@ class UpdateForwarder:
         self._ended.discard(update.tool_call_id)
         call = self._open[update.tool_call_id] = ExternalToolCall(update, self._context.workspace.cwd)
         self._unstarted.append(call)
+        self._note_activity(call)
         status: ToolStatus = "pending" if update.status == "pending" else "in_progress"
         self._context.host.emit(ToolStarted(call.id, self._agent.name, call.card, call.arguments, status))
         return call
@@ -147,12 +148,13 @@ class UpdateForwarder:
         access_requests, context = call.access_requests(self._agent.name), self._context
         try:
             if context.hooks:
-                await context.hooks.before_commands(call.id, access_requests, context)
+                await context.hooks.before_requests(call.id, access_requests, context)
             await context.permissions.authorize(access_requests, call.id, call.card, context, note_question)
         except Refused:
             self._end(call, failed=True)
             return False
         call.asking, call.state.status = False, "in_progress"
+        self._note_activity(call)
         if call.state.tool_call_id in self._open:
             self._show(call)
         return True
@@ -164,8 +166,15 @@ class UpdateForwarder:
     def _end(self, call: ExternalToolCall, *, failed: bool) -> None:
         if self._open.pop(call.state.tool_call_id, None):
             self._ended.add(call.state.tool_call_id)
+            self._note_activity(call)
             outcome = Outcome(content="", card=call.card, failed=failed, changed=() if failed else call.edited)
             self._log.record_action(call.id, self._agent.name, outcome, call.asked)
+
+    def _note_activity(self, call: ExternalToolCall) -> None:
+        """This lets /undo tell the agent's changes from files that the user saves meanwhile."""
+        context = self._context
+        if context.changes and call.state.kind not in ("read", "search", "think", "fetch"):
+            context.changes.note_activity()
 
     def _store_reply(self) -> None:
         parts = tuple(part for part in (Thinking("".join(self._thoughts)), Text("".join(self._text))) if part.text)

@@ -47,6 +47,11 @@ class Repository(Struct, frozen=True):
     def top(self) -> Path:
         return self.git.cwd
 
+    def git_writing_to(self, objects: Path) -> Git:
+        """Git writes objects whenever it expands a sparse index, even to list it. This sends them to another folder."""
+        own = _quote(str(self.common_dir / "objects"))
+        return self.git.with_env(GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=own)
+
     def init_borrower(self, git_dir: Path, settings: Iterable[Setting], lenders: Iterable[Path]) -> None:
         """Make an empty git directory that can read this repository's objects and those in `lenders`.
 
@@ -82,9 +87,15 @@ async def _top_of(cwd: Path) -> Path:
     except GitFailed as error:
         raise NoRepository(f"{cwd} is in no git repository ({error}).") from None
     top = (cwd / way_up).resolve()  # This keeps the spelling of `cwd` where names fold case.
-    if not cwd.is_relative_to(top) or (cwd != top and await git.line("check-ignore", ".", check=False)):
+    if not cwd.is_relative_to(top) or (cwd != top and await _is_ignored(git)):
         raise NoRepository(f"The repository at {top} ignores {cwd}.")
     return top
+
+
+async def _is_ignored(git: Git) -> bool:
+    """A folder with tracked files is not. The index is read only then, since reading a sparse one writes objects."""
+    matches = await git.line("check-ignore", "--no-index", ".", check=False)
+    return bool(matches and await git.line("check-ignore", ".", check=False))
 
 
 async def _own_settings(git: Git) -> list[Setting]:

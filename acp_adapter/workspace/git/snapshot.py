@@ -54,8 +54,8 @@ async def take_snapshot(
 async def _take(
     repository: Repository, store: Store, excluded: str, select: Callable[[set[str]], set[str]]
 ) -> Snapshot:
-    git, top = repository.git, repository.top
-    found, (staged, convertible) = await together(scan(git), together(_staged(repository), _convertible(git)))
+    git, top = repository.git_writing_to(store.path / "objects"), repository.top
+    found, (staged, convertible) = await together(scan(git), together(_staged(git, repository.head), _convertible(git)))
     dirty = {name for name in found.changed | found.unwatched if not name.startswith(excluded)}
     submodules = {name: entry for name, entry in found.tracked.items() if entry.mode == SUBMODULE}
     modes, sizes = await anyio.to_thread.run_sync(_modes_and_sizes, top, [*found.tracked, *dirty])
@@ -87,10 +87,8 @@ async def _take(
     )
 
 
-async def _staged(repository: Repository) -> set[str]:
-    if not repository.head:
-        return set()
-    return set(await repository.git.records("diff-index", "-z", "--cached", "--name-only", repository.head, "--"))
+async def _staged(git: Git, head: str) -> set[str]:
+    return set(await git.records("diff-index", "-z", "--cached", "--name-only", head, "--")) if head else set()
 
 
 def _has_filters(git: Git) -> bool:

@@ -2,6 +2,8 @@
 
 A look is one `git status` against a baseline. The few files that differ from the baseline are remembered beside it, so
 a look writes nothing to git. When they become many, it is time for a new baseline.
+
+In a small folder, starting git costs more than reading every file's times. There git runs only if one of those changed.
 """
 
 import os
@@ -31,6 +33,8 @@ from acp_adapter.workspace.git.versions import Change, Version, read_version, sa
 
 _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
 _MOST_REMEMBERED_FILES = 1000
+_MOST_TIMED_FILES = 1000
+_SMALL_INDEX_BYTES = 100 * _MOST_TIMED_FILES
 _CLOCK_SLACK_NS = 20 * 10**6  # File times come from a coarser clock.
 _SETTLED_NS = 2 * 10**9  # A file that changed more recently could change again and keep its times.
 
@@ -53,6 +57,7 @@ class _State(Struct, frozen=True):
     unseen: set[bytes] = set()  # ignored files and folders, and other repositories; a folder ends in a slash
     repositories: set[bytes] = set()
     head: bytes = b""
+    times: dict[bytes, tuple[int, int]] = {}  # of every file and folder, if they are few and were all at rest
 
 
 class Look(Struct, frozen=True):
@@ -96,12 +101,16 @@ class Watcher:
     async def look(self, *, report: bool) -> Look:
         """Without `report` it only catches up, which spares reading what the files held before."""
         old, began = self._state, time.time_ns()
+        if old.times and old.head == self._head() and all(_times(path) == each for path, each in old.times.items()):
+            self._looked = began
+            return Look()
         tracked, untracked, ignored = await self._status()
         repositories = {name for name in untracked if name.endswith(b"/")}
         # New files come last, so that they are the ones left out when there are too many.
         names = dict.fromkeys((*old.files, *tracked, *sorted(untracked - repositories)))
         files = await anyio.to_thread.run_sync(self._read, names) if names else {}
-        new = _State(old.baseline, files, ignored | repositories, repositories, self._head())
+        unseen = ignored | repositories
+        new = _State(old.baseline, files, unseen, repositories, self._head(), self._times_at_rest(files, unseen, began))
         look = await self._compare(old, new, tracked) if report else Look()
         if new != old or not self._looked:
             (draft := self._store.path / "seen.tmp").write_bytes(msgspec.msgpack.encode(new))
@@ -127,6 +136,27 @@ class Watcher:
             elif record.startswith(b"! ") and b"__pycache__/" not in record:
                 ignored.add(record[2:])
         return tracked, untracked, ignored
+
+    def _times_at_rest(self, files: Iterable[bytes], unseen: Set[bytes], began: int) -> dict[bytes, tuple[int, int]]:
+        """Empty if there are many files, or if one is so new that it could change again and keep its times."""
+        top, exclude, times = bytes(self.top).rstrip(b"/") + b"/", bytes(self._exclude), {}
+        waiting = [bytes(self._folder), *(top + name for name in files)]
+        try:
+            if (self._store.path / "index").stat().st_size > _SMALL_INDEX_BYTES:
+                return {}
+            for path in waiting:  # It grows as folders are listed.
+                _, changed = times[path] = _times(path)
+                is_coarse = changed % 10**6 == 0
+                if len(waiting) > _MOST_TIMED_FILES or changed > began - (
+                    _SETTLED_NS if is_coarse else _CLOCK_SLACK_NS
+                ):
+                    return {}
+                if path != exclude and os.path.isdir(path) and not os.path.islink(path):
+                    names = (os.path.join(path, name)[len(top) :] for name in os.listdir(path) if name != b".git")
+                    waiting += (top + name for name in names if name not in unseen and name + b"/" not in unseen)
+        except OSError:
+            return {}
+        return times
 
     def _read(self, names: Iterable[bytes]) -> dict[bytes, _Seen]:
         files, room, settled_before = {}, MAX_BYTES, time.time_ns() - _SETTLED_NS
@@ -193,6 +223,15 @@ class Watcher:
                 if head.startswith(b"ref: refs/"):
                     head += (common / os.fsdecode(head[5:].strip())).read_bytes()
         return head
+
+
+def _times(path: bytes) -> tuple[int, int]:
+    """When its content and its status last changed. Zeros stand for a missing file."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return 0, 0
+    return status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_in(name: bytes, listed: Set[bytes]) -> bool:

@@ -1,0 +1,85 @@
+"""Undo tells the changes of commands, MCP tools and other agents from files that the user saves meanwhile."""
+
+import os
+
+import anyio
+import pytest
+
+from tests.harness.delegating import delegating, spawn
+from tests.harness.repository import before_each_git, commit, files_in
+from tests.harness.undoing import bash, edit, scripted
+from tests.subagents.test_external_agents import enlist
+from tests.undo.test_undo import appears
+
+pytestmark = pytest.mark.anyio
+
+APART = 1.1  # Undo goes by the files' times, so these tests have to let a second pass.
+
+
+def texts(world):
+    return {name: data.decode() for name, (data, _) in files_in(world.cwd).items()}
+
+
+async def test_what_the_user_saves_during_a_long_command_stays(world):
+    commit(world, start := dict.fromkeys(("first", "last", "mine", "edited"), "old\n"))
+    os.mkfifo(gate := world.root / "gate")
+    async with scripted(world) as user:
+        line = f"echo new > first; touch ../started; read _ < {gate}; sleep {APART}; echo new > last"
+        prompt = await user.begin(edit("edited", "old", "new"), bash(line))
+        await appears(world.root / "started")
+        await anyio.sleep(APART)
+        saved = {"mine": "saved\n", "created": "saved\n"}
+        for name, text in saved.items():
+            world.write(name, text)
+        await anyio.to_thread.run_sync(gate.write_text, "\n")
+        await user.editor.result(prompt)
+
+        assert "so they stay: created, mine. To take them back too" in await user.command("/undo")
+        assert "nothing to undo" in await user.command("/undo")
+        assert texts(world) == start | saved
+        await user.command("/undo rest")
+        assert texts(world) == start
+        await user.command("/redo")
+        assert texts(world) == start | saved
+
+
+async def test_what_a_background_command_changes_after_its_turn_can_be_taken_back(world):
+    commit(world, {"a.txt": "uncommitted next\n"})
+    world.write("a.txt", "uncommitted\n")
+    os.mkfifo(gate := world.root / "gate")
+    async with scripted(world) as user:
+        await user.turn(bash(f"read _ < {gate}; echo late > a.txt; touch ../done", run_in_background=True))
+        await anyio.to_thread.run_sync(gate.write_text, "\n")
+        await appears(world.root / "done")
+        assert "so they stay: a.txt" in await user.command("/undo")
+        await user.command("/undo rest")
+    assert texts(world) == {"a.txt": "uncommitted\n"}
+
+
+async def test_another_agents_edit_is_undone_and_hooks_see_it(world):
+    commit(world, {"a.txt": "a\n"})
+    enlist(world)
+    async with scripted(world) as user:
+        delegating(world, spawn("write"))
+        await user.command("Go")
+        assert "- deleted out.txt" in await user.command("/undo")
+
+        enlist(world, more="[[hooks]]\nevent = 'PreToolUse'\nmatcher = 'Edit'\ncommand = '! grep -q out.txt || exit 2'")
+        main = delegating(world, spawn("write"))
+        await user.command("Again")
+        assert "Could not." in main.results[0]
+    assert texts(world) == {"a.txt": "a\n"}
+
+
+async def test_a_small_folder_needs_git_only_when_something_has_changed(world):
+    commit(world, {".gitignore": "build/\n", "src/a.txt": "a\n", "build/kept": ""})
+    files, spy = files_in(world.cwd), before_each_git(world, 'echo "$*" >> "$0.calls"')
+    async with scripted(world) as user:
+        await user.turn(bash("sleep 0.05"))
+        spy.with_suffix(".calls").unlink()
+        await user.turn(bash("echo ignored >> build/kept"), bash(": > build/kept"))
+        assert not spy.with_suffix(".calls").exists()
+        # The size and the modification time stay the same.
+        await user.turn(bash("cp -p src/a.txt ..; echo b > src/a.txt; touch -r ../a.txt src/a.txt"))
+        assert "- changed src/a.txt" in await user.command("/undo")
+    assert files_in(world.cwd) == files

@@ -109,6 +109,13 @@ class TurnBudget:
             self._paused, self._asking_since = self.paused_seconds, None
             self._wake_waiters()
 
+    def fit(self, binding: Binding, tokens: int) -> Binding:
+        """The binding to send a prompt of `tokens` with. A stricter budget lowers its output limit, or raises."""
+        return binding
+
+    def answer_was_cut(self) -> None:
+        """A stricter budget raises `OverBudget` if the limit that cut it was its own."""
+
     def estimate_request(self, binding: Binding, tokens: int) -> Reservation:
         """For a prompt of `tokens`, of which none is cached."""
         if not (price := binding.price):

@@ -113,11 +113,12 @@ class ModelCall:
             self._notices.restarting()
         listener, started, message = _Listener(self._audience, self._notices), anyio.current_time(), None
         budget = self._caller.account.budget
-        with budget.reserve(budget.estimate_request(route.binding, self._tokens)):
+        binding = budget.fit(route.binding, self._tokens)
+        with budget.reserve(budget.estimate_request(binding, self._tokens)):
             route.limiter.occupy(started)
             route.health.active += 1
             try:
-                message = await transport.attempt(route.binding, prompt, listener, self._caller)
+                message = await transport.attempt(binding, prompt, listener, self._caller)
             except anyio.get_cancelled_exc_class():
                 listener.began = True  # A model may think for a long time before it sends anything.
                 raise
@@ -128,6 +129,8 @@ class ModelCall:
                 self._charge(route.binding, listener, finished=message is not None)
         route.limiter.throttle.served(anyio.current_time(), started)
         route.health.served(anyio.current_time(), started)
+        if message.stop == "max_tokens":
+            budget.answer_was_cut()
         return message
 
     def _charge(self, binding: Binding, listener: _Listener, *, finished: bool) -> None:

@@ -27,7 +27,7 @@ from acp_adapter.workspace.sandbox.engine import engine
 
 _WHY_UNFINISHED = {
     "cancelled": "The trial was stopped.",
-    "over_budget": "The trial reached its --budget.",
+    "over_budget": "The trial reached its --budget. A try that it cut short starts over, and so may need a larger one.",
     "incomplete": "Some tries ended with no verdict.",
 }
 
@@ -103,7 +103,7 @@ def _describe(plan: Plan, names: ModelNames) -> str:
         "           It runs twice to see if a commit is usable, and up to twice for each model.",
         *([f"  Setup:   {setup}, in each copy and never sandboxed"] if setup else []),
         f"  Models:  {', '.join(names.of(*model.identity) for model in plan.models)}",
-        f"  Budget:  {format_cost(request.budget)}. No request starts once that is spent; one under way may pass it.",
+        f"  Budget:  at most {format_cost(request.budget)}",
         f"  Safety:  {_safety()}",
     ]
     return "\n".join([*lines, *plan.warnings])
@@ -114,6 +114,5 @@ def _safety() -> str:
         return "The check and the models' commands run unasked in a sandbox, with no network, on a copy of this tree."
     return (
         "There is no sandbox. The check and every command that a model chooses run unasked, with your rights and "
-        "network. One could change your files or find the answer in them, and a test that finds its own way to "
-        f"them is no test of the model. {engine().problem}"
+        f"network. One that seeks out your files could change them, or find the answer there. {engine().problem}"
     )

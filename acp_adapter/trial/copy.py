@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home
 from acp_adapter.trial.commits import Commit, Roles
+from acp_adapter.trial.python import with_own_environments
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git
@@ -46,6 +47,11 @@ class Copy:
         if not (history := self._repository.common_dir).is_relative_to(self._original):  # as in a linked worktree
             view = replace(view, shared=(Place(str(history), "hidden"),))
         return replace(workspace, view=view)
+
+    async def unsandboxed(self, workspace: Workspace, check: str) -> Workspace:
+        """`workspace`, with commands whose Python imports the project from this copy."""
+        folders = [self._original / name for name in await ignored(self._repository.git)]
+        return with_own_environments(workspace, self._original, folders, check)
 
     async def mark_start(self) -> None:
         self._start, _ = await self._files.record()

@@ -68,7 +68,7 @@ class Trial:
                 try:
                     within_budget = await self._try_commits(workers)
                 finally:
-                    self.spent = workers.ledger.tally.spent
+                    self.spent = workers.budget.tally.spent
                     tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise first_cause(group) from None
@@ -84,7 +84,7 @@ class Trial:
         for commit in plan.candidates:
             self._progress(f"\n[{tasks + 1}/{plan.request.commits}] {commit.title}")
             if pending := [model for model in plan.models if not self._take_earlier_result(commit, model)]:
-                if self._out_of_budget(workers):
+                if workers.budget.used_up:
                     return False
                 result, objection = await self._qualify(workers, commit)
                 if objection:
@@ -118,7 +118,7 @@ class Trial:
 
     async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: CheckResult) -> bool:
         """False if the budget kept the model from reaching a verdict."""
-        if self._out_of_budget(workers):
+        if workers.budget.used_up:
             return False
         tests = list_names(each.name for each in commit.tests if each.after)
         prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
@@ -126,8 +126,9 @@ class Trial:
             member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
         judged = self._judged(commit, model)
         verdict: Verdict = judged.verdict if judged else "inconclusive"
-        self._add(Try(commit.id, model.target.name, verdict, member.account.cost, earlier=False))
-        return bool(judged) or not self._out_of_budget(workers)
+        if member.account.requests or not workers.budget.used_up:
+            self._add(Try(commit.id, model.target.name, verdict, member.account.cost, earlier=False))
+        return bool(judged) or not workers.budget.used_up
 
     def _take_earlier_result(self, commit: Commit, model: ModelSelection) -> bool:
         if judged := self._judged(commit, model):
@@ -149,6 +150,3 @@ class Trial:
         """The same for the same commit and check, in any run."""
         plan = self._plan
         return "trial-" + hashlib.sha256(os.fsencode(f"{commit.id} {plan.cwd} {plan.request.verify}")).hexdigest()[:16]
-
-    def _out_of_budget(self, workers: Workers) -> bool:
-        return round(workers.ledger.tally.spent, 9) >= self._plan.request.budget

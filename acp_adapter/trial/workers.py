@@ -14,7 +14,6 @@ from acp_adapter.agent.prompt import describe_place, describe_project
 from acp_adapter.config.home import home
 from acp_adapter.config.schema import PermissionRule
 from acp_adapter.costs.account import Account
-from acp_adapter.costs.budget import TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.costs.recorder import Recorder
 from acp_adapter.errors import Failure
@@ -40,6 +39,7 @@ from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.jobs import Jobs
+from acp_adapter.trial.budget import HardBudget
 from acp_adapter.trial.copy import Copy
 from acp_adapter.trial.plan import Plan
 from acp_adapter.workspace.sandbox.engine import engine
@@ -57,9 +57,8 @@ class Workers:
         self._calls = CallLog(self._conversation, self._host)
         self._recorder = Recorder(stored.database, "", str(plan.repository.top))
         self._private = (home(), source.path)
-        self.ledger = Ledger(stored)
-        caps = settings.file.budget.model_copy(update=dict.fromkeys(("session_usd", "turn_usd"), plan.request.budget))
-        self._account = Account(TurnBudget(self.ledger, lambda: caps, self._host, anyio.Lock()), lambda: plan.main)
+        self.budget = HardBudget(Ledger(stored), settings.file.budget, self._host, plan.request.budget)
+        self._account = Account(self.budget, lambda: plan.main)
         # Commands run unasked. The user's other allowances are dropped, since they could open their own tree.
         restrictions = [rule for rule in settings.rules if rule.decision != "allow"]
         self._rules = [*restrictions, PermissionRule(decision="allow", pattern="Bash")]
@@ -112,7 +111,10 @@ class Workers:
         setup = settings.file.subagent.worktree_setup
         if setup and (result := await run_check(setup, self._calls, context, "Setup")).verdict != "passed":
             raise Failure(f"A copy could not be set up (subagent.worktree_setup). {result.report}")
-        context.workspace = redirected(await copy.sandboxed(plain) if engine().works else plain)
+        if engine().works:
+            context.workspace = redirected(await copy.sandboxed(plain))
+        else:
+            context.workspace = await copy.unsandboxed(plain, plan.request.verify)
         if command_leaves_copy(plan.request.verify, context.workspace):
             top = plan.repository.top
             raise Failure(f"--verify leads into {top}, and so would not test the copy. Use relative paths.")

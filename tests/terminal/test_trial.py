@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import sys
+import venv
 
 import anyio
 import pytest
@@ -71,7 +72,7 @@ async def test_it_asks_tells_the_models_apart_and_goes_on_after_its_budget(world
     assert (declined.returncode, world.provider.requests) == (1, [])
     assert all(words in declined.stderr for words in (CHECK, "cheap, main", "$2.00", "Go on?", "Nothing was run"))
 
-    stopped = await world.run(*TRIAL, "--budget", "0.2", input=b"y\n")
+    stopped = await world.run(*TRIAL, "--budget", "0.25", input=b"y\n")
     assert (stopped.returncode, verdicts(stopped)) == (1, [("cheap", "failed", False)])
     assert "without its source change, the check passed" in stopped.stderr
     assert "reached its --budget" in stopped.stderr
@@ -136,6 +137,50 @@ async def test_without_a_sandbox_a_check_that_leads_into_the_users_tree_is_not_r
     done = await world.run("trial", "--yes", "--verify", "cd ~/../project && touch here")
     assert (done.returncode, (world.cwd / "here").exists()) == (1, False)
     assert "would not test the copy" in done.stderr
+
+
+def install_editable(world, prefix):
+    """Its `check` program clears the environment, as the tests of a command often do."""
+    venv.create(prefix, symlinks=True)
+    [site] = prefix.glob("lib/python*/site-packages")
+    (site / "calc.pth").write_text(f"{world.cwd / 'src'}\n")
+    (site / "runner.py").write_text("import os, sys\nos.execve(sys.executable, [sys.executable, 'tests/check.py'], {})")
+    (prefix / "bin/check").write_text(f"#!{prefix}/bin/python\nimport runner")
+    (prefix / "bin/check").chmod(0o755)
+    world.write(".git/info/exclude", ".venv\n")
+    del world.env["PYTHONPATH"]
+    without_sandbox(world)
+
+
+@pytest.mark.parametrize(("folder", "check"), [("project/.venv", ".venv/bin/check"), ("elsewhere", "check")])
+async def test_without_a_sandbox_an_editable_install_leads_to_the_copy(world, folder, check):
+    install_editable(world, prefix := world.cwd.parent / folder)
+    if check == "check":
+        world.env["PATH"] = f"{prefix}/bin:{world.env['PATH']}"
+    models_run(world, cheap=f"echo 'double = abs' > src/calc.py; {check}", main=SOLVE)
+    before = files_in(world.cwd)
+    done = await world.run("trial", "--yes", "--json", "--verify", check)
+    assert verdicts(done) == [("cheap", "failed", False), ("main", "passed", False)]
+    assert (files_in(world.cwd), [*prefix.rglob("__pycache__")]) == (before, [])
+
+
+async def test_without_a_sandbox_a_python_that_would_import_the_users_tree_is_not_run(world):
+    install_editable(world, prefix := world.root / "elsewhere")
+    done = await world.run("trial", "--yes", "--verify", f"{prefix}/bin/check")
+    assert (done.returncode, [*world.cwd.rglob("__pycache__")]) == (1, [])
+    assert "would not test the copy" in done.stderr
+
+
+@pytest.mark.parametrize("budget", [0.01, 0.9])
+async def test_no_answer_is_long_enough_to_pass_the_budget_and_one_that_it_cuts_is_no_failure(world, budget):
+    def endless(request):
+        limit = request.body.get("max_tokens") or request.body["max_completion_tokens"]
+        return say("And so on", usage=Usage(input=len(json.dumps(request.body)) // 3, output=limit), stop="max_tokens")
+
+    world.provider.script = endless
+    result = json.loads((await world.run(*TRIAL, "--yes", "--models", "primary", "--budget", str(budget))).stdout)
+    assert (result["status"], result["scores"], len(world.provider.requests)) == ("over_budget", [], budget > 0.5)
+    assert result["cost_usd"] <= budget
 
 
 async def test_an_interrupt_ends_it_cleanly_and_judges_nobody(world):

@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from string import Template
@@ -27,19 +27,23 @@ _SCRIPT_BYTES = 20_000
 _MAPPED_PACKAGE = re.compile(r": '(/[^']+)'")  # in the import hook that setuptools writes for an editable install
 
 
-def redirected(copy: Workspace) -> Workspace:
-    """`copy`, with commands whose inherited paths into the user's tree lead to the same places in the copy."""
+def redirected(copy: Workspace, **variables: str) -> Workspace:
+    """`copy`, with commands whose inherited paths into the user's tree lead to the same places in the copy.
+
+    `variables` replace the inherited ones first.
+    """
     if _is_mounted(copy):
         return copy
-    inherited = _inherited(copy)
-    changed = {}
+    inherited, changed = _inherited(copy) | variables, dict(variables)
     for name, value in inherited.items():
-        paths = (str(_in_copy(path, copy) or path) if os.path.isabs(path) else path for path in value.split(os.pathsep))
+        paths = (str(in_copy(path, copy) or path) if os.path.isabs(path) else path for path in value.split(os.pathsep))
         if name != "HOME" and name.isidentifier() and (new := os.pathsep.join(paths)) != value:
             changed[name] = new
     env = inherited | changed
+    prefixes = [python.parents[1], Path.home() / ".local"] if (python := first_python(env)) else []
+    editable = (source for prefix in prefixes for source in editable_sources(prefix))
     # PYTHONPATH is searched before any installed package.
-    if sources := [str(path) for each in _editable_sources(env) if (path := _in_copy(each, copy))]:
+    if sources := [str(path) for each in editable if (path := in_copy(each, copy))]:
         changed["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [env.get("PYTHONPATH"), *sources])))
     return replace(copy, commands=_WithVariables(copy.commands, changed)) if changed else copy
 
@@ -67,14 +71,14 @@ def names_original(text: str, copy: Workspace) -> bool:
     # Other variables were redirected, so they lead to the copy.
     home = {"HOME": os.path.expanduser("~")}
     words = (os.path.expanduser(Template(word).safe_substitute(home)) for word in words_of(text))
-    return any(_in_copy(os.path.join(copy.cwd, word), copy) for word in words)
+    return any(in_copy(os.path.join(copy.cwd, word), copy) for word in words)
 
 
 def _is_mounted(copy: Workspace) -> bool:
     return bool(copy.view and copy.view.at_original)
 
 
-def _in_copy(path: str, copy: Workspace) -> Path | None:
+def in_copy(path: str, copy: Workspace) -> Path | None:
     """The copy of a path in the user's tree, if it has one. An ignored folder such as `.venv` does not."""
     top, real = copy.roots[0], Path(os.path.realpath(path))
     if copy.original is None or real.is_relative_to(top) or not real.is_relative_to(copy.original):
@@ -87,11 +91,14 @@ def _inherited(copy: Workspace) -> dict[str, str]:
     return environment({*copy.commands.hidden(), *_SET_BY_THE_SHELL})
 
 
-def _editable_sources(env: dict[str, str]) -> Iterator[str]:
-    """The folders that the first Python on the PATH imports editable installs from."""
+def first_python(env: Mapping[str, str]) -> Path | None:
     python = shutil.which("python3", path=env.get("PATH")) or shutil.which("python", path=env.get("PATH"))
-    prefixes = [Path(python).parents[1], Path.home() / ".local"] if python else []
-    for site in (each for prefix in prefixes for each in prefix.glob("lib/python*/site-packages")):
+    return Path(python).absolute() if python else None
+
+
+def editable_sources(prefix: Path) -> Iterator[str]:
+    """The folders that the Python which is installed under `prefix` imports editable installs from."""
+    for site in prefix.glob("lib/python*/site-packages"):
         with suppress(OSError):
             for file in site.glob("*.pth"):
                 yield from filter(os.path.isabs, file.read_text(errors="replace").splitlines())

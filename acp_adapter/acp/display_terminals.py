@@ -8,14 +8,15 @@ from acp_adapter.jsontext import Json
 from acp_adapter.text import escape_controls
 from protocol_schemas import updates as acp
 
-_CLEAR = "\x1b[H\x1b[2J\x1b[3J"
+_GAP = "\n[…]\n"
+_LEAST_OVERLAP = 40  # Fewer characters could match by chance.
 
 
 class DisplayTerminals:
     """Gives the fields to add to a tool call's messages. Each terminal has the id of its call."""
 
     def __init__(self) -> None:
-        self._shown: dict[str, str] = {}  # the text in each unfinished terminal
+        self._shown: dict[str, str] = {}  # the latest text of each unfinished command's card
 
     def open(self, event: ToolStarted) -> acp.ToolCall:
         """The terminal joins the card only once the command runs, so that a question about it keeps its text."""
@@ -34,14 +35,19 @@ class DisplayTerminals:
             del self._shown[call_id]
             return {}
         meta: Json = {}
-        if event.card and (data := self._replace(call_id, escape_controls("\n".join(texts), keep="\n\r\t"))):
+        if event.card and (data := self._unwritten(call_id, escape_controls("\n".join(texts), keep="\n\r\t"))):
             meta["terminal_output"] = {"terminal_id": call_id, "data": data}
         if event.status != "in_progress":
             del self._shown[call_id]
             meta["terminal_exit"] = {"terminal_id": call_id} | ({"exit_code": 0} if event.status == "completed" else {})
         return {"content": [{"type": "terminal", "terminalId": call_id}], "_meta": meta}
 
-    def _replace(self, call_id: str, text: str) -> str:
-        """What to write to a terminal so that it shows `text`."""
+    def _unwritten(self, call_id: str, text: str) -> str:
+        """A card holds the end of the output, and this is its new part. Clearing would leave Zed a tall, blank box."""
         before, self._shown[call_id] = self._shown[call_id], text
-        return text.removeprefix(before) if text.startswith(before) else _CLEAR + text
+        if text.startswith(before):
+            return text.removeprefix(before)
+        for overlap in range(min(len(before), len(text)), _LEAST_OVERLAP, -1):
+            if before.endswith(text[:overlap]):
+                return text[overlap:]
+        return text and _GAP + text

@@ -18,6 +18,8 @@ from acp_adapter.workspace.shell import KEPT_BYTES, UNATTENDED, shell
 
 Request = Callable[[str, Json], Awaitable[Any]]
 
+_SCRIPT = "ACP_RUN"
+_MAX_LAUNCHER_BYTES = 100_000  # Linux takes 128 KiB in one variable.
 _STOP_SECONDS = 0.4  # how long a slow editor may hold up each step of ending a command
 
 
@@ -35,7 +37,7 @@ class EditorCommands:
         await anyio.lowlevel.checkpoint_if_cancelled()
         terminal = _Terminal(self._request)
         # It has a task of its own, because a terminal that is created after a cancel must still be released.
-        self._tasks.start_soon(terminal.keep_open, self._create_params([*launcher, shell(), "-c", line], terminal.mark))
+        self._tasks.start_soon(terminal.keep_open, self._create_params([*launcher, shell(), "-c"], line, terminal.mark))
         try:
             await terminal.created.wait()
             if terminal.terminal is None:
@@ -46,15 +48,21 @@ class EditorCommands:
             with anyio.move_on_after(_STOP_SECONDS, shield=True):
                 await terminal.released.wait()
 
-    def _create_params(self, command: list[str], mark: str) -> Json:
+    def _create_params(self, launcher: list[str], line: str, mark: str) -> Json:
+        """Editors title a terminal with its arguments, so all but the line itself travels in a variable."""
+        if len(shlex.join(launcher).encode(errors="replace")) < _MAX_LAUNCHER_BYTES:
+            unseen, seen = launcher, [line]
+        else:
+            unseen, seen = [], [*launcher, line]
         # ACP can add variables but not remove them, and editors differ in what they connect to stdin.
         keys = filter(str.isidentifier, sorted(self.hidden()))
-        script = f'{shlex.join(["unset", "-v", *keys])}; exec "$0" "$@" </dev/null'
+        script = f'{shlex.join(["unset", "-v", _SCRIPT, *keys])}; exec {shlex.join(unseen)} "$0" "$@" </dev/null'
+        variables = {**UNATTENDED, MARK: mark, _SCRIPT: script}
         return {
             "command": "/bin/sh",
-            "args": ["-c", script, *command],
+            "args": ["-c", f'eval "${{{_SCRIPT}?}}"', *seen],  # The ? fails if the editor dropped the variable.
             "cwd": str(self._local.cwd),
-            "env": [{"name": name, "value": value} for name, value in {**UNATTENDED, MARK: mark}.items()],
+            "env": [{"name": name, "value": value} for name, value in variables.items()],
             "outputByteLimit": KEPT_BYTES,
         }
 

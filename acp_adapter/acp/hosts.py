@@ -71,7 +71,7 @@ class _EditorHost:
             )
         elif isinstance(event, ToolStarted):
             call = acp.ToolCall(sessionUpdate="tool_call", name=event.name, status=event.status)
-            if not event.delegates:  # Editors would show this JSON above the report.
+            if event.arguments and not event.delegates:  # Editors would show this JSON above the report.
                 call["rawInput"] = event.arguments
             if self.editor.display_terminals:
                 call |= self._terminals.open(event)

@@ -6,6 +6,7 @@ import pytest
 from tests.harness.delegating import delegating, spawn
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure, text_of
 from tests.harness.provider import call, fail, hang, say
+from tests.harness.workbench import workbench
 from tests.harness.world import KEY, POOL
 
 ZED = {"terminal": True, "_meta": {"terminal_output": True, "terminal-auth": True}}
@@ -21,7 +22,7 @@ def screens(editor):
         elif update["sessionUpdate"] == "tool_call_update" and "terminal_output" in meta:
             written[meta["terminal_output"]["terminal_id"]] += meta["terminal_output"]["data"]
     shown = ((card["title"], part) for card in editor.cards() for part in card["content"] if part["type"] == "terminal")
-    return {title: written[part["terminalId"]].rpartition("\x1b[3J")[2] for title, part in shown}
+    return {title: written[part["terminalId"]] for title, part in shown}
 
 
 async def test_zed_shows_the_command_and_keeps_its_output_after_a_cancel_and_a_reload(world):
@@ -38,6 +39,31 @@ async def test_zed_shows_the_command_and_keeps_its_output_after_a_cancel_and_a_r
     assert screens(live)[quick] == r"bell\x07"
     assert screens(live)[slow].startswith("started\nThis call was cancelled")
     assert screens(reloaded) == screens(live)
+
+
+async def test_long_output_is_only_ever_added_to_zeds_terminal(world):
+    def after(name):
+        return f"until [ -e {name} ]; do sleep 0.01; done"
+
+    line = f"seq 900; {after('a')}; seq 901 1200; {after('b')}; seq 5001 7000"
+    world.provider.play(call(("Bash", {"command": line})), say("Done."))
+    async with world.editor(ZED) as editor:
+        turn = await editor.begin_prompt(await editor.new_session("yolo"), "Go")
+        for end, name in (("900", "a"), ("1200", "b")):
+            await editor.wait_for(lambda end=end: screens(editor).get(line, "").endswith(end))
+            world.write(name, "")
+        await editor.result(turn)
+    whole, *_, last = screens(editor)[line].split("[…]")
+    assert whole.split()[:1200] == [str(number) for number in range(1, 1201)]
+    assert last.endswith("6999\n7000")
+
+
+async def test_an_editors_own_terminal_is_titled_with_little_but_the_command(world):
+    async with workbench(world, {"terminal": True}) as bench:
+        await bench.do(("Bash", {"command": (line := "echo ${ACP_RUN-gone}")}))
+        [created] = bench.editor.received("terminal/create")
+    assert created["args"] == ["-c", 'eval "${ACP_RUN?}"', line]
+    assert world.provider.requests[-1].results == ["gone"]
 
 
 async def test_an_editors_own_terminal_gives_its_signal_and_the_output_before_a_cancel(world):

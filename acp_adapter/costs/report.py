@@ -1,6 +1,7 @@
 """What was spent, summed for people to read."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from msgspec import Struct
 
@@ -117,10 +118,11 @@ def score_rows(scores: Iterable[Score], names: ModelNames) -> list[tuple[str, ..
 
 
 def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int) -> str:
-    """The first column holds names, and those after `text_columns` hold figures."""
+    """The first column holds names, and those after `text_columns` hold figures. An empty column is left out."""
     alignment = ["---" if column < text_columns else "--:" for column in range(len(headings))]
     escaped = [(as_markdown(name), *rest) for name, *rest in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, alignment, *escaped))
+    filled = [any(column) for column in zip(headings, *escaped, strict=True)]
+    return "\n".join(f"| {' | '.join(compress(row, filled))} |" for row in (headings, alignment, *escaped))
 
 
 def usage_report(spending: Sequence[Spend], saving: Saving | None) -> str:

@@ -66,7 +66,7 @@ class ValidationReport:
         if names := list(file.models) or [f"{provider}:MODEL" for provider in file.providers]:
             return escape_controls(f"No main model is configured. Set default_model ({listing(names)}), {_OR_SETUP}")
         variables = ", ".join(preset.key_variables[0] for preset in PRESETS.values() if preset.key_variables)
-        return f"No model is configured. Set default_model, or one of {variables}, {_OR_SETUP} {SHELL_HINT}"
+        return f"No model is configured. Run `acp-adapter setup`.\n\nOr set one of {variables}. {SHELL_HINT}"
 
     def _redacted(self, problems: list[Problem]) -> list[Problem]:
         return [Problem(self._redact(found.key), self._redact(found.message)) for found in dict.fromkeys(problems)]

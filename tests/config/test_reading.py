@@ -51,7 +51,7 @@ def test_only_the_default_file_may_be_missing(path):
         ConfigSource(path).current()
     with pytest.raises(ConfigInvalid, match="not a regular file"):
         ConfigSource(path.parent).current()
-    with pytest.raises(AuthRequired, match=r"No model is configured.*ANTHROPIC_API_KEY.*acp-adapter setup"):
+    with pytest.raises(AuthRequired, match=r"(?s)No model is configured.*acp-adapter setup.*ANTHROPIC_API_KEY"):
         ConfigSource().current()
     path.symlink_to("moved.toml")
     with pytest.raises(ConfigInvalid, match="does not exist"):

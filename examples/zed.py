@@ -1,0 +1,268 @@
+"""Drive the real Zed through scenes with a scripted model, and save screenshots for a person to look at.
+
+    python -m examples.zed FOLDER [SCENE...]
+
+It runs in a network namespace that has only loopback. docs/development.md lists what must be installed.
+"""
+
+import os
+import shlex
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+
+from acp_adapter.jsontext import dumps
+from acp_adapter.messages import Usage
+from tests.harness.provider import call, fail, say
+from tests.harness.repository import commit
+from tests.harness.world import ADAPTER, open_world
+
+# Only root can bring up loopback, and Zed refuses to run as root, so there are two user namespaces.
+# The process namespace ends Zed and the display with this script.
+ISOLATED = [
+    *shlex.split("unshare --map-root-user --net --pid --kill-child --mount-proc sh -c"),
+    'ip link set lo up && unshare --map-user=1000 --map-group=1000 nice "$@"',
+    "sh",
+]
+KEYS = {
+    "f1": ["agent::NewExternalAgentThread", {"agent": {"custom": {"name": "acp-adapter"}}}],
+    "f2": "agent::AllowOnce",
+    "f3": "agent::AllowAlways",
+    "f4": "agent::RejectOnce",
+    "f6": "agent::OpenHistory",
+    "f7": "agent::ToggleFocus",
+}
+SETTINGS = {
+    "theme": "One Light",
+    "auto_update": False,
+    "telemetry": {"diagnostics": False, "metrics": False},
+    "session": {"trust_all_worktrees": True},
+    "enable_language_server": False,
+    "cursor_blink": False,
+    "project_panel": {"starts_open": False},
+    "agent": {"default_width": 760},
+}
+PROJECT = {
+    ".gitignore": "__pycache__\n",
+    "stats.py": 'def mean(numbers):\n    """The average."""\n    return sum(numbers) / (len(numbers) + 1)\n',
+    "test_stats.py": "from stats import mean\n\nassert mean([1, 2, 3]) == 2\n",
+}
+CONFIG = """\
+default_model = "large"
+default_permission_mode = "{mode}"
+providers.scripted = {{ type = "openai", base_url = "{url}" }}
+
+[models]
+large = {{ provider = "scripted", model = "large", price = {{ input = 5.0, output = 25.0 }} }}
+small = {{ provider = "scripted", model = "small", price = {{ input = 0.15, output = 0.6 }} }}
+
+[subagent]
+route = "learned"
+default_model = "small"
+models = {{ small = "searches and small edits" }}
+"""
+QUESTION, TURN_END = "session/request_permission", '"stopReason"'
+
+
+class Zed:
+    """Types into Zed's window, and follows its progress in a copy of the ACP traffic."""
+
+    def __init__(self, world, folder):
+        self.world, self.folder = world, folder
+        self.traffic = folder / "traffic.jsonl"
+        self.traffic.write_text("")
+        self._seen = 0
+
+    async def run(self, *command):
+        await anyio.run_process([str(word) for word in command], env=self.world.env)
+
+    async def press(self, *keys):
+        await self.run("xdotool", "key", "--delay", 400, *keys)
+
+    async def type(self, text):
+        await self.run("xdotool", "type", text)
+
+    async def click(self, x, y):
+        await self.run("xdotool", "mousemove", x, y, "sleep", 0.7, "click", 1, "sleep", 0.7)
+
+    async def wait_for(self, text):
+        with anyio.fail_after(60):
+            while (found := self.traffic.read_text().find(text, self._seen)) < 0:
+                await anyio.sleep(0.1)
+        self._seen = found + len(text)
+
+    async def new_thread(self, mode="default"):
+        self.world.config.write_text(CONFIG.format(mode=mode, url=self.world.provider.url))
+        await self.press("F1")
+        await self.wait_for("available_commands_update")
+        await anyio.sleep(1)
+
+    async def prompt(self, text, *replies, until=TURN_END):
+        self.world.provider.play(*replies)
+        await self.type(text)
+        await self.press("Return")
+        await self.wait_for(until)
+
+    async def screenshot(self, name):
+        await anyio.sleep(1.5)  # Nothing tells us when Zed has drawn.
+        await self.run("import", "-window", "root", self.folder / f"{name}.png")
+
+
+@asynccontextmanager
+async def open_zed(folder):
+    async with open_world() as world:
+        commit(world, PROJECT)
+        zed = Zed(world, folder)
+        copied = ["-c", 'tee -a "$1" | "$0" | tee -a "$1"', ADAPTER, str(zed.traffic)]
+        agent = {"acp-adapter": {"type": "custom", "command": "/bin/sh", "args": copied}}
+        (config := world.home.parent / ".config" / "zed").mkdir(parents=True)
+        (config / "settings.json").write_bytes(dumps(SETTINGS | {"agent_servers": agent}))
+        (config / "keymap.json").write_bytes(dumps([{"bindings": KEYS}]))
+
+        prefix = Path(os.environ["ZED_PREFIX"])
+        [driver] = prefix.glob("share/vulkan/icd.d/lvp_icd.*.json")
+        world.env |= {"ZED_ALLOW_EMULATED_GPU": "1", "VK_ICD_FILENAMES": str(driver), "SHELL": "/bin/sh"}
+        screen = await anyio.open_process(shlex.split("Xvfb -displayfd 1 -nolisten unix -screen 0 1200x800x24"))
+        world.env["DISPLAY"] = f":{int(await screen.stdout.receive())}"
+        with (folder / "zed.log").open("w") as log:
+            for command in (["openbox"], [prefix / "lib/zed/zed-editor", world.cwd, world.cwd / "stats.py"]):
+                await anyio.open_process(command, env=world.env, stdout=log, stderr=log)
+        await zed.run(*shlex.split("xdotool search --sync --onlyvisible --name stats.py windowsize 1200 800"))
+        await zed.press("F11")
+        await anyio.sleep(3)
+        yield zed
+
+
+def edit(old, new):
+    return call(("Edit", {"path": "stats.py", "old_string": old, "new_string": new}))
+
+
+def bash(command, **options):
+    return call(("Bash", {"command": command, **options}))
+
+
+READ = call(("Read", {"path": "stats.py"}))
+FIX = edit("(len(numbers) + 1)", "len(numbers)")
+
+
+async def delegation(zed):
+    """A checked task on the learned route, and its undo."""
+    await zed.new_thread("sandboxed")
+    task = {"description": "Fix mean", "prompt": "Fix mean() in stats.py.", "verify": "python3 test_stats.py"}
+    working = anyio.Event()
+    report = "The divisor was **one too many**:\n\n- `mean` now divides by `len(numbers)`.\n- No other code changed."
+    await zed.prompt(
+        "mean() gives wrong answers. Fix it.",
+        call(("Agent", task), text="This is small and has a test, so a cheaper model can try it."),
+        READ,
+        FIX,
+        say(working, report, usage=Usage(input=2400, output=60)),
+        say("Fixed: `mean()` divided by one too many. The test passes."),
+        until='"type":"diff"',
+    )
+    await zed.screenshot("delegation-working")
+    working.set()
+    await zed.wait_for(TURN_END)
+    await zed.screenshot("delegation-done")
+    await zed.click(1165, 379)
+    await zed.screenshot("delegation-report")
+    await zed.click(800, 690)
+    for command in ("/pool", "/usage", "/diff", "/undo"):
+        await zed.prompt(f"{command} ")
+        await zed.screenshot(f"delegation-{command[1:]}")
+
+
+async def commands(zed):
+    """Commands that run, are cancelled, refused and killed, then a failed turn, and all of it after a reload."""
+    await zed.new_thread()
+    await zed.prompt("Serve.", bash("echo listening; sleep 100"), until=QUESTION)
+    await zed.screenshot("commands-question")
+    await zed.press("F2")
+    await zed.wait_for('"data":"listening')
+    await zed.screenshot("commands-running")
+    await zed.press("Escape")
+    await zed.wait_for(TURN_END)
+    await zed.screenshot("commands-cancelled")
+    replies = (
+        bash("rm stats.py"),
+        bash("echo started; kill -9 $$"),
+        bash("seq 900; sleep 1; seq 901 2000"),
+        say("Done."),
+    )
+    await zed.prompt("Try three more.", *replies, until=QUESTION)
+    for key, then in (("F4", QUESTION), ("F2", QUESTION), ("F2", TURN_END)):
+        await anyio.sleep(1)
+        await zed.press(key)
+        await zed.wait_for(then)
+    await zed.screenshot("commands-ended")
+    await zed.prompt("Go on.", fail(400, "This model has been retired."), until='"error"')
+    await zed.screenshot("commands-failed-turn")
+    await zed.new_thread()
+    await zed.press("F6")
+    await zed.screenshot("commands-history")
+    await zed.press("Return")
+    await zed.wait_for("available_commands_update")
+    await zed.screenshot("commands-reloaded")
+    await zed.run("xdotool", "mousemove", 447, 300, "click", "--repeat", 30, 4)
+    await zed.screenshot("commands-reloaded-top")
+
+
+async def plan(zed):
+    """A plan is approved, and its edit meets typing that has not been saved."""
+    await zed.click(200, 300)
+    await zed.type("# not saved")
+    await zed.new_thread("plan")
+    steps = say("## Plan\n\n1. Divide by `len(numbers)`.\n2. Leave the test as it is.")
+    await zed.prompt("Plan a fix for mean().", READ, steps, FIX, say("Fixed."), until=QUESTION)
+    await zed.screenshot("plan-question")
+    await zed.press("F3")
+    await zed.wait_for(TURN_END)
+    await zed.screenshot("plan-done")
+    await zed.click(300, 300)
+    await zed.type(" again")
+    await zed.click(800, 690)
+    await zed.prompt("/undo ")
+    await zed.screenshot("plan-undone")
+
+
+async def sandbox(zed):
+    """Commands run unasked, and leaving the sandbox takes a question."""
+    await zed.new_thread("sandboxed")
+    line = "git commit --allow-empty -m Start"
+    replies = bash("python3 test_stats.py"), bash(line), bash(line, sandbox=False)
+    await zed.prompt("Test, then commit.", *replies, until=QUESTION)
+    await zed.screenshot("sandbox-question")
+
+
+async def setup(zed):
+    """With no config, Zed offers to set one up."""
+    zed.world.config.unlink()
+    await zed.press("F1")
+    await zed.wait_for('"error"')
+    await zed.screenshot("setup-offered")
+
+
+SCENES = {scene.__name__: scene for scene in (delegation, commands, plan, sandbox, setup)}
+
+
+async def play(scene, folder):
+    async with open_zed(folder) as zed:
+        try:
+            await scene(zed)
+        except TimeoutError:
+            await zed.screenshot(f"{scene.__name__}-stuck")
+            raise
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]).resolve()
+    if sys.argv[2] == "--isolated":
+        anyio.run(play, SCENES[sys.argv[3]], folder)
+    else:
+        import subprocess
+
+        folder.mkdir(exist_ok=True)
+        for name in sys.argv[2:]:
+            subprocess.run([*ISOLATED, sys.executable, "-m", "examples.zed", folder, "--isolated", name])

@@ -1,12 +1,14 @@
 """Drive the real Zed through scenes with a scripted model, and save screenshots for a person to look at.
 
-    python -m examples.zed FOLDER [SCENE...]
+    ZED_PREFIX=... python -m examples.zed FOLDER [SCENE...]
 
-It runs in a network namespace that has only loopback. docs/development.md lists what must be installed.
+Each scene runs in a network namespace that has only loopback. docs/development.md lists what must be installed.
 """
 
 import os
 import shlex
+import socket
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -14,7 +16,6 @@ from pathlib import Path
 import anyio
 
 from acp_adapter.jsontext import dumps
-from acp_adapter.messages import Usage
 from tests.harness.provider import call, fail, say
 from tests.harness.repository import commit
 from tests.harness.world import ADAPTER, open_world
@@ -23,7 +24,7 @@ from tests.harness.world import ADAPTER, open_world
 # The process namespace ends Zed and the display with this script.
 ISOLATED = [
     *shlex.split("unshare --map-root-user --net --pid --kill-child --mount-proc sh -c"),
-    'ip link set lo up && unshare --map-user=1000 --map-group=1000 nice "$@"',
+    'ip link set lo up && exec unshare --map-user=1000 --map-group=1000 nice "$@"',
     "sh",
 ]
 KEYS = {
@@ -32,7 +33,6 @@ KEYS = {
     "f3": "agent::AllowAlways",
     "f4": "agent::RejectOnce",
     "f6": "agent::OpenHistory",
-    "f7": "agent::ToggleFocus",
 }
 SETTINGS = {
     "theme": "One Light",
@@ -42,7 +42,8 @@ SETTINGS = {
     "enable_language_server": False,
     "cursor_blink": False,
     "project_panel": {"starts_open": False},
-    "agent": {"default_width": 760},
+    "agent": {"default_width": 700},
+    "buffer_font_size": 13,
 }
 PROJECT = {
     ".gitignore": "__pycache__\n",
@@ -63,7 +64,9 @@ route = "learned"
 default_model = "small"
 models = {{ small = "searches and small edits" }}
 """
-QUESTION, TURN_END = "session/request_permission", '"stopReason"'
+# Places on the screen, in Zed 0.226.
+BUFFER, MESSAGE_BOX, CARD_TOGGLE_X = (300, 400), (800, 690), 1165
+OPENED, QUESTION, TURN_END = "available_commands_update", "session/request_permission", '"stopReason"'
 
 
 class Zed:
@@ -78,8 +81,9 @@ class Zed:
     async def run(self, *command):
         await anyio.run_process([str(word) for word in command], env=self.world.env)
 
-    async def press(self, *keys):
-        await self.run("xdotool", "key", "--delay", 400, *keys)
+    async def press(self, key, until=""):
+        await self.run("xdotool", "sleep", 0.7, "key", key)
+        await self.wait_for(until)
 
     async def type(self, text):
         await self.run("xdotool", "type", text)
@@ -89,21 +93,19 @@ class Zed:
 
     async def wait_for(self, text):
         with anyio.fail_after(60):
-            while (found := self.traffic.read_text().find(text, self._seen)) < 0:
+            while (found := self.traffic.read_text().find(text, self._seen)) < 0:  # noqa: ASYNC110
                 await anyio.sleep(0.1)
         self._seen = found + len(text)
 
     async def new_thread(self, mode="default"):
         self.world.config.write_text(CONFIG.format(mode=mode, url=self.world.provider.url))
-        await self.press("F1")
-        await self.wait_for("available_commands_update")
+        await self.press("F1", until=OPENED)
         await anyio.sleep(1)
 
     async def prompt(self, text, *replies, until=TURN_END):
         self.world.provider.play(*replies)
         await self.type(text)
-        await self.press("Return")
-        await self.wait_for(until)
+        await self.press("Return", until=until)
 
     async def screenshot(self, name):
         await anyio.sleep(1.5)  # Nothing tells us when Zed has drawn.
@@ -129,8 +131,8 @@ async def open_zed(folder):
         with (folder / "zed.log").open("w") as log:
             for command in (["openbox"], [prefix / "lib/zed/zed-editor", world.cwd, world.cwd / "stats.py"]):
                 await anyio.open_process(command, env=world.env, stdout=log, stderr=log)
-        await zed.run(*shlex.split("xdotool search --sync --onlyvisible --name stats.py windowsize 1200 800"))
-        await zed.press("F11")
+        await zed.run(*shlex.split("xdotool search --sync --onlyvisible --name stats.py"))
+        await zed.press("F11")  # full screen
         await anyio.sleep(3)
         yield zed
 
@@ -144,87 +146,92 @@ def bash(command, **options):
 
 
 READ = call(("Read", {"path": "stats.py"}))
+TASK = {"description": "Fix mean", "prompt": "Fix mean() in stats.py.", "verify": "python3 test_stats.py"}
 FIX = edit("(len(numbers) + 1)", "len(numbers)")
 
 
 async def delegation(zed):
-    """A checked task on the learned route, and its undo."""
+    """A checked task on the learned route, its reports and its undo."""
     await zed.new_thread("sandboxed")
-    task = {"description": "Fix mean", "prompt": "Fix mean() in stats.py.", "verify": "python3 test_stats.py"}
     working = anyio.Event()
-    report = "The divisor was **one too many**:\n\n- `mean` now divides by `len(numbers)`.\n- No other code changed."
+    report = "The divisor was **one too many**. `mean` now divides by `len(numbers)`."
     await zed.prompt(
         "mean() gives wrong answers. Fix it.",
-        call(("Agent", task), text="This is small and has a test, so a cheaper model can try it."),
+        call(("Agent", TASK), text="This is small and has a test, so a cheaper model can try it."),
         READ,
         FIX,
-        say(working, report, usage=Usage(input=2400, output=60)),
+        say(working, report),
         say("Fixed: `mean()` divided by one too many. The test passes."),
         until='"type":"diff"',
     )
-    await zed.screenshot("delegation-working")
+    await zed.screenshot("working")
     working.set()
     await zed.wait_for(TURN_END)
-    await zed.screenshot("delegation-done")
-    await zed.click(1165, 379)
-    await zed.screenshot("delegation-report")
-    await zed.click(800, 690)
-    for command in ("/pool", "/usage", "/diff", "/undo"):
-        await zed.prompt(f"{command} ")
-        await zed.screenshot(f"delegation-{command[1:]}")
+    await zed.screenshot("done")
+    await zed.click(CARD_TOGGLE_X, 379)
+    await zed.screenshot("report")
+    await zed.click(*MESSAGE_BOX)
+    for command in ("pool", "usage", "diff", "undo"):
+        await zed.prompt(f"/{command} ")
+        await zed.screenshot(command)
+
+
+async def escalation(zed):
+    """In a worktree, the cheap model fails the check twice, and the main model takes over."""
+    await zed.new_thread()
+    failing = READ, edit("+ 1", "- 1"), say("Fixed."), say("It looks right to me.")
+    passing = READ, FIX, say("The divisor was one too many."), say("Fixed, by the main model.")
+    await zed.prompt(
+        "Fix mean().", call(("Agent", TASK | {"isolation": "worktree"})), *failing, *passing, until=QUESTION
+    )
+    await zed.screenshot("question")
+    await zed.press("F2", until=QUESTION)
+    await zed.screenshot("second-question")
+    await zed.press("F3", until=TURN_END)
+    await zed.screenshot("done")
 
 
 async def commands(zed):
-    """Commands that run, are cancelled, refused and killed, then a failed turn, and all of it after a reload."""
+    """Commands that are cancelled, rejected, killed and long, then a failed turn, and all of it after a reload."""
     await zed.new_thread()
     await zed.prompt("Serve.", bash("echo listening; sleep 100"), until=QUESTION)
-    await zed.screenshot("commands-question")
-    await zed.press("F2")
-    await zed.wait_for('"data":"listening')
-    await zed.screenshot("commands-running")
-    await zed.press("Escape")
-    await zed.wait_for(TURN_END)
-    await zed.screenshot("commands-cancelled")
-    replies = (
-        bash("rm stats.py"),
-        bash("echo started; kill -9 $$"),
-        bash("seq 900; sleep 1; seq 901 2000"),
-        say("Done."),
+    await zed.press("F2", until='"data":"listening')
+    await zed.screenshot("running")
+    await zed.press("Escape", until=TURN_END)
+    await zed.prompt(
+        "Try two more.", bash("rm stats.py"), bash("echo started; kill -9 $$"), say("Done."), until=QUESTION
     )
-    await zed.prompt("Try three more.", *replies, until=QUESTION)
-    for key, then in (("F4", QUESTION), ("F2", QUESTION), ("F2", TURN_END)):
-        await anyio.sleep(1)
-        await zed.press(key)
-        await zed.wait_for(then)
-    await zed.screenshot("commands-ended")
+    await zed.press("F4", until=QUESTION)
+    await zed.press("F2", until=TURN_END)
+    await zed.screenshot("ended")
+    await zed.prompt("Count.", bash("seq 900; sleep 1; seq 901 1200"), say("Done."), until=QUESTION)
+    await zed.press("F2", until=TURN_END)
     await zed.prompt("Go on.", fail(400, "This model has been retired."), until='"error"')
-    await zed.screenshot("commands-failed-turn")
+    await zed.screenshot("long-output-and-failed-turn")
     await zed.new_thread()
     await zed.press("F6")
-    await zed.screenshot("commands-history")
-    await zed.press("Return")
-    await zed.wait_for("available_commands_update")
-    await zed.screenshot("commands-reloaded")
-    await zed.run("xdotool", "mousemove", 447, 300, "click", "--repeat", 30, 4)
-    await zed.screenshot("commands-reloaded-top")
+    await zed.screenshot("history")
+    await zed.press("Return", until=OPENED)
+    await zed.screenshot("reloaded")
+    await zed.click(CARD_TOGGLE_X, 250)
+    await zed.screenshot("reloaded-output")
 
 
 async def plan(zed):
-    """A plan is approved, and its edit meets typing that has not been saved."""
-    await zed.click(200, 300)
-    await zed.type("# not saved")
+    """A plan is approved. Its edit, and then the undo, meet typing that has not been saved."""
+    await zed.click(*BUFFER)
+    await zed.type("\n# typed before the edit\n")
     await zed.new_thread("plan")
     steps = say("## Plan\n\n1. Divide by `len(numbers)`.\n2. Leave the test as it is.")
     await zed.prompt("Plan a fix for mean().", READ, steps, FIX, say("Fixed."), until=QUESTION)
-    await zed.screenshot("plan-question")
-    await zed.press("F3")
-    await zed.wait_for(TURN_END)
-    await zed.screenshot("plan-done")
-    await zed.click(300, 300)
-    await zed.type(" again")
-    await zed.click(800, 690)
+    await zed.screenshot("question")
+    await zed.press("F3", until=TURN_END)
+    await zed.screenshot("done")
+    await zed.click(*BUFFER)
+    await zed.type("# typed before the undo")
+    await zed.click(*MESSAGE_BOX)
     await zed.prompt("/undo ")
-    await zed.screenshot("plan-undone")
+    await zed.screenshot("undone")
 
 
 async def sandbox(zed):
@@ -233,36 +240,39 @@ async def sandbox(zed):
     line = "git commit --allow-empty -m Start"
     replies = bash("python3 test_stats.py"), bash(line), bash(line, sandbox=False)
     await zed.prompt("Test, then commit.", *replies, until=QUESTION)
-    await zed.screenshot("sandbox-question")
+    await zed.screenshot("question")
 
 
 async def setup(zed):
     """With no config, Zed offers to set one up."""
     zed.world.config.unlink()
-    await zed.press("F1")
-    await zed.wait_for('"error"')
-    await zed.screenshot("setup-offered")
+    await zed.press("F1", until='"error"')
+    await zed.screenshot("offered")
+    await zed.click(1130, 741)
+    await anyio.sleep(2)
+    await zed.screenshot("started")
 
 
-SCENES = {scene.__name__: scene for scene in (delegation, commands, plan, sandbox, setup)}
+SCENES = {scene.__name__: scene for scene in (delegation, escalation, commands, plan, sandbox, setup)}
 
 
-async def play(scene, folder):
+async def play(name, folder):
+    folder.mkdir(parents=True, exist_ok=True)
     async with open_zed(folder) as zed:
         try:
-            await scene(zed)
+            await SCENES[name](zed)
         except TimeoutError:
-            await zed.screenshot(f"{scene.__name__}-stuck")
+            await zed.screenshot("stuck")
             raise
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 2 or "ZED_PREFIX" not in os.environ or not set(sys.argv[2:]) <= set(SCENES):
+        sys.exit(f"{__doc__}The scenes are {', '.join(SCENES)}.")
     folder = Path(sys.argv[1]).resolve()
-    if sys.argv[2] == "--isolated":
-        anyio.run(play, SCENES[sys.argv[3]], folder)
-    else:
-        import subprocess
-
-        folder.mkdir(exist_ok=True)
-        for name in sys.argv[2:]:
-            subprocess.run([*ISOLATED, sys.executable, "-m", "examples.zed", folder, "--isolated", name])
+    for name in sys.argv[2:] or SCENES:
+        if os.getpid() == 1:  # It is the first process of the namespace below.
+            assert [interface for _, interface in socket.if_nameindex()] == ["lo"]
+            anyio.run(play, name, folder / name)
+        else:
+            subprocess.run([*ISOLATED, sys.executable, "-m", "examples.zed", folder, name], check=True)

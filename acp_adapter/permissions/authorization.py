@@ -41,6 +41,10 @@ class Refused(Failure):
     """The mode, a rule or the user did not allow a call."""
 
 
+class Declined(Refused):
+    """The user said no and gave no reason, so the text is only advice for the model."""
+
+
 class Permissions:
     """One session's permissions, which its subagents share."""
 
@@ -174,7 +178,7 @@ class Permissions:
         if answer and answer.feedback:
             raise Refused(f"The user did not allow this, and nothing was done. They said: {answer.feedback}")
         if answer is None or answer.kind not in ("allow_once", "allow_always"):
-            raise Refused(_DECLINED)
+            raise Declined(_DECLINED)
         if answer.kind == "allow_always":
             self.grants.update(grants)
 

@@ -30,7 +30,7 @@ MODES = (
     Choice("plan", "Plan", "Reads only"),
     Choice("yolo", "YOLO", "Never asks"),
 )
-_UNPIN = Choice("(learned)", "Learned", "Let past results pick the models for checked tasks again")
+_LEARNED = Choice("(learned)", "learned", "Past results pick the models for checked tasks")
 _SEPARATE_WARNINGS = 3  # More warnings about the config than this make one notice.
 _FIELDS = {"thinking": "effort"}
 
@@ -107,15 +107,16 @@ class Options:
         effort = None
         with suppress(Failure):  # the model has left the config
             levels, effort = settings.efforts(state.model), settings.effort(state.model, state.effort)
-        subagent = state.subagent_model or pool_default(settings) or PRIMARY
-        subagent_choices = pool_choices(settings)
-        if state.subagent_model and learns(settings, None):
-            subagent_choices += (_UNPIN,)
+        effort = effort or "off"
+        efforts = _including(effort, tuple(Choice(level, level) for level in levels))
+        learned = (_LEARNED,) if learns(settings, None) else ()
+        subagent = state.subagent_model or (_LEARNED.value if learned else pool_default(settings) or PRIMARY)
+        subagents = _including(subagent, (*learned, *pool_choices(settings)))
         return (
             Option("model", "Model", state.model, _including(state.model, settings.models)),
-            Option("thinking", "Thinking", effort or "off", _including(effort or "off", _named(levels))),
+            Option("thinking", "Thinking", effort, _labelled("Thinking", efforts)),
             Option("mode", "Mode", state.mode, tuple(m for m in MODES if m.value != "sandboxed" or engine().works)),
-            Option("subagent_model", "Subagent model", subagent, _including(subagent, subagent_choices)),
+            Option("subagent_model", "Subagent model", subagent, _labelled("Subagents", subagents)),
         )
 
     def set(self, option_id: str, value: str) -> None:
@@ -126,7 +127,7 @@ class Options:
         if value not in values and not (option_id == "model" and self._resolves(value)):
             hint = f". {engine().problem}" if (option_id, value) == ("mode", "sandboxed") else ""
             raise UnknownValue(value, values, option_exists=True, hint=hint)
-        self.change(**{_FIELDS.get(option_id, option_id): None if value == _UNPIN.value else value})
+        self.change(**{_FIELDS.get(option_id, option_id): None if value == _LEARNED.value else value})
 
     def change(self, **fields: object) -> None:
         state = replace(self.state, **fields)
@@ -149,8 +150,9 @@ class Options:
         return False
 
 
-def _named(levels: tuple[str, ...]) -> tuple[Choice, ...]:
-    return tuple(Choice(level, level.capitalize()) for level in levels)
+def _labelled(subject: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    """Zed shows an option as only its current choice, and a bare "off" would not say what is off."""
+    return tuple(replace(choice, label=f"{subject}: {choice.label}") for choice in choices)
 
 
 def _including(current: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:

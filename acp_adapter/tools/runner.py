@@ -17,6 +17,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.keys import WITHHELD
 from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.permissions.authorization import Declined
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 from acp_adapter.tools.dialects import as_meant
 from acp_adapter.tools.names import tools_meant
@@ -78,6 +79,8 @@ class _CallRun:
             progress = "while it ran; it may have had some effect" if self._began else "before it ran"
             self._finished(self.call, self._failure(f"This call was cancelled {progress}."), self._asked)
             raise
+        except Declined as error:
+            outcome = replace(self._failure("You did not allow this."), content=str(error))
         except (Failure, OSError) as error:
             outcome = self._failure(str(error))
         except Exception as error:

@@ -66,6 +66,30 @@ async def test_an_editors_own_terminal_is_titled_with_little_but_the_command(wor
     assert world.provider.requests[-1].results == ["gone"]
 
 
+async def test_a_choice_says_what_it_sets_and_shows_the_learned_route(world):
+    world.configure(POOL + 'route = "learned"\n')
+    async with world.editor() as editor:
+        opened = await editor.request("session/new", cwd=str(world.cwd), mcpServers=[])
+    shown = [
+        choice["name"]
+        for option in opened["configOptions"]
+        for choice in option["options"]
+        if choice["value"] == option["currentValue"]
+    ]
+    assert shown == ["main", "Thinking: off", "Default", "Subagents: learned"]
+
+
+async def test_a_rejected_card_is_worded_for_the_user(world):
+    world.provider.play(call(("Bash", {"command": "rm a"})), say("Stopped."))
+    async with world.editor(ZED) as editor:
+        editor.handlers["session/request_permission"] = lambda _: {
+            "outcome": {"outcome": "selected", "optionId": "reject_once"}
+        }
+        await editor.prompt(await editor.new_session(), "Go")
+    assert screens(editor) == {"rm a": "You did not allow this."}
+    assert "Do not retry" in world.provider.requests[-1].results[0]
+
+
 async def test_an_editors_own_terminal_gives_its_signal_and_the_output_before_a_cancel(world):
     endings = iter([{"exitCode": 1, "signal": "Killed"}, {"exitCode": 1, "signal": "Terminated"}])
 

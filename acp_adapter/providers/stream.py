@@ -1,5 +1,6 @@
 """Reads one streamed answer, and passes its text on as it comes."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 
@@ -15,7 +16,9 @@ from acp_adapter.providers.errors import ProviderError
 
 DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 
-_AS_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # Servers often give a wrong type.
+_AS_EVENTS = {"content-type": "text/event-stream"}  # Servers often give a wrong type.
+# Up to a hundred neighbouring events that begin alike, and whose data is one line with a JSON object.
+_ALIKE_EVENTS = re.compile(rb"\n\n((?:event: [\w.]+delta\n)?data: )(\{.*\}(?:\n\n\1\{.*\}){1,99})(?=\n\n)")
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MAX_BYTES = 256 << 20
 _MAX_BACKLOG = 1 << 20  # Past this, a slow editor slows the server instead of filling our memory.
@@ -71,6 +74,7 @@ class Stream:
 
     async def _decode(self) -> None:
         body = httpx.Response(200, headers=_AS_EVENTS, content=self._body())
+        body.encoding = "utf-8-sig"
         async with aclosing(EventSource(body).aiter_sse()) as events:
             async for event in events:
                 if event.data and event.event not in _KEEP_ALIVES:
@@ -84,6 +88,7 @@ class Stream:
         while burst := await self._burst():
             if self._head is not None:
                 self._head.append(burst)
+            burst = _ALIKE_EVENTS.sub(_as_one_event, burst)
             # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
             yield (b"\n" + burst).replace(b'\nerror: {"', b'\nevent: error\ndata: {"')[1:]
             await self._show()  # Being resumed means that the burst has been decoded.
@@ -121,7 +126,8 @@ class Stream:
             raise StreamedError(payload)
         try:
             for event in payload if isinstance(payload, list) else (payload or {},):
-                self._decoder.feed(event)
+                if not self._decoder.closed:
+                    self._decoder.feed(event)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ProviderError("outage", f"the answer was garbled ({type(error).__name__}: {error})") from None
 
@@ -144,3 +150,9 @@ class Stream:
             self._feed("", body.decode(errors="replace"))
             self._decoder.close()
             self._decoder.lacks_stop_reason = False  # JSON that parses was not cut.
+
+
+def _as_one_event(events: re.Match[bytes]) -> bytes:
+    """One event whose data is the list of theirs. Parsing each on its own would be half the cost of a burst."""
+    start = b"\n\n" + events[1]
+    return b"%s[%s]" % (start, events[2].replace(start, b","))

@@ -3,8 +3,6 @@
 These types are stored. A tag or a field's name never changes, and a new field has a default.
 """
 
-from __future__ import annotations
-
 import os
 from typing import Literal
 
@@ -58,7 +56,7 @@ class Usage(Value, frozen=True, tag="Usage"):
     def total(self) -> int:
         return self.sent + self.output
 
-    def __add__(self, other: Usage) -> Usage:
+    def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input + other.input,
             self.cached_input + other.cached_input,

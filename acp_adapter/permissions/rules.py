@@ -49,6 +49,8 @@ def restricting(
 
 def turns_off(rules: Sequence[PermissionRule], name: str) -> bool:
     """Whether a deny rule refuses every call of this tool, so that the model need not be told of it."""
+    if not rules:
+        return False
     access = "read" if name in ("Grep", "Glob") else _ACCESS.get(name, "use")
     with suppress(Failure):  # A rule that cannot be read is reported when the tool is called.
         denied = _expanded_rules(rules, "deny")

@@ -1,6 +1,7 @@
 """A tool's arguments, declared once for both the model's schema and our validation."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
 
@@ -25,6 +26,7 @@ class Arguments(BaseModel):
     model_config = ConfigDict(defer_build=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @classmethod
+    @cache
     def parameters(cls) -> Json:
         """The JSON Schema. pydantic's own is longer, which every request would pay for, and is slow to build."""
         fields = {name: field for name, field in cls.model_fields.items() if not field.exclude}

@@ -15,7 +15,7 @@ def user_paths(*names: str) -> list[Path]:
 
 
 def repository_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(f"{each}/.git")), None)
 
 
 @lru_cache(8)
@@ -34,4 +34,4 @@ def project_folders(cwd: Path) -> list[Path]:
     """Gives the folders from the repository's root down to `cwd`. Outside a repository, it gives only `cwd`."""
     real = Path(os.path.realpath(cwd))
     top = repository_of(real) or real
-    return [folder for folder in (*reversed(real.parents), real) if folder.is_relative_to(top)]
+    return [*reversed(real.parents[: len(real.parts) - len(top.parts)]), real]

@@ -20,6 +20,7 @@ class AccessRequest(Struct, frozen=True):
     access: Access
     target: str  # an absolute path, a command line, a URL, or an MCP tool's name
     confinements: tuple[Confinement, ...] = ()  # the sandboxes in which a command could do its job
+    leaves_sandbox: bool = False  # The model passed `sandbox = false`.
 
 
 class Requester(Protocol):

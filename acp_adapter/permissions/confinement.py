@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.authorization import Permissions
 from acp_adapter.permissions.guarded_files import is_secret, is_under, runs_by_itself
-from acp_adapter.permissions.guarded_index import Guarded
+from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
 from acp_adapter.permissions.policy import evaluate
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files
@@ -60,19 +60,19 @@ class Confiner:
                 policy.pin(folder)
             writable = (*self._workspace.roots, *self._widened)
             exposed = (each for each in found if any(is_under(each.path, root) for root in writable))
-            for path in sorted(_on_disk([each.path for each in exposed if self._is_unwritable(each)])):
+            unwritable = [each for each in exposed if self._is_unwritable(each)]
+            for path in sorted(_on_disk([each.path for each in unwritable])):
                 policy.protect(path)
+            for folder in sorted({folder for each in unwritable for folder in self._folders_that_guard(each)}):
+                policy.pin(folder)
         if self._top and engine().can_mount:
             await overlook(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
         return policy
 
     def new_guarded_files(self) -> list[str]:
-        """No mount can guard a name that does not exist yet, short of putting a placeholder among the user's files."""
-        if not self._writes:
-            return []
         known = {each.identity for each in self._before}
         allowed = set(self._permissions.edited)
-        found = self._permissions.guarded_files.find(self._workspace.roots, self._globs)
+        found = self._permissions.guarded_files.find(self._workspace.roots, self._globs, MAX_SANDBOX_FOLDERS)
         return [
             each.path
             for each in (*found, *(each for each in self._missing_imports if os.path.lexists(each.path)))
@@ -82,6 +82,13 @@ class Confiner:
             and self._is_unwritable(each)
             and not any(is_under(path, each.path) for path in allowed)
         ]
+
+    def _folders_that_guard(self, found: Guarded) -> list[str]:
+        """A file guarded for where it lies, as by `Read(config/vault/**)`, would be free after a `mv config`."""
+        path, root = Path(os.path.realpath(found.path)), self._workspace.roots[0]
+        if replace(found, path=str(root / "elsewhere" / path.name)).is_candidate(root, self._globs):
+            return []
+        return [str(folder) for folder in path.parents if self._workspace.root_of(folder) and folder.is_dir()]
 
     def _is_recent(self, path: str) -> bool:
         """An old file can come into the search's reach, as when the command deletes or renames many folders."""
@@ -113,8 +120,8 @@ class Confiner:
         index, workspace, home = self._permissions.guarded_files, self._workspace, Path.home()
         others = [root for root in (home, home / ".config", self._top, *self._widened) if root]
         elsewhere = index.find({*others} - {*workspace.roots}, self._globs, _FOLDERS_ELSEWHERE)
-        elsewhere += index.find(filter(None, [workspace.original]), self._globs)
-        return index.find(workspace.roots, self._globs), elsewhere, list(unix_sockets())
+        elsewhere += index.find(filter(None, [workspace.original]), self._globs, MAX_SANDBOX_FOLDERS)
+        return index.find(workspace.roots, self._globs, MAX_SANDBOX_FOLDERS), elsewhere, list(unix_sockets())
 
     def _named_in(self, line: str) -> list[Guarded]:
         """These may lie beyond the folders that are searched."""

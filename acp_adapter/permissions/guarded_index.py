@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,10 +10,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from acp_adapter.permissions.folder_watches import FolderWatches
 from acp_adapter.permissions.guarded_files import is_secret, runs_by_itself
 from acp_adapter.permissions.rules import matches_path
 
-MAX_FOLDERS = 5000  # The folders nearest to the root come first.
+# How many folders are searched, nearest to the root first. The bounds keep a folder such as the home from stalling us.
+MAX_FOLDERS = 5000
+MAX_SANDBOX_FOLDERS = 50_000
+_POLLED_FOLDERS = 300  # The nearest folders are never left to a watch, which misses what another machine writes.
 _SETTLED_SECONDS = 2  # A folder that changed more recently could change again and keep its timestamp.
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
@@ -37,60 +42,97 @@ class Guarded(Struct, frozen=True):
         return self.is_socket or named or any(matches_path(glob, self.sample, (root,), widely=True) for glob in globs)
 
 
+_Folder = tuple[str, int]  # its path and its inode, since a rename can put another folder at the same path
+
+
 class _Listing(Struct, frozen=True):
-    modified: float | None
-    folders: list[str]
+    changed_at: float | None  # None if it is too recent to be trusted
+    watch: int | None
+    folders: list[_Folder]
     guarded: list[Guarded]
 
 
-class GuardedIndex:
-    """It lists a folder again only after that folder has changed."""
+class _Tree:
+    """The listings of the folders under one root."""
 
-    def __init__(self) -> None:
-        self._listings: dict[tuple[Path, int, tuple[str, ...]], dict[str, _Listing]] = {}
+    def __init__(self, root: Path, limit: int, globs: tuple[str, ...], watches: FolderWatches) -> None:
+        self._root, self._limit, self._globs, self._watches = root, limit, globs, watches
+        self.listings: dict[_Folder, _Listing] = {}
+        self.guarded: list[Guarded] = []
+        self.reported: set[int] = set()  # the watches that have reported a change since the last update
+        self._polled: list[tuple[_Folder, _Listing]] = []
 
-    def find(self, roots: Iterable[Path], globs: tuple[str, ...], limit: int = MAX_FOLDERS) -> list[Guarded]:
-        """`globs` are those of the rules that restrict files. `limit` is the most folders to search in each root."""
-        for key in list(self._listings):
-            if key[2] != globs or not key[0].exists():  # Worktrees come and go.
-                self._listings.pop(key, None)
-        listings = (listing for root in dict.fromkeys(roots) for listing in self._walk(root, limit, globs))
-        return [each for listing in listings for each in listing.guarded]
-
-    def last_found(self, roots: Iterable[Path], globs: tuple[str, ...]) -> list[Guarded]:
-        """What the latest search of these roots found, without a look at the disk."""
-        walks = (self._listings.get((root, MAX_FOLDERS, globs), {}) for root in roots)
-        return [each for listings in walks for listing in listings.values() for each in listing.guarded]
-
-    def _walk(self, root: Path, limit: int, globs: tuple[str, ...]) -> Iterable[_Listing]:
-        known, listings, queue = self._listings.get((root, limit, globs), {}), dict[str, _Listing](), [str(root)]
+    def update(self) -> bool:
+        """Lists the folders that have changed, and gives whether there were any."""
+        stale = {folder for folder, listing in self._polled if _has_changed(folder[0], listing)}
+        if self.listings and not (stale or self.reported):
+            return False
+        listings, queue = dict[_Folder, _Listing](), [(str(self._root), 0)]
         for folder in queue:  # The queue grows as it is read.
-            try:
-                status, listing = os.stat(folder), known.get(folder)
-                if not listing or listing.modified != status.st_ctime:
-                    listing = _list(folder, status, root, globs)
-            except OSError:
-                continue
+            listing = self.listings.get(folder)
+            if not listing or listing.watch in self.reported or folder in stale:
+                listing = self._list(folder[0], watched=len(listings) >= _POLLED_FOLDERS)
             listings[folder] = listing
             queue += listing.folders
-            if len(listings) == limit:
+            if len(listings) == self._limit:
                 break
-        self._listings[root, limit, globs] = listings
-        return listings.values()
+        self.listings, self.reported = listings, set()
+        self._polled = [(folder, listing) for folder, listing in listings.items() if listing.watch is None]
+        self.guarded = [each for listing in listings.values() for each in listing.guarded]
+        return True
 
-
-def _list(folder: str, status: os.stat_result, root: Path, globs: tuple[str, ...]) -> _Listing:
-    # A program can set a folder's modification time, but not its change time.
-    listing = _Listing(status.st_ctime if time.time() - status.st_ctime > _SETTLED_SECONDS else None, [], [])
-    with os.scandir(folder) as entries:
+    def _list(self, folder: str, *, watched: bool) -> _Listing:
+        watch = self._watches.add(folder) if watched else None  # It comes first, so that no change is missed.
+        try:
+            status, entries = os.stat(folder), list(os.scandir(folder))
+        except OSError:
+            return _Listing(None, None, [], [])
+        # A program can set a folder's modification time, but not its change time.
+        listing = _Listing(status.st_ctime if time.time() - status.st_ctime > _SETTLED_SECONDS else None, watch, [], [])
         for entry in entries:
             with suppress(OSError):
                 is_folder, target = entry.is_dir(), os.readlink(entry) if entry.is_symlink() else ""
                 is_socket = not (is_folder or target or entry.is_file()) and stat.S_ISSOCK(entry.stat().st_mode)
                 found = Guarded(entry.path, is_folder, is_socket, (status.st_ino, entry.name, target))
-                if found.is_candidate(root, globs):
+                if found.is_candidate(self._root, self._globs):
                     listing.guarded.append(found)
                 if is_folder and not target and entry.name not in _SKIPPED_FOLDERS:
-                    listing.folders.append(entry.path)
-    listing.folders.sort(reverse=True)  # If the limit cuts the search short, it is dot folders that are left out.
-    return listing
+                    listing.folders.append((entry.path, entry.inode()))
+        listing.folders.sort(reverse=True)  # If the limit cuts the search short, it is dot folders that are left out.
+        return listing
+
+
+class GuardedIndex:
+    """It lists a folder again only after that folder has changed. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._trees: dict[tuple[Path, int, tuple[str, ...]], _Tree] = {}
+        self._watches, self._lock = FolderWatches(), threading.Lock()
+
+    def find(self, roots: Iterable[Path], globs: tuple[str, ...], limit: int = MAX_FOLDERS) -> list[Guarded]:
+        """`globs` are those of the rules that restrict files. `limit` is the most folders to search in each root."""
+        with self._lock:
+            # Rules change, and worktrees come and go.
+            self._trees = {key: tree for key, tree in self._trees.items() if key[2] == globs and key[0].exists()}
+            reported = self._watches.changed()
+            for tree in self._trees.values():
+                tree.reported |= reported
+            keys = [(root, limit, globs) for root in dict.fromkeys(roots)]
+            trees = [self._trees.setdefault(key, _Tree(*key, self._watches)) for key in keys]
+            if [tree for tree in trees if tree.update()]:
+                self._watches.keep_only(
+                    {each.watch for tree in self._trees.values() for each in tree.listings.values()}
+                )
+            return [each for tree in trees for each in tree.guarded]
+
+    def last_found(self, roots: Iterable[Path], globs: tuple[str, ...]) -> list[Guarded]:
+        """What the latest search for a sandbox found under these roots, without a look at the disk."""
+        trees = (self._trees.get((root, MAX_SANDBOX_FOLDERS, globs)) for root in roots)
+        return [each for tree in trees if tree for each in tree.guarded]
+
+
+def _has_changed(folder: str, listing: _Listing) -> bool:
+    try:
+        return os.stat(folder).st_ctime != listing.changed_at
+    except OSError:
+        return True

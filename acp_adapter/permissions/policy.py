@@ -266,7 +266,9 @@ def _evaluate_outside_read(path: Path, policy: Policy, reason: str) -> Permissio
 
 
 def _evaluate_command(request: AccessRequest, policy: Policy, context: Requester) -> PermissionDecision:
-    line, globs = request.target.strip(), allowed_globs(policy.rules, request)
+    # Rules such as `Bash(pytest *)` would let a model run outside the sandbox whatever it has written inside.
+    needs_answer = request.leaves_sandbox and policy.mode == "sandboxed"
+    line, globs = request.target.strip(), [] if needs_answer else allowed_globs(policy.rules, request)
     this_line = Grant("this exact command", line)
     if "*" in globs or this_line in policy.grants or (line in globs and "*" not in line):
         return _FREE

@@ -3,6 +3,7 @@
 import re
 import signal
 from contextlib import AbstractAsyncContextManager, suppress
+from typing import TYPE_CHECKING
 
 import anyio
 from msgspec import Struct
@@ -17,7 +18,10 @@ from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
 from acp_adapter.tools.output import clip
-from acp_adapter.workspace.interfaces import Commands, Running
+from acp_adapter.workspace.interfaces import Running
+
+if TYPE_CHECKING:
+    from acp_adapter.tools.sandboxed import SandboxedCommands
 
 MAX_TIMEOUT_SECONDS = 3600
 _MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
@@ -60,8 +64,8 @@ async def run_command(
 ) -> Finished:
     """Run a line with no permission check, live on the card of `call_id`. Raises `Failure` if it cannot start."""
     code = None
-    commands = _commands(context, confinement, background=False)
-    async with _recording(line, context, confinement), commands.start(line) as running:
+    sandbox = _sandbox(context, confinement, background=False)
+    async with _recording(line, context, confinement), (sandbox or context.workspace.commands).start(line) as running:
         try:
             with anyio.move_on_after(seconds):
                 code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())
@@ -72,6 +76,9 @@ async def run_command(
         if code is not None:
             await running.linger(_STRAGGLER_SECONDS)
         output = await running.output()
+    # This may ask, so it comes after the recording: what the user edits meanwhile is not the command's work.
+    if sandbox and (report := await sandbox.settle_new_files(call_id)):
+        output = f"{output.rstrip()}\n{report}".lstrip("\n")
     return Finished(code, await _for_model(output, line, context, bool(confinement)), timed_out=code is None)
 
 
@@ -79,9 +86,9 @@ def _recording(line: str, context: ToolContext, confinement: Confinement | None)
     return context.recording(only_reads=confinement == "read-only" or only_reads(plain_commands(line) or ()))
 
 
-def _commands(context: ToolContext, confinement: Confinement | None, *, background: bool) -> Commands:
+def _sandbox(context: ToolContext, confinement: Confinement | None, *, background: bool) -> "SandboxedCommands | None":
     if not (confinement or context.workspace.view):
-        return context.workspace.commands
+        return None
     from acp_adapter.tools.sandboxed import SandboxedCommands
 
     return SandboxedCommands(context, confinement, background=background)
@@ -113,7 +120,8 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
             f"command must have no NUL and at most {_MAX_COMMAND_BYTES:,} bytes. Write a script and run that."
         )
 
-    request = AccessRequest("Bash", "command", line, ("read-only", "workspace") if arguments.sandbox else ())
+    confinements: tuple[Confinement, ...] = ("read-only", "workspace") if arguments.sandbox else ()
+    request = AccessRequest("Bash", "command", line, confinements, leaves_sandbox=not arguments.sandbox)
 
     async def in_foreground() -> Outcome:
         confinement = context.permissions.confinement(request, context)
@@ -123,7 +131,8 @@ async def _prepare_bash(call_id: str, arguments: BashArguments, context: ToolCon
     async def in_background() -> Outcome:
         confinement = context.permissions.confinement(request, context)
         async with _recording(line, context, confinement):
-            job = context.jobs.start(line, _commands(context, confinement, background=True))
+            sandbox = _sandbox(context, confinement, background=True)
+            job = context.jobs.start(line, sandbox or context.workspace.commands)
             job.confined = bool(confinement)
             if context.changes:
                 context.changes.add_job(job)

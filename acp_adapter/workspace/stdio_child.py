@@ -57,15 +57,15 @@ class StdioChild:
 
 @asynccontextmanager
 async def stdio_child(
-    command: Sequence[str], cwd: Path, env: Mapping[str, str], exit_seconds: float
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], exit_seconds: float, launcher: Sequence[str] = ()
 ) -> AsyncIterator[StdioChild]:
-    """Run a child, given as a user writes it, for the length of the block.
+    """Run a child, given as a user writes it, for the length of the block, and under the `launcher` if there is one.
 
     Afterwards its stdin is closed and it has `exit_seconds` to exit. Then it is killed, with all that it started.
     """
     command, env = launchable(command, cwd, env)
     try:
-        async with spawn(command, cwd, env, stdin=PIPE) as process, anyio.create_task_group() as tasks:
+        async with spawn([*launcher, *command], cwd, env, stdin=PIPE) as process, anyio.create_task_group() as tasks:
             child = StdioChild(process, exit_seconds)
             tasks.start_soon(child._keep_errors)
             try:

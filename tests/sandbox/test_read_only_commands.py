@@ -43,24 +43,25 @@ async def test_plan_mode_and_read_only_profiles_run_commands_that_can_change_not
 
 
 @needs_sandbox
-@pytest.mark.parametrize("mode", ["default", "accept-edits"])
-async def test_plainly_read_only_lines_need_no_question(world, mode):
+async def test_plainly_read_only_lines_need_no_question(world):
     world.configure(POOL + rules(deny=["Read(vault/**)", "Bash(du *)"], ask=["Bash(git blame *)"]))
     commit(world, {"a.txt": "needle", "vault/a": "needle hush", ".gitattributes": "*.txt diff=spy\n"})
     world.write(".env", "needle hush")
     (world.cwd / "out").symlink_to(world.root)
     for setting in ("core.fsmonitor", "diff.spy.textconv"):
         git(world, "config", setting, f"touch {world.cwd}/ran ~/ran; false")
-    async with trial(world, mode) as session:
-        await expect(
-            session,
-            "Bash",
-            free=["ls", "git status", "git show", "grep -c /api/ a.txt"],
-            asks=["cat .env", "cat vault/a", "ls ..", "ls out/", "ls > x", "git show HEAD:.env", "git blame a.txt"],
-            refused=["du"],
-        )
-        assert await session.fate("Bash", command="ls", sandbox=False) == "asks"
-        found = await session.do(bash("grep -rh needle ."))
-        assert "needle" in found
-        assert "hush" not in found
+    async with trial(world) as session:
+        for mode in ("default", "accept-edits"):
+            await session.set_mode(mode)
+            await expect(
+                session,
+                "Bash",
+                free=["ls", "git status", "git show", "grep -c /api/ a.txt"],
+                asks=["cat .env", "cat vault/a", "ls ..", "ls out/", "ls > x", "git show HEAD:.env", "git blame a.txt"],
+                refused=["du"],
+            )
+            assert await session.fate("Bash", command="ls", sandbox=False) == "asks"
+            found = await session.do(bash("grep -rh needle ."))
+            assert "needle" in found
+            assert "hush" not in found
     assert not list(world.root.glob("*/ran"))

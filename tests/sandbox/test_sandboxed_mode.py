@@ -3,19 +3,19 @@ import shlex
 import shutil
 import socket
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import anyio
 import psutil
 import pytest
 
 from tests.harness.delegating import all_gone, working_in
-from tests.harness.editor import text_of
+from tests.harness.editor import answering, text_of
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
 from tests.harness.trial import expect, rules
-from tests.harness.workbench import TERMINAL, bash, eventually, workbench, write
+from tests.harness.workbench import TERMINAL, adapter_after, bash, eventually, workbench, write
 from tests.harness.world import ADAPTER, KEY, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]
@@ -58,7 +58,9 @@ async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(worl
         for line in ("echo x > ~/notes.txt", "echo x > link", "touch ~/new"):
             assert "Read-only file system" in (result := await unasked(bench, line))
             assert "sandbox=false" in result
-        assert HINT not in await unasked(bench, "echo 1 failed; exit 1")
+        assert HINT in await unasked(bench, "touch ~/new 2>&1 | tail -1")
+        for line in ("echo 1 failed; exit 1", "echo test_permission denied passed | cat"):
+            assert HINT not in await unasked(bench, line)
         await unasked(bench, f'echo kept > "$TMPDIR/{world.root.name}.txt"')
         assert await unasked(bench, f"cat /tmp/{world.root.name}.txt") == "kept"
         assert await unasked(bench, "echo out > >(sleep 0.1; cat)") == "out"
@@ -69,12 +71,14 @@ async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(worl
 async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for_them(world):
     world.configure(POOL + rules(deny=["Edit(migrations/**)"]))
     commit(world, {"AGENTS.md": "Be kind.", "docs/CLAUDE.md": "Hello.", ".vscode/a.json": "{}", "migrations/1.sql": ""})
-    old = world.write("node_modules/old/AGENTS.md", "It lies where the search does not look.")
+    world.write("node_modules/old/AGENTS.md", "It lies where the search does not look.")
     before = files_in(world.cwd), git_state(world)
-    async with workbench(world, mode="sandboxed") as bench:
+    exact = adapter_after("import acp_adapter.permissions.confinement as c; c._CLOCK_SLACK_SECONDS = 0.1")
+    async with workbench(world, mode="sandboxed", command=exact) as bench:
         for line in (
             *("echo x > .git/hooks/pre-commit", "git config core.fsmonitor x", "mv .git old", "echo x >> AGENTS.md"),
             *("rm docs/CLAUDE.md", "echo x > .vscode/tasks.json", "touch migrations/2.sql"),
+            "echo x > scratch; git stash -u; code=$?; rm scratch; exit $code",
         ):
             assert HINT in await unasked(bench, line), line
         assert (await unasked(bench, "ls -A")).split() == [
@@ -86,14 +90,15 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
             "node_modules",
         ]
         assert await unasked(bench, "mv docs moved") == await unasked(bench, "mv moved docs") == "[No output]"
-        result = await unasked(bench, "echo x > .envrc; mkdir docs/.zed; echo y > docs/.zed/tasks.json")
+        result = await bench.do(bash("echo x > .envrc; mkdir docs/.zed; echo y > docs/.zed/tasks.json"))
         assert "were moved to" in result
-        await unasked(bench, "echo z > .mcp.json; sleep 600", timeout=1)
+        assert "were moved to" in await bench.do(bash("echo z > .mcp.json; sleep 600", timeout=0.5))
+        await unasked(bench, "echo w > .exrc; sleep 600", run_in_background=True)
+        await eventually(lambda: list(world.home.glob("set-aside/**/.exrc")))
         assert (files_in(world.cwd), git_state(world)) == before
         kept = sorted(path.read_text() for path in (world.home / "set-aside").rglob("*") if path.is_file())
-        assert kept == ["x\n", "y\n", "z\n"]
+        assert kept == ["w\n", "x\n", "y\n", "z\n"]
 
-        await eventually(lambda: time.time() > old.stat().st_ctime + 2)
         assert await unasked(bench, "mv node_modules/old vendored") == "[No output]"
 
         job = (await unasked(bench, "sleep 600", run_in_background=True)).strip("[").partition(":")[0]
@@ -102,9 +107,28 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
         assert (world.cwd / ".zed/settings.json").exists()
 
 
+async def test_the_user_can_keep_a_new_guarded_file_which_may_be_their_own(world):
+    def saving_again(question):
+        assert not (world.cwd / "clone/.git").exists()
+        world.write("AGENTS.md", "second")
+        return answering("allow_once")(question)
+
+    async def as_the_user():
+        await eventually((world.cwd / "started").exists)
+        world.write("CLAUDE.md", "mine")
+        world.write("AGENTS.md", "first")
+
+    async with workbench(world, mode="sandboxed") as bench, anyio.create_task_group() as tasks:
+        tasks.start_soon(as_the_user)
+        line = "git init -q clone; touch started; until [ -s AGENTS.md ]; do sleep 0.01; done"
+        assert f"put back, except for {world.cwd}/AGENTS.md" in await bench.do(bash(line), answer=saving_again)
+        assert await unasked(bench, "git -C clone status -s; cat CLAUDE.md AGENTS.md") == "minesecond"
+    assert [path.read_text() for path in world.home.glob("set-aside/**/*.md")] == ["first"]
+
+
 @BOTH_USERS
 async def test_secrets_and_our_home_cannot_be_read(world, command):
-    world.configure(POOL + rules(deny=["Read(vault/**)"], allow=["Read(fixture.pem)"]))
+    world.configure(POOL + rules(deny=["Read(vault/**)", "Read(config/live/**)"], allow=["Read(fixture.pem)"]))
     commit(world, {"a.txt": "a\n", ".npmrc": "hush", ".gitignore": ".env\n", "old.env": "GONE=hush\n"})
     git(world, "rm", "-q", "old.env")
     commit(world, {"vault/a": "hush", "fixture.pem": "public", ".env.example": "public"})
@@ -123,9 +147,23 @@ async def test_secrets_and_our_home_cannot_be_read(world, command):
         assert await unasked(bench, "echo b >> a.txt; git diff --name-only; git diff >/dev/null") == "a.txt"
         assert "hush" not in await unasked(bench, "git log -p; git log -p --no-prefix")
         await expect(bench, "Bash", asks=["git show HEAD~:old.env"], refused=["git show HEAD:vault/a"])
+        world.write("config/live/a", "hush")
+        assert HINT in await unasked(bench, "mv config loose")
+        assert "hsuh" not in await unasked(bench, "rev */live/a")
         saved = await unasked(bench, "seq 100000")
         path = next(word for word in saved.split() if word.startswith(str(world.home))).rstrip(".,;]")
         assert await unasked(bench, f"head -1 {path}") == "1"
+
+
+async def test_a_new_secret_is_hidden_in_a_folder_that_is_watched_and_not_polled(world):
+    for number in range(300):
+        (world.cwd / str(number)).mkdir()
+    world.write("7/deep/.env", "hush")
+    async with workbench(world, mode="sandboxed") as bench:
+        line = "for f in 7/deep/.e*; do rev < $f; done"
+        assert (await unasked(bench, line)).count("Permission denied") == 1
+        world.write("7/deep/.env.late", "hush")
+        assert (await unasked(bench, line)).count("Permission denied") == 2
 
 
 async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_widens_it(world):
@@ -154,15 +192,18 @@ async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_w
 
 
 async def test_leaving_the_sandbox_asks_and_rules_still_hold(world):
-    world.configure(POOL + rules(deny=["Bash(git push *)"], ask=["Bash(touch *)"]))
+    world.configure(POOL + rules(deny=["Bash(git push *)"], ask=["Bash(touch *)"], allow=["Bash(mkdir *)"]))
     async with workbench(world, mode="sandboxed") as bench:
         await expect(bench, "Bash", refused=["git push"], asks=["touch a"], free=["mkdir a"])
         assert HINT in await bench.do(bash("touch ~/a"), answer="allow_once")
         assert await bench.fate("Bash", command="mkdir ~/b", sandbox=False) == "asks"
         assert "outside the sandbox" in text_of(bench.questions[0]["toolCall"])
-        await bench.do(bash("mkdir ~/b", sandbox=False), answer="allow_once")
+        await bench.do(bash("mkdir ~/b", sandbox=False), answer="allow_always")
         assert (world.home.parent / "b").is_dir()
+        assert await bench.fate("Bash", command="mkdir ~/b", sandbox=False) == "free"
         await expect(bench, "Write", asks=["AGENTS.md", world.root / "elsewhere"])
+        await bench.set_mode("default")
+        assert await bench.fate("Bash", command="mkdir ~/c", sandbox=False) == "free"
 
 
 @BOTH_WAYS

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import needs_sandbox
 from tests.harness.workbench import bash, edit, read
-from tests.harness.world import POOL
+from tests.harness.world import ADAPTER, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]
 
@@ -107,21 +108,38 @@ async def test_no_command_touches_the_original_or_its_ignored_folders(world, mod
     assert not world.last_editor.questions
 
 
-@pytest.mark.parametrize(
-    ("meanwhile", "runs"), [(None, [1, 0]), ("notes.txt", [1, 1]), ("src/package/_version.py", [1, 1])]
-)
-async def test_a_lone_check_runs_again_only_if_the_user_has_other_files(world, meanwhile, runs):
+async def test_a_lone_check_runs_again_only_if_the_user_has_other_files(world):
     plant_package(world)
 
     def child(request):
         if meanwhile:
             world.write(meanwhile, "VERSION = 22\n")
-        return running("echo VALUE = 1 > src/package/m0.py")(request)
+        return running(f"echo VALUE = 1 > src/package/m{number}.py")(request)
 
-    result = await delegate(world, child, spawn("Work", isolation="worktree", verify=CHECK))
-    assert header(result)["status"] == "completed"
-    assert checks_run(world) == runs
-    assert (world.cwd / "src/package/m0.py").read_text() == "VALUE = 1\n"
+    rows = [(None, [1, 0]), ("notes.txt", [2, 1]), ("src/package/_version.py", [3, 2])]
+    async with world.editor(CHILD_SESSIONS) as world.last_editor:
+        session = await world.last_editor.new_session("yolo")
+        for number, (meanwhile, runs_so_far) in enumerate(rows):  # noqa: B007 - `child` reads it
+            main = delegating(world, spawn("Work", isolation="worktree", verify=CHECK), child)
+            await world.last_editor.prompt(session, "Go")
+            assert header(main.results[-1])["status"] == "completed"
+            assert checks_run(world) == runs_so_far
+            assert (world.cwd / f"src/package/m{number}.py").read_text() == "VALUE = 1\n"
+
+
+async def test_another_acp_agent_cannot_change_the_original_either(world):
+    commit(world, {"a.txt": "a\n"})
+    inner = world.root / "inner.toml"
+    inner.write_text('default_permission_mode = "yolo"\n' + world.config.read_text().replace("main-model", "inner"))
+    command = json.dumps([ADAPTER, "--config", str(inner)])
+    world.configure(f'[subagent]\ndefault_model = "other"\n[agents.other]\ncommand = {command}\n')
+    main = delegating(world, ISOLATED)
+    outer, theirs = world.provider.script, running(f"echo b > b.txt; echo b > {world.cwd}/a.txt")
+    world.provider.script = lambda request: (theirs if request.model == "inner" else outer)(request)
+    async with world.editor() as editor:
+        await editor.prompt(await editor.new_session("yolo"), "Go")
+    assert "a.txt: Read-only file system" in main.results[0]
+    assert [(world.cwd / name).read_text() for name in ("a.txt", "b.txt")] == ["a\n", "b\n"]
 
 
 async def test_a_setup_that_links_to_the_users_tree_keeps_working(world):

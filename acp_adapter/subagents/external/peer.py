@@ -21,6 +21,7 @@ from acp_adapter.rpc.errors import Disconnected, RpcError
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.processes import environment
 from acp_adapter.workspace.programs import not_found_advice
+from acp_adapter.workspace.sandbox.engine import engine
 from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 
 _DEPTH = "ACP_ADAPTER_DEPTH"
@@ -128,8 +129,10 @@ async def launch(agent: ExternalAgent, context: ToolContext, handlers: Mapping[s
         "PWD": str(workspace.cwd),
         _DEPTH: ">" * (depth + 1),
     }
+    # In a worktree, the user's tree is read-only to it. On macOS that would break a sandbox of the agent's own.
+    launcher = engine().launcher(workspace.view.policy) if workspace.view and engine().can_mount else ()
     async with (
-        stdio_child(agent.command, workspace.cwd, env, _EXIT_SECONDS) as child,
+        stdio_child(agent.command, workspace.cwd, env, _EXIT_SECONDS, launcher) as child,
         anyio.create_task_group() as tasks,
     ):
         peer = Peer(agent, child, context.host)

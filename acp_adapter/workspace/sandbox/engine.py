@@ -11,7 +11,7 @@ from acp_adapter.workspace.project import system_program
 from acp_adapter.workspace.sandbox import bubblewrap, seatbelt
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
-_PROBE_SECONDS = 5
+_PROBE_SECONDS = 3
 _INSTALL = "Install bubblewrap, with `apt install bubblewrap` or `dnf install bubblewrap`."
 _ALLOW = "It needs user namespaces, which a container or an AppArmor profile may forbid."
 
@@ -64,10 +64,9 @@ class Engine:
 def _error_of(probe: subprocess.Popen[bytes] | None) -> str:
     if probe is None:
         return "it cannot be started"
-    with probe:
-        try:
-            printed = probe.communicate(timeout=_PROBE_SECONDS)[1].decode(errors="replace").strip()[:300]
-        except subprocess.TimeoutExpired:
-            probe.kill()
-            return "it does not answer"
+    try:
+        printed = probe.communicate(timeout=_PROBE_SECONDS)[1].decode(errors="replace").strip()[:300]
+    except subprocess.TimeoutExpired:
+        probe.kill()  # It is not waited for, since one that hangs on a dead mount may not even die.
+        return "it does not answer"
     return (printed or f"exit code {probe.returncode}") if probe.returncode else ""

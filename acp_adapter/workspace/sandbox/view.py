@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import Access, Place
+from acp_adapter.workspace.sandbox.policy import Access, Place, SandboxPolicy
 
 _DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|gradlew?|mvnd|sbt|bazel(isk)?|buck2|nx|sccache)\b")
 
@@ -46,6 +46,11 @@ class ProjectView(Struct, frozen=True, kw_only=True):
                 borrowed.append(Place(str(twin), access, str(folder)))
         other_copies = Place(str(self.copy.parent), "hidden")
         return [other_copies, *trees, *borrowed, *self.shared]
+
+    @property
+    def policy(self) -> SandboxPolicy:
+        """For a program that gets this view, and is otherwise as free as the user."""
+        return SandboxPolicy(str(self.cwd), self.places, confined=False, network=True, env={"PWD": str(self.cwd)})
 
     def borrows(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.borrowed))

@@ -1,0 +1,32 @@
+import os
+import random
+import shutil
+from contextlib import suppress
+
+import pytest
+
+from acp_adapter.permissions import guarded_index
+from acp_adapter.permissions.guarded_index import GuardedIndex
+
+
+@pytest.mark.parametrize("polled", [0, 3, 1000])
+def test_the_search_keeps_up_with_any_changes(tmp_path, monkeypatch, polled):
+    monkeypatch.setattr(guarded_index, "_POLLED_FOLDERS", polled)
+    dice, index = random.Random(polled), GuardedIndex()
+
+    def place():
+        return tmp_path.joinpath(*dice.choices("ab", k=dice.randint(1, 4)))
+
+    changes = [
+        *[lambda: place().mkdir(parents=True), lambda: (place() / ".env").touch()] * 4,
+        *[lambda: place().rename(place())] * 3,
+        lambda: (place() / ".env").unlink(),
+        lambda: shutil.rmtree(place()),
+    ]
+    for _ in range(200):
+        for change in dice.choices(changes, k=4):
+            with suppress(OSError):
+                change()
+        root = dice.choice([tmp_path, tmp_path / "a"])
+        expected = {f"{folder}/.env" for folder, _, names in os.walk(root) if names}
+        assert {each.path for each in index.find([root], ())} == expected

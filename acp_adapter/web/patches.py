@@ -1,13 +1,16 @@
 """Turns a patch that was written against the redacted config into one for the stored config, and checks it."""
 
+from functools import reduce
 from typing import Any
 
 from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.problems import Location, Problem, dotted
+from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.web.credentials import misdirected
-from acp_adapter.web.redact import MASK, public
+from acp_adapter.web.redact import MASK, public, shown_at
+from acp_adapter.web.references import parts_of
 
 
 class SafePatch:
@@ -15,7 +18,7 @@ class SafePatch:
 
     def __init__(self, posted: Json, data: Json, hidden: Json | None = None) -> None:
         self.problems: list[Problem] = []
-        self._hidden = hidden or {}
+        self._data, self._hidden = data, hidden or {}
         self._typed: list[object] = []
         self.patch = self._table(posted, public(data), ())
         self.problems += misdirected(data, merged(data, self.patch), self._typed)
@@ -32,22 +35,31 @@ class SafePatch:
                 patch[name] = None
             elif not (MASK in str(value) and value == shown.get(name)):
                 try:
-                    patch[name] = self._stored_form(value)
+                    patch[name] = self._stored_form(value, (*place, name))
                 except ValueError as fault:
                     self.problems.append(Problem(dotted((*place, name)), str(fault)))
         return patch
 
-    def _stored_form(self, value: Any) -> Any:
+    def _stored_form(self, value: Any, place: Location) -> Any:
         """The value with each tag replaced by what it stands for. Raises ValueError if it cannot be written."""
         if isinstance(value, dict):
-            return {name: self._stored_form(part) for name, part in value.items()}
+            return {name: self._stored_form(part, (*place, name)) for name, part in value.items()}
         if isinstance(value, list):
-            return list(map(self._stored_form, value))
+            return [self._stored_form(part, (*place, index)) for index, part in enumerate(value)]
         if value is None:
             raise ValueError("holds a null, which TOML does not have")
-        if value in self._hidden:
+        if value in self._hidden and self._may_restore(value, place):
             return self._hidden[value]
         if MASK in str(value):
             raise ValueError(f"holds {MASK}, which stands for a secret; write the whole value")
         self._typed.append(value)
         return value
+
+    def _may_restore(self, tag: str, place: Location) -> bool:
+        """A hidden value may move only to where it stays hidden, or to the key that its own is a misspelling of."""
+        value = self._hidden[tag]
+        if tag.startswith(f"{shown_at(place, value)}#"):
+            return True
+        siblings = reduce(lambda parent, step: parts_of(parent).get(step, {}), place[:-1], self._data)
+        holders = (str(name) for name, part in parts_of(siblings).items() if part == value and name != "api_key")
+        return bool(did_you_mean(str(place[-1]), holders))

@@ -5,6 +5,7 @@ import re
 from typing import Any, get_args, get_origin
 
 from acp_adapter.config.kimi import ENV_NAMES
+from acp_adapter.config.problems import Location
 from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
@@ -23,6 +24,18 @@ _API_VERSION = re.compile(r"\?api-version=(?:[\d-]{10}|v\d)?(?:-?preview)?")
 
 def public(data: Json) -> Json:
     shown: Json = _shown(data, ConfigFile)
+    return shown
+
+
+def shown_at(place: Location, value: Any) -> Any:
+    """What the API would show of a value if the config held it at this place."""
+    for step in reversed(place):
+        value = [*[""] * step, value] if isinstance(step, int) else {step: value}
+    shown: Any = public(value)
+    for step in place:
+        if not isinstance(shown, dict | list):
+            break
+        shown = shown[-1] if isinstance(shown, list) else shown.get(step, MASK)
     return shown
 
 

@@ -78,6 +78,16 @@ async def test_a_slot_joins_a_secondary_pool_and_a_rename_takes_its_uses_along(w
     assert saved["models"]["small"]["provider"] == "home"
 
 
+async def test_a_lone_secondary_model_can_be_cleared_and_retyped(world, web, visit):
+    world.configure('[secondary_model]\nmodel = "cheap"\n')
+    page = await visit("tools")
+    await field(page, "Secondary model").fill("")
+    await expect(page.get_by_text("No models in the pool")).to_be_visible()
+    await page.keyboard.type("main")
+    await save(page)
+    assert web.saved["secondary_model"] == {"model": "main"}
+
+
 async def test_rules_hooks_servers_and_agents_are_edited_and_their_secrets_stay(world, web, visit):
     world.configure("""[[hooks]]\nevent = "Stop"\ncommand = "notify SECRET"
     [mcp_servers.files]\ncommand = "npx"\nargs = ["files", "SECRET"]\nenv = { TOKEN = "SECRET-token" }\n""")

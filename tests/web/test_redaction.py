@@ -52,6 +52,16 @@ def test_the_pages_view_has_no_secret_and_its_tags_give_the_whole_file_back(data
 
 
 @pytest.mark.parametrize(
+    "path", ["subagent.rule", "subagent.models.api_key", "providers.x.api_key_env", "default_model"]
+)
+def test_a_tag_cannot_move_a_secret_to_where_it_would_be_shown(path):
+    form, data = Form(), {"providers": {"x": {"api_key": "SECRET"}}}
+    tag = form.show(data)["providers"]["x"]["api_key"]
+    safe = SafePatch(nested(path.split("."), tag), data, form.hidden_values(data))
+    assert ([problem.key for problem in safe.problems], "SECRET" in str(safe.patch)) == ([path], False)
+
+
+@pytest.mark.parametrize(
     ("path", "is_shown"),
     [
         ("/openai/deployments/gpt-4o-mini-2024-07-18?api-version=2024-10-21", True),

@@ -1,7 +1,7 @@
 // Holds what the server says that the draft resolves to, and redraws the elements that show it.
 
 import { fill, h } from "./dom.js";
-import { rebuild } from "./draft.js";
+import { isDirty, rebuild } from "./draft.js";
 import { child, same } from "./tables.js";
 
 /** The latest answer of the preview route. */
@@ -10,8 +10,10 @@ export const resolved = {};
 const updates = new WeakMap();
 
 export function setResolved(latest) {
-  const isSameLayout = same(resolved.layout, latest.layout);
-  Object.assign(resolved, latest);
+  // A pool is empty for a moment while its only model is retyped, and that field must not vanish meanwhile.
+  const layout = isDirty() && !latest.pool.members.length ? resolved.layout : latest.layout;
+  const isSameLayout = same(resolved.layout, layout);
+  Object.assign(resolved, latest, { layout });
   if (isSameLayout) updateAll();
   else rebuild();
 }

@@ -21,7 +21,7 @@ class ServerSetup(Struct, frozen=True):
     config: McpServerConfig
     cwd: Path
     hidden: Callable[[], Set[str]]  # the variables that a child must not inherit
-    withhold: Callable[[str], None]  # It is given each OAuth token, which is then treated like a key.
+    withhold: Callable[[str], None]  # What it is given is then treated like a key.
 
 
 class ConnectionLost(Failure):

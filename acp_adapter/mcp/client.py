@@ -14,13 +14,11 @@ from acp_adapter.keys import redact
 from acp_adapter.mcp import stdio
 from acp_adapter.mcp.channel import Channel, ConnectionLost, ServerSetup
 from acp_adapter.mcp.results import McpResult, McpToolSpec, read_result, read_tools
-from acp_adapter.rpc.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
+from acp_adapter.rpc.errors import RpcError
 from acp_adapter.tools.base import ToolError
 
 _CALL_SECONDS = 3600  # A shell command has the same limit.
 _MAX_PAGES = 100
-_UNSUPPORTED_VERSION = -32022
-_NO_HANDSHAKE = (_UNSUPPORTED_VERSION, METHOD_NOT_FOUND, INVALID_PARAMS)
 
 
 class Catalog(Struct, frozen=True):
@@ -46,7 +44,7 @@ class McpConnection:
         """Connect, and report the catalog now and when it changes. Returns why the connection ended."""
         # The handshake goes first: some older servers hang or exit on the newer protocol's opening probe.
         error = await self._serve(on_catalog, handshake=True)
-        if not self._has_opened and isinstance(error, RpcError) and error.code in _NO_HANDSHAKE:
+        if not self._has_opened and isinstance(error, RpcError):  # Each server refuses it with a code of its own.
             second_error = await self._serve(on_catalog, handshake=False)
             error = second_error if self._has_opened else error
         return self._explain(error)

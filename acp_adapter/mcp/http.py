@@ -74,7 +74,7 @@ async def _transport(setup: ServerSetup, stack: AsyncExitStack) -> Transport:
     if has_own_token(config):
         client.event_hooks["response"].append(_require_access)
     else:
-        client.auth = oauth_for(url, setup.withhold)
+        client.auth = oauth_for(url)
     if config.transport == "sse" or (not config.transport and urlsplit(url).path.rstrip("/").endswith("/sse")):
         return sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_LINE)
     return streamable_http_client(url, http_client=await stack.enter_async_context(client), max_sse_event_size=MAX_LINE)

@@ -1,12 +1,10 @@
 """Signs in to hosted MCP servers. The official client runs OAuth, and keeps and refreshes the tokens in our home."""
 
 import shlex
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import httpx2
-from mcp.client.oauth import AuthorizationHandler, FileOAuthStore, OAuthApp, StoredTokens, StoreKey, UserAuth
+from mcp.client.oauth import AuthorizationHandler, FileOAuthStore, OAuthApp, UserAuth
 
 from acp_adapter.config.home import ensure_home
 from acp_adapter.config.schema import McpServerConfig
@@ -14,11 +12,11 @@ from acp_adapter.mcp.channel import CLIENT_NAME
 from acp_adapter.providers.connections import proxy_for, ssl_context
 
 
-def oauth_for(url: str, withhold: Callable[[str], None], sign_in: AuthorizationHandler | None = None) -> UserAuth:
+def oauth_for(url: str, sign_in: AuthorizationHandler | None = None) -> UserAuth:
     """Tokens belong to a URL, so they never follow a name to another server. Without `sign_in`, no browser opens."""
     app = OAuthApp(
         CLIENT_NAME,
-        store=_WithholdingStore(withhold),
+        store=FileOAuthStore(ensure_home(), encryption_key=None),
         authorization_handler=sign_in,
         http_client_factory=partial(http_client, url),
     )
@@ -37,27 +35,3 @@ def has_own_token(config: McpServerConfig) -> bool:
 
 def login_command(name: str) -> str:
     return f"`acp-adapter mcp login {shlex.quote(name)}`"
-
-
-class _WithholdingStore(FileOAuthStore):
-    """Reports every token that it loads or saves, before any server can repeat it."""
-
-    def __init__(self, withhold: Callable[[str], None]) -> None:
-        super().__init__(ensure_home(), encryption_key=None)
-        self._withhold = withhold
-
-    async def get(self, key: StoreKey) -> str | None:
-        value = await super().get(key)
-        self._report(key, value)
-        return value
-
-    async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        self._report(key, value)
-        return await super().compare_and_set(key, expected, value, ttl)
-
-    def _report(self, key: StoreKey, value: str | None) -> None:
-        with suppress(ValueError):  # The official client decides what becomes of a damaged value.
-            if value and key.kind == "tokens" and (tokens := StoredTokens.model_validate_json(value).tokens):
-                client_secret = tokens.client.client_secret if tokens.client else None
-                for secret in filter(None, (tokens.access_token, tokens.refresh_token, client_secret)):
-                    self._withhold(secret)

@@ -27,6 +27,8 @@ class McpResult(Struct, frozen=True):
 def read_tools(page: Json) -> Iterator[McpToolSpec]:
     for tool in _list_in(page, "tools"):
         match tool:
+            case {"execution": {"taskSupport": "required"}}:  # We cannot run tasks, so every call would fail.
+                continue
             case {"name": str(name), "inputSchema": dict(schema)}:
                 hints = tool.get("annotations")
                 only_reads = isinstance(hints, dict) and hints.get("readOnlyHint") is True

@@ -35,6 +35,13 @@ class McpServers:
         for server in self._servers:
             server.stop()
 
+    def retry_hosted(self) -> None:
+        """Connect again to the hosted servers that are down, as is worth doing after a sign-in."""
+        self._deadline = anyio.current_time() + _FIRST_PROMPT_SECONDS
+        for server in self._servers:
+            if server.is_hosted and server.is_down:
+                server.start()
+
     async def tools(self) -> tuple[Tool, ...]:
         """The tools of all servers. The tuple stays the same object until a server changes its list."""
         for server in self._servers:
@@ -58,6 +65,14 @@ class _Server:
         self._running = anyio.CancelScope()
         self._cause = ""
         self._reported: set[str] = set()
+
+    @property
+    def is_hosted(self) -> bool:
+        return bool(self._setup.config.url)
+
+    @property
+    def is_down(self) -> bool:
+        return self._settled.is_set() and not self._connection.is_open
 
     def start(self) -> None:
         config = self._setup.config
@@ -84,7 +99,7 @@ class _Server:
         ]
 
     async def _call(self, tool: str, arguments: Json) -> McpResult:
-        if self._settled.is_set() and not self._connection.is_open:
+        if self.is_down:
             self.start()
         with anyio.move_on_after(_RESTART_SECONDS):
             await self._settled.wait()
@@ -103,7 +118,8 @@ class _Server:
             if self.catalog.tools:
                 self._report("down", f"stopped: {self._cause}. It is started again when one of its tools is called.")
             else:
-                self._report("down", f"is skipped: {self._cause}. Once that is fixed, open a new session.")
+                then = "send another prompt" if "mcp login" in self._cause else "open a new session"
+                self._report("down", f"is skipped: {self._cause}. Once that is fixed, {then}.")
             settled.set()
 
     def _report(self, kind: str, text: str) -> None:

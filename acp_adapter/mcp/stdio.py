@@ -30,6 +30,7 @@ _CONVENTIONS = Conventions(
     cancel_method="notifications/cancelled",
     never_cancelled=("initialize", "server/discover"),
     answers_bad_lines=False,  # Many servers print a banner or a log on stdout.
+    accepts_batches=True,  # Version 2025-03-26 requires it.
 )
 _MAX_ROUNDS = 10
 _ROUND_PAUSE_SECONDS = 0.1

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import anyio
@@ -55,17 +54,22 @@ class Permissions:
         questions: anyio.Lock,
         private: tuple[Path, ...],
         sandbox_settings: Callable[[], SandboxSection] = SandboxSection.model_construct,
-        instruction_files: Mapping[str, str] = MappingProxyType({}),
+        find_instruction_files: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
         self._mode, self._rules = mode, rules  # The user can change both during a turn.
         self.private = with_targets(private)
-        self.instruction_files = instruction_files
+        self._find_instruction_files = find_instruction_files
         self.grants: set[Grant] = set()
         self._questions = questions
         self.sandbox_settings = sandbox_settings
         self.guarded_files = GuardedIndex()
         self.edited: set[str] = set()  # the real paths whose editing was allowed
         self._allowed_inside: dict[AccessRequest, Confinement] = {}  # commands that were allowed only in a sandbox
+
+    @cached_property
+    def instruction_files(self) -> Mapping[str, str]:
+        """They are looked for on first use, since that walks the project's folders."""
+        return self._find_instruction_files()
 
     @property
     def mode(self) -> Mode:

@@ -49,7 +49,10 @@ class Policy(Protocol):
 
     private: tuple[Path, ...]  # our home and the config file
     grants: set[Grant]
-    instruction_files: Mapping[str, str]  # imports and the targets of links, by their folded real paths
+
+    @property
+    def instruction_files(self) -> Mapping[str, str]:
+        """Imports and the targets of links, by their folded real paths."""
 
     @property
     def mode(self) -> Mode: ...

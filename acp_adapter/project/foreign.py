@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from acp_adapter.project.files import ProjectFiles, UnusableFile
+from acp_adapter.project.front_matter import Document
 from acp_adapter.project.report import LoadReport
 
 MISSING_TOOLS = frozenset({"websearch", "searchweb", "notebookread", "notebookedit", "lsp"})  # in lower case
@@ -19,6 +20,15 @@ def report_missing_tools(names: Iterable[str], report: LoadReport) -> None:
     for name in names:
         if name.casefold() in MISSING_TOOLS:
             report.problems.add(kind, name)
+
+
+def report_ignored_fields(document: Document, name: str, keys: Iterable[str], report: LoadReport) -> None:
+    kind = (
+        "Some fields of profiles, skills or commands are ignored. A command runs on the main model unless its text "
+        "asks for a profile, and hooks and MCP servers come only from your config"
+    )
+    if ignored := [key for key in keys if document.fields.get(key.lower()) not in (None, "", "inherit", [], {})]:
+        report.problems.add(kind, f"{name} has {', '.join(ignored)}")
 
 
 def report_mcp_servers(files: ProjectFiles, configured: Collection[str]) -> None:

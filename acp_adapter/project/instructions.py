@@ -2,13 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from msgspec import Struct
+
+from acp_adapter.errors import Failure
+from acp_adapter.permissions.guarded_index import MAX_FOLDERS
+from acp_adapter.permissions.rules import matches_path
 from acp_adapter.project.files import ProjectFiles, UnusableFile
+from acp_adapter.project.front_matter import is_list_of_text, parse
 from acp_adapter.workspace.project import user_paths
+from acp_adapter.workspace.search import expand
 
 _CLAUDE_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+_ALL_NAMES = frozenset({"agents.md", "agents.override.md", "claude.md", "claude.local.md", ".claude"})
 _OTHER_AGENTS_OWN = (".claude/CLAUDE.md", ".codex/AGENTS.md")
 # The instructions in these folders are a dependency's or a tool's, not the project's.
 _NOT_THE_PROJECTS = frozenset({"node_modules", "site-packages", ".git", ".claude", ".agents"})
@@ -18,6 +28,21 @@ _MAX_CHARACTERS = 256 * 1024  # for the system prompt, and again for each subfol
 _IMPORT = re.compile(
     r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![^\s(*])@((?:\\ |[^\s`*)]){1,1000})", re.MULTILINE | re.DOTALL
 )
+
+
+class _Scoped(Struct, frozen=True):
+    """Instructions for the files in a folder, or only for those that match one of `globs`."""
+
+    folder: Path
+    texts: dict[str, Path]
+    globs: tuple[str, ...] = ()
+
+    def covers(self, path: Path) -> bool:
+        try:
+            globs = (glob for written in self.globs for glob in expand(written))
+            return not self.globs or any(matches_path(glob, str(path), (self.folder,)) for glob in globs)
+        except Failure:  # It is better to give a rule too often than never.
+            return True
 
 
 class Instructions:
@@ -32,27 +57,41 @@ class Instructions:
         for folder in files.folders:
             reader.add_folder(folder)
         self._always = reader.texts
-        self._by_folder: dict[Path, list[str]] = {folder: [] for folder in files.folders}
+        self._by_folder = {
+            folder: [each for each in reader.scoped if each.folder == folder] for folder in files.folders
+        }
         self.text = "\n\n".join(f"Instructions from {path}:\n\n{text}" for text, path in reader.texts.items())
 
     def for_file(self, path: Path) -> Iterator[str]:
         """What the folders above this real path add to the system prompt's instructions, the outermost first."""
         root = self._files.root
-        for folder in reversed(path.parents[: len(path.parents) - len(root.parts)]) if root in path.parents else ():
-            if folder not in self._by_folder:
-                if folder.name in _NOT_THE_PROJECTS:
-                    return
-                self._by_folder[folder] = self._read_subfolder(folder)
-            yield from self._by_folder[folder]
+        for folder in (each for each in reversed(path.parents) if each.is_relative_to(root)):
+            if folder.name in _NOT_THE_PROJECTS and folder not in self._by_folder:
+                return
+            for scoped in (each for each in self._of_folder(folder) if each.covers(path)):
+                scope = ", ".join(scoped.globs) or "that part of the project"
+                for text, source in scoped.texts.items():
+                    # The path is relative, so that it also holds for a subagent in a worktree.
+                    yield f"Instructions from {os.path.relpath(source, root)}, for {scope}:\n\n{text}"
 
-    def _read_subfolder(self, folder: Path) -> list[str]:
-        reader, root = _Reader(self._files, self._always), self._files.root
-        reader.add_folder(folder)
-        # The paths are relative, so that they also hold for a subagent in a worktree.
-        return [
-            f"Instructions from {os.path.relpath(path, root)}, for that part of the project:\n\n{text}"
-            for text, path in reader.texts.items()
-        ]
+    def guarded_files(self) -> Mapping[str, str]:
+        """The imports and link targets of all folders. Else an agent could write one before it is first read."""
+        folders = [str(self._files.root)]
+        for folder in islice(folders, MAX_FOLDERS):  # The list grows as it is read.
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.lower() in _ALL_NAMES:
+                        self._of_folder(Path(folder))
+                    elif entry.name not in _NOT_THE_PROJECTS and entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+        return self._files.guarded
+
+    def _of_folder(self, folder: Path) -> list[_Scoped]:
+        if folder not in self._by_folder:
+            reader = _Reader(self._files, self._always)
+            reader.add_folder(folder)
+            self._by_folder[folder] = [_Scoped(folder, reader.texts), *reader.scoped]
+        return self._by_folder[folder]
 
 
 class _Reader:
@@ -64,6 +103,7 @@ class _Reader:
         self._room = _MAX_CHARACTERS
         self._visited: set[str] = set()
         self.texts: dict[str, Path] = {}
+        self.scoped: list[_Scoped] = []  # the rules that name the files which they apply to
 
     def add_folder(self, folder: Path) -> None:
         agents = "AGENTS.override.md" if os.path.lexists(folder / "AGENTS.override.md") else "AGENTS.md"
@@ -71,7 +111,11 @@ class _Reader:
             self.add(path, own=False)
         if os.path.isdir(rules := folder / ".claude/rules"):
             for path in self._files.find(rules, own=False):
-                self.add(path, own=False)
+                if globs := self._globs_of(path):
+                    (reader := _Reader(self._files, self._known)).add(path, own=False)
+                    self.scoped.append(_Scoped(folder, reader.texts, globs))
+                else:
+                    self.add(path, own=False)
 
     def add(self, path: Path, *, own: bool, depth: int = 0) -> None:
         with self._files.skipping(path):
@@ -85,6 +129,15 @@ class _Reader:
                 self._keep(path, text)
             for imported in _imports(text, Path(real).parent):
                 self.add(imported, own=own, depth=depth + 1)
+
+    def _globs_of(self, rule: Path) -> tuple[str, ...]:
+        """A rule's `paths`: a list, or text with commas. They start at its folder, even with a slash in front."""
+        with suppress(UnusableFile, OSError):
+            paths = parse(self._files.read(rule, own=False), optional=True).fields.get("paths", "")
+            listed = re.findall(r"(?:\{[^{}]*\}|[^,\s])+", paths) if isinstance(paths, str) else paths
+            if is_list_of_text(listed) and all(glob.isprintable() for glob in listed):
+                return tuple(f".{glob}" if glob.startswith("/") else glob for glob in listed if glob)
+        return ()
 
     def _keep(self, path: Path, text: str) -> None:
         if len(text) > self._room:

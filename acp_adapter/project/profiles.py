@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from acp_adapter.errors import did_you_mean
 from acp_adapter.project.files import ProjectFiles, UnusableFile
-from acp_adapter.project.foreign import MISSING_TOOLS, report_missing_tools
+from acp_adapter.project.foreign import MISSING_TOOLS, report_ignored_fields, report_missing_tools
 from acp_adapter.project.front_matter import Document, parse
 from acp_adapter.project.lookup import LOOKUP
 from acp_adapter.project.report import LoadReport
@@ -127,6 +127,7 @@ def _add(profiles: dict[str, Profile], profile: Profile, *, own: bool) -> bool:
 def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
     listed = document.names("tools")
     report_missing_tools(listed or (), report)
+    report_ignored_fields(document, path.name, ("skills", "hooks", "mcpServers"), report)
     tools = None if listed is None else _our_names(listed, path, report)
     # `Bash(git push)` withholds all of Bash. A profile cannot limit arguments, and this is the safe reading.
     withheld = [name.partition("(")[0] for name in document.names("disallowedtools") or ()]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.project.files import ProjectFiles, UnusableFile
-from acp_adapter.project.foreign import report_missing_tools
+from acp_adapter.project.foreign import report_ignored_fields, report_missing_tools
 from acp_adapter.project.front_matter import Document, as_name, is_list_of_text, parse
 from acp_adapter.workspace.project import SKILL_FOLDERS
 
@@ -44,6 +44,7 @@ def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
             taken = skills.setdefault(skill.name.casefold(), skill)
             if taken is skill:
                 files.report.loaded(kind, folder, skill.name)
+                report_ignored_fields(document, f"/{skill.name}", ("model", "context", "agent", "hooks"), files.report)
             elif taken.body != skill.body:  # People often link or copy one skill into several agents' folders.
                 raise UnusableFile(f'there is already a "{taken.name}", in {taken.path}; rename one')
     return {skill.name: skill for skill in skills.values()}

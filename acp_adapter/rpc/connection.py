@@ -28,6 +28,7 @@ class Conventions(Struct, frozen=True, kw_only=True):
     cancel_method: str = "$/cancel_request"
     never_cancelled: tuple[str, ...] = ()  # The other side is not told when we give up on these requests.
     answers_bad_lines: bool = True
+    accepts_batches: bool = False  # Requests in a batch are answered one by one.
 
 
 class _PendingRequest:
@@ -105,20 +106,23 @@ class Connection:
                 chunk = await self._incoming.receive()
             except anyio.EndOfStream:
                 chunk, ended = b"\n", True
-            for line in splitter.feed(chunk):
-                if call := self._accept(line):
+            for message in (each for line in splitter.feed(chunk) for each in self._messages_in(line)):
+                if call := self._accept(message):
                     self._calls.add(call)
                     calls.start_soon(self._answer, dispatcher, call)
                     await call.begun.wait()  # so that a later cancel or response cannot overtake it
             await anyio.lowlevel.checkpoint()  # endless input must not starve the writer or signal handlers
 
-    def _accept(self, line: bytes | Unreadable) -> IncomingCall | None:
-        """Return the line as a call. A response or an invalid line is handled here, and gives None."""
+    def _messages_in(self, line: bytes | Unreadable) -> list[Any]:
         try:
             message = line if isinstance(line, Unreadable) else _parse(line)
         except ValueError as error:
             self._send_error(None, PARSE_ERROR, f"Parse error: {error}")
-            return None
+            return []
+        return message if isinstance(message, list) and self._conventions.accepts_batches else [message]
+
+    def _accept(self, message: Any) -> IncomingCall | None:
+        """Return the message as a call. A response or an invalid message is handled here, and gives None."""
         if isinstance(message, Unreadable):
             self._handle_unreadable(message)
         elif not isinstance(message, dict):

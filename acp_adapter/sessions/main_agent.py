@@ -85,7 +85,7 @@ class MainAgent:
                 self._questions,
                 (home(), options.source.path),
                 lambda: options.settings.file.sandbox,
-                project.files.guarded,
+                project.instructions.guarded_files,
             ),
             jobs=Jobs(tasks),
             changes=self.changes,

@@ -22,6 +22,7 @@ class SessionServers:
     def __init__(self, setup: Setup, options: Options, tasks: TaskGroup) -> None:
         self._setup, self._options, self._tasks = setup, options, tasks
         self._running: McpServers | None = None
+        self._tokens = frozenset[str]()  # those that were known at the last attempt to connect
         self.configs: dict[str, McpServerConfig] = {}
 
     def start(self) -> None:
@@ -39,10 +40,14 @@ class SessionServers:
         cwd, withhold = self._setup.cwd, options.settings.mcp_tokens.add
         setups = (ServerSetup(*each, cwd, lambda: options.settings.key_variables, withhold) for each in configs.items())
         self._running = McpServers(setups, self._tasks, options.warn)
+        self._tokens = options.settings.mcp_tokens.current()
 
     async def tools(self) -> tuple[Tool, ...]:
         self.start()
         if not self._running:
             return ()
+        if (tokens := self._options.settings.mcp_tokens.current()) != self._tokens:
+            self._tokens = tokens
+            self._running.retry_hosted()
         await import_for_requests()  # The servers go on starting meanwhile.
         return await self._running.tools()

@@ -14,6 +14,7 @@ from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.effort import COMMON, LEVELS, OFF, in_order
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
+from acp_adapter.settings.mcp_tokens import McpTokens
 from acp_adapter.settings.models import Model, Registry
 from acp_adapter.settings.providers import NoKey
 
@@ -30,7 +31,7 @@ class Settings:
             if line := provider.api_key_command:
                 key_commands.setdefault(line, KeyCommand(line))
         self.warnings: tuple[str, ...] = ()  # set by validation
-        self.mcp_tokens: set[str] = set()  # Those met since the start. The source shares the set among all versions.
+        self.mcp_tokens = McpTokens()  # The source shares one among all versions.
         self.default_model = file.default_model
         self.registry = Registry(file, key_commands)
         self.pool = Pool(file)
@@ -56,7 +57,7 @@ class Settings:
     @property
     def secrets(self) -> frozenset[str]:
         return self._written_secrets.union(
-            self.mcp_tokens, *(command.printed for command in self.key_commands.values())
+            self.mcp_tokens.current(), *(command.printed for command in self.key_commands.values())
         )
 
     @cached_property

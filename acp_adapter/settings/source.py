@@ -11,6 +11,7 @@ from acp_adapter.config.reading import parse, read_bytes, whole_file_fault
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.key_command import KeyCommand
+from acp_adapter.settings.mcp_tokens import McpTokens
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
 
@@ -29,7 +30,7 @@ class ConfigSource:
         self._outcome: Settings | Failure | None = None
         self._was_empty = True
         self._key_commands: dict[str, KeyCommand] = {}  # They outlive an edit, and so do their keys.
-        self._mcp_tokens: set[str] = set()
+        self._mcp_tokens = McpTokens()
         self.as_meant: Settings | None = None  # from the latest version that was TOML, valid or not
 
     def current(self) -> Settings:

@@ -24,7 +24,7 @@ def login(source: ConfigSource, name: str, *, open_browser: bool) -> int:
     if has_own_token(server):
         raise Failure("That server has an Authorization header or a password in its URL. Remove it to use OAuth.")
     try:
-        anyio.run(oauth_for(server.url or "", _ignore, partial(authorize_in_browser, open_url=show)).authorize)
+        anyio.run(oauth_for(server.url or "", partial(authorize_in_browser, open_url=show)).authorize)
     except PreRegistrationRequiredError:
         raise Failure(
             "That server admits only clients that were registered with it. Create a token on its site, and give it "
@@ -32,13 +32,13 @@ def login(source: ConfigSource, name: str, *, open_browser: bool) -> int:
         ) from None
     except OAuthError as error:
         raise Failure(f"The sign-in failed: {error}") from None
-    print_out("Signed in. New sessions can use this server.")
+    print_out("Signed in. Open sessions can use this server from their next prompt.")
     return 0
 
 
 def logout(source: ConfigSource, name: str) -> int:
     try:
-        anyio.run(UserAuth.delete_tokens, oauth_for(_find(source, name).url or "", _ignore))
+        anyio.run(UserAuth.delete_tokens, oauth_for(_find(source, name).url or ""))
     except OAuthError as error:
         raise Failure(f"The sign-out failed: {error}") from None
     print_out("Signed out.")
@@ -63,7 +63,3 @@ def _find(source: ConfigSource, name: str) -> McpServerConfig:
     if not servers[name].url:
         raise Failure(f'The MCP server "{name}" is a command, which gets its credentials from its env, not from OAuth.')
     return servers[name]
-
-
-def _ignore(token: str) -> None:
-    """These commands show no server's output, so they have nothing to withhold a token from."""

@@ -17,7 +17,7 @@ from acp_adapter.costs.account import Account
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.costs.recorder import Recorder
 from acp_adapter.errors import Failure
-from acp_adapter.events import PermissionRequest, Subagent
+from acp_adapter.events import Notice, PermissionRequest, Subagent
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.jsontext import Json
@@ -38,6 +38,7 @@ from acp_adapter.subagents.run import SpawnCall, SubagentRun
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 from acp_adapter.tools.builtin import BUILTIN
+from acp_adapter.tools.hooks import Hooks
 from acp_adapter.tools.jobs import Jobs
 from acp_adapter.trial.budget import HardBudget
 from acp_adapter.trial.copy import Copy
@@ -62,6 +63,11 @@ class Workers:
         # Commands run unasked. The user's other allowances are dropped, since they could open their own tree.
         restrictions = [rule for rule in settings.rules if rule.decision != "allow"]
         self._rules = [*restrictions, PermissionRule(decision="allow", pattern="Bash")]
+        # The user's guards hold here too. Their other hooks, such as notifications, are about work that they keep.
+        guards = [hook for hook in settings.file.hooks if hook.event == "PreToolUse"]
+        self._hooks = Hooks(
+            lambda: guards, stored.id, plan.cwd, lambda: settings.key_variables, lambda text: host.emit(Notice(text))
+        )
 
     async def check(self, copy: Copy, label: str) -> CheckResult:
         return await run_check(self._plan.request.verify, self._calls, await self._prepare(copy), label)
@@ -104,6 +110,7 @@ class Workers:
             host=self._host,
             permissions=Permissions(lambda: "default", lambda: self._rules, anyio.Lock(), self._private),
             jobs=Jobs(self._tasks),
+            hooks=self._hooks,
             scratch=copy.top.with_name("scratch-" + copy.top.name),
             seen={},
             secrets=lambda: settings.secrets,

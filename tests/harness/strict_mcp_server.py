@@ -20,7 +20,9 @@ state = {"ready": STATELESS, "notifies": not STATELESS}
 
 
 def send(**message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    message = {"jsonrpc": "2.0", **message}
+    is_batch = VERSION == "2025-03-26" and "method" in message  # Only that version has batches.
+    print(json.dumps([message] if is_batch else message), flush=True)
 
 
 def text(value):
@@ -64,7 +66,7 @@ def handle(message):
     number, method, params = message.get("id"), message.get("method"), message.get("params", {})
     if method == "initialize":
         if STATELESS:
-            return send(id=number, error={"code": -32022, "message": "Unsupported", "data": {"supported": [VERSION]}})
+            return send(id=number, error={"code": -32600, "message": "Unsupported", "data": {"supported": [VERSION]}})
         return send(id=number, result={"protocolVersion": VERSION, "serverInfo": {"name": "strict"}, **DESCRIPTION})
     if method == "notifications/initialized" and not state["ready"]:
         state["ready"] = True
@@ -84,7 +86,8 @@ def handle(message):
         case "tools/list" if "cursor" in params:
             send(id=number, result={"tools": list(map(tool, names[int(params["cursor"]) :]))})
         case "tools/list":
-            send(id=number, result={"tools": [*map(tool, names[:3]), {"name": "broken"}], "nextCursor": "3"})
+            unusable = [{"name": "broken"}, tool("task") | {"execution": {"taskSupport": "required"}}]
+            send(id=number, result={"tools": [*map(tool, names[:3]), *unusable], "nextCursor": "3"})
         case "tools/call":
             call(number, params)
         case "notifications/cancelled":

@@ -8,7 +8,7 @@ import anyio
 import httpx
 import pytest
 
-from tests.harness.trial import Trial, trial
+from tests.harness.trial import trial
 from tests.harness.world import ADAPTER, POOL
 from tests.mcp.test_servers import listing, notice
 
@@ -40,19 +40,25 @@ async def log_in(world, name):
 
 async def test_sign_in_refresh_and_sign_out(world, url):
     world.configure(f"{POOL}[mcp_servers.hosted]\nurl = '{url}'\n")
-    async with trial(world, "yolo") as before:
-        await before.ask_model()
-        assert "HTTP 401" in (await notice(before, COMMAND))[0]
+    async with trial(world, "yolo") as session:
+        await session.ask_model()
+        assert "HTTP 401" in (await notice(session, COMMAND))[0]
         await log_in(world, "hosted")
         [tokens] = world.home.glob("oauth*")
         assert (tokens.stat().st_mode & 0o777, world.home.stat().st_mode & 0o777) == (0o600, 0o700)
 
-        session = Trial(world, before.editor, await before.editor.new_session("yolo"))
+        # No process of ours has used the tokens yet.
+        show_tokens = ("Bash", {"command": f"grep -aoE '(access|refresh)-[0-9a-f]+' {tokens}"})
+        world.configure()
+        async with trial(world, "yolo") as other:
+            assert "[key withheld]" in await other.do(show_tokens)
+        world.configure(f"{POOL}[mcp_servers.hosted]\nurl = '{url}'\n")
+
         await listing(session, WHOAMI[0])
         assert await session.do(WHOAMI) == WITHHELD
         await session.do(("mcp__hosted__expire", {}))
         assert await session.do(WHOAMI) == WITHHELD  # These are new tokens.
-        assert "[key withheld]" in await session.do(("Bash", {"command": f"grep -aoE 'access-[0-9a-f]+' {tokens}"}))
+        assert "[key withheld]" in await session.do(show_tokens)
 
         await session.do(("mcp__hosted__expire", {"refresh_too": True}))
         assert COMMAND in await session.do(WHOAMI)
@@ -61,7 +67,7 @@ async def test_sign_in_refresh_and_sign_out(world, url):
 
         assert (await world.run("mcp", "logout", "hosted")).returncode == 0
         assert COMMAND in await session.do(WHOAMI)
-    left = str(before.editor.wire) + world.log + "".join(request.raw.decode() for request in world.provider.requests)
+    left = str(session.editor.wire) + world.log + "".join(request.raw.decode() for request in world.provider.requests)
     assert not re.search(r"(access|refresh)-[0-9a-f]{32}", left + tokens.read_text("latin-1"))
 
 

@@ -27,7 +27,7 @@ async def test_every_version_is_spoken(world):
         for name in names:
             request = await listing(session, f"mcp__{name}__seen")
             assert f"mcp__{name}__hang" in request.tools  # It is on the second page.
-            assert f"mcp__{name}__broken" not in request.tools
+            assert {f"mcp__{name}__broken", f"mcp__{name}__task"}.isdisjoint(request.tools)
         await notice(session, "not known here: 2099-01-01")
         for name, version in names.items():
             world.provider.play(call((f"mcp__{name}__hang", {})))

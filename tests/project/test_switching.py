@@ -94,6 +94,28 @@ async def test_a_subfolders_instructions_come_once_when_a_file_there_is_touched(
         assert ("Api rule." in (sent := said_to_model(session.request)), "Web rule." in sent) == (True, False)
 
 
+async def test_a_rule_with_paths_comes_only_with_a_file_that_it_names(world):
+    files = {
+        ".claude/rules/python.md": '---\npaths:\n  - "**/*.py"\n---\nPython rule.',
+        ".claude/rules/web.md": "---\r\npaths: src/**/*.{ts,tsx}, /index.html\r\n---\r\nWeb rule.",
+        ".claude/rules/broken.md": "---\npaths: [\n---\nGeneral rule.",
+    }
+    write_all(world, files | dict.fromkeys(["top.py", "other/a.ts", "src/app/a.tsx"], "code"))
+    async with trial(world) as session:
+        assert rule_lines((await session.ask_model()).system) == ["General rule."]
+        for path, counts in {"other/a.ts": [0, 0], "top.py": [1, 0], "src/app/a.tsx": [1, 1]}.items():
+            await session.do(("Read", {"path": path}))
+            assert [said_to_model(session.request).count(f"{name} rule.") for name in ("Python", "Web")] == counts
+
+
+async def test_a_subfolders_imports_are_guarded_from_the_start_and_ignored_fields_are_named(world):
+    files = {"web/app/CLAUDE.md": "@../../docs/web.md", ".claude/commands/quick.md": document("model: haiku")}
+    write_all(world, files | {".claude/agents/db.md": document("hooks:\n  PreToolUse: x")})
+    async with trial(world, "accept-edits") as session:
+        await expect(session, "Write", asks=["docs/web.md"], free=["docs/other.md"])
+        assert session.editor.notices()[0].endswith("/quick has model; db.md has hooks.")
+
+
 async def test_a_worktree_gets_a_subfolders_instructions_and_cannot_change_an_import_unasked(world):
     commit(world, {"CLAUDE.md": "@style.md", "style.md": "Old.", "web/AGENTS.md": "Web rule.", "web/a.js": "code"})
     reads = call(("Read", {"path": "web/a.js"}), ("Read", {"path": "style.md"}))

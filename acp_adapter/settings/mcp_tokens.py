@@ -1,0 +1,40 @@
+"""Knows the credentials of MCP servers that are not in the config, so that they are withheld like keys."""
+
+import os
+import re
+import sqlite3
+import time
+from contextlib import closing, suppress
+from functools import cached_property
+from pathlib import Path
+
+from acp_adapter.config.home import home
+
+_TOKEN = re.compile(r'"(?:access_token|refresh_token|client_secret)": ?"([^"\\]+)"')
+_SETTLED_SECONDS = 2  # A file that changed more recently could change again and keep its time.
+
+
+class McpTokens:
+    """Those that an editor supplied, and every OAuth token that the store has held since the start."""
+
+    def __init__(self) -> None:
+        self._known = frozenset[str]()
+        self._read_at = 0.0
+
+    def add(self, token: str) -> None:
+        self._known |= {token}
+
+    def current(self) -> frozenset[str]:
+        """Another process may sign in or refresh at any time, so each call looks at the store's time."""
+        with suppress(OSError, sqlite3.Error):
+            if os.stat(self._store).st_ctime > self._read_at - _SETTLED_SECONDS:
+                now = time.time()
+                # The official client writes this file. Its own reader takes half a second to import.
+                with closing(sqlite3.connect(f"{self._store.as_uri()}?mode=ro", timeout=1, uri=True)) as database:
+                    rows = database.execute("SELECT CAST(value AS TEXT) FROM entries").fetchall()
+                self._known, self._read_at = self._known.union(*(_TOKEN.findall(value) for (value,) in rows)), now
+        return self._known
+
+    @cached_property
+    def _store(self) -> Path:
+        return home() / "oauth.sqlite3"

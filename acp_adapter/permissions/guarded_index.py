@@ -89,12 +89,15 @@ class _Tree:
             return _Listing(None, None, [], [])
         # A program can set a folder's modification time, but not its change time.
         listing = _Listing(status.st_ctime if time.time() - status.st_ctime > _SETTLED_SECONDS else None, watch, [], [])
+        # A rule that covers a whole folder, such as `vendor/**`, is found once and not for each file in it.
+        inner, sample = folder != str(self._root), Guarded(folder, is_folder=True).sample
+        globs = tuple(g for g in self._globs if not (inner and matches_path(g, sample, (self._root,), widely=True)))
         for entry in entries:
             with suppress(OSError):
                 is_folder, target = entry.is_dir(), os.readlink(entry) if entry.is_symlink() else ""
                 is_socket = not (is_folder or target or entry.is_file()) and stat.S_ISSOCK(entry.stat().st_mode)
                 found = Guarded(entry.path, is_folder, is_socket, (status.st_ino, entry.name, target))
-                if found.is_candidate(self._root, self._globs):
+                if found.is_candidate(self._root, globs):
                     listing.guarded.append(found)
                 if is_folder and not target and entry.name not in _SKIPPED_FOLDERS:
                     listing.folders.append((entry.path, entry.inode()))

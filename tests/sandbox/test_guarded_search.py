@@ -30,3 +30,11 @@ def test_the_search_keeps_up_with_any_changes(tmp_path, monkeypatch, polled):
         root = dice.choice([tmp_path, tmp_path / "a"])
         expected = {f"{folder}/.env" for folder, _, names in os.walk(root) if names}
         assert {each.path for each in index.find([root], ())} == expected
+
+
+def test_a_folder_that_a_rule_covers_is_found_once_and_still_searched_for_the_rest(tmp_path):
+    for name in ("vendor/a/b.go", "vendor/a/.env", "vendor/a/c.sql", "vendor/d.go"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    found = GuardedIndex().find([tmp_path], ("vendor/**", "*.sql"))
+    assert {os.path.relpath(each.path, tmp_path) for each in found} == {"vendor", "vendor/a/.env", "vendor/a/c.sql"}

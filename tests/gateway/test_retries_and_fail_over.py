@@ -137,7 +137,8 @@ async def test_a_subagent_is_shown_under_its_fallback_but_resumes_on_its_own_mod
         async with world.editor(CHILD_SESSIONS) as editor:
             await editor.open("load", session)
             await editor.prompt(session, "Again")
-        assert shown(editor) == [["cheap", "high"], ["spare", "off"], ["cheap", "high"]]
+        replayed, after_load, resumed = [["cheap", "high"], ["spare", "off"]], ["spare", "off"], ["cheap", "high"]
+        assert shown(editor) == [*replayed, after_load, resumed]
         assert header(main.results[0])["model"] == "cheap"
 
 
@@ -239,7 +240,7 @@ async def test_two_hundred_subagents_come_through_mixed_faults(world):
     total = sum(reported, Usage())
     cost = (total.sent + 5 * total.output) / 1e6
     assert f"| cheap | subagents | {len(reported)} | {total.sent:,} |" in editor.said()
-    assert f"| {total.output:,} | ${cost:.4f} |" in editor.said()
+    assert f"| {total.output:,} | ${cost:.4f} + ~$" in editor.said()  # Cut answers add an estimate.
     assert len(editor.notices()) <= 4
 
 

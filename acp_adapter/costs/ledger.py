@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from acp_adapter.messages import Spend, Usage
@@ -13,18 +14,20 @@ if TYPE_CHECKING:
 class Tally:
     """A sum of charges."""
 
-    def __init__(self) -> None:
+    def __init__(self, spending: Iterable[Spend] = ()) -> None:
         self.requests = 0
         self.usage = Usage()
         self.known_cost = 0.0
         self.estimated_cost = 0.0  # What providers probably billed but did not report.
         self.cost_on_main: float | None = 0.0  # None if any part of it is unknown.
-        self._unpriced = False
+        self.unpriced = False  # Some of the requests have no known cost.
+        for spend in spending:
+            self.add(spend)
 
     @property
     def cost(self) -> float | None:
         """None if any part of it is unknown."""
-        return None if self._unpriced else self.known_cost
+        return None if self.unpriced else self.known_cost
 
     @property
     def spent(self) -> float:
@@ -38,9 +41,8 @@ class Tally:
         self.requests += spend.requests
         self.usage += spend.usage
         self.known_cost += spend.cost or 0.0
-        self._unpriced |= spend.cost is None
-        before, more = self.cost_on_main, spend.cost_on_main
-        self.cost_on_main = None if before is None or more is None else before + more
+        self.unpriced |= spend.cost is None
+        self.cost_on_main = sum_costs([self.cost_on_main, spend.cost_on_main])
 
 
 class Ledger:
@@ -48,15 +50,11 @@ class Ledger:
 
     def __init__(self, stored: StoredSession) -> None:
         self._stored = stored
-        self.tally = Tally()
         self.reload()
 
     def reload(self) -> None:
         """Take up what other processes have spent in this session."""
-        tally = Tally()
-        for spend in self.spending:
-            tally.add(spend)
-        self.tally = tally
+        self.tally = Tally(self.spending)
 
     @property
     def spending(self) -> list[Spend]:
@@ -73,3 +71,9 @@ class Ledger:
     def add(self, spend: Spend) -> None:
         self.tally.add(spend)
         self._stored.add_spend(spend)
+
+
+def sum_costs(costs: Iterable[float | None]) -> float | None:
+    """None if any of them is unknown."""
+    listed = list(costs)
+    return None if None in listed else sum(filter(None, listed), 0.0)

@@ -3,48 +3,23 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
-from msgspec import Struct
-
+from acp_adapter.costs.ledger import Tally
 from acp_adapter.costs.names import ModelNames
 from acp_adapter.costs.saving import Saving
 from acp_adapter.costs.scores import Score
 from acp_adapter.events import as_markdown
-from acp_adapter.messages import Spend, Usage
+from acp_adapter.messages import Spend
 
 HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
 SCORE_HEADINGS = ("Model", "Tries", "Passed", "95% range", "Cost per try", "Cost per pass", "")
 
 
-class Total(Struct, frozen=True):
-    """The sum of some spending."""
-
-    requests: int
-    usage: Usage
-    known_cost: float
-    estimated_cost: float  # probably billed for streams that broke off, but never reported
-    unpriced: bool  # some of these requests have no known cost
-
-    @property
-    def cost(self) -> float | None:
-        return None if self.unpriced else self.known_cost
-
-
-def total(spending: Sequence[Spend]) -> Total:
-    return Total(
-        sum(spend.requests for spend in spending),
-        sum((spend.usage for spend in spending), Usage()),
-        sum(spend.cost or 0.0 for spend in spending if not spend.estimated),
-        sum(spend.cost or 0.0 for spend in spending if spend.estimated),
-        any(spend.cost is None for spend in spending),
-    )
-
-
-def by_model(spending: Iterable[Spend]) -> dict[tuple[str, bool], Total]:
+def by_model(spending: Iterable[Spend]) -> dict[tuple[str, bool], Tally]:
     """Totals by model and whether it worked for subagents: the main agent's first, then the dearest first."""
     groups: dict[tuple[str, bool], list[Spend]] = {}
     for spend in spending:
         groups.setdefault((spend.model, spend.delegated), []).append(spend)
-    totals = [(key, total(group)) for key, group in groups.items()]
+    totals = [(key, Tally(group)) for key, group in groups.items()]
     return dict(sorted(totals, key=lambda item: (item[0][1], -item[1].known_cost)))
 
 
@@ -62,12 +37,12 @@ def usage_rows(spending: Sequence[Spend]) -> list[tuple[str, ...]]:
         (model, "subagents" if delegated else "main", *_figures(summed))
         for (model, delegated), summed in by_model(spending).items()
     ]
-    return [*rows, ("Total", "", *_figures(total(spending)))]
+    return [*rows, ("Total", "", *_figures(Tally(spending)))]
 
 
 def usage_notes(spending: Sequence[Spend], saving: Saving | None) -> list[str]:
     """The paragraphs that go under the table of `usage_rows`."""
-    summed, notes = total(spending), [saving_note(saving)] if saving else []
+    summed, notes = Tally(spending), [saving_note(saving)] if saving else []
     if summed.estimated_cost:
         notes.append(
             "A cost with ~ is an estimate, for answers that were cut off or cancelled before they reported it."
@@ -137,7 +112,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _figures(summed: Total) -> tuple[str, ...]:
+def _figures(summed: Tally) -> tuple[str, ...]:
     usage = summed.usage
     cached = f"{usage.cached_input:,} ({usage.cached_input / usage.sent:.0%})" if usage.cached_input else "0"
     cost = format_cost(summed.cost)

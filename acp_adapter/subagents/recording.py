@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable
 
+from acp_adapter.costs.ledger import sum_costs
 from acp_adapter.costs.recorder import Recorder
 from acp_adapter.errors import Failure
 from acp_adapter.pool.choose import ModelSelection, identity_of
@@ -31,7 +31,9 @@ class Recording:
     def passed_alone(self) -> None:
         """Its work passed the check by itself, and has yet to be checked with that of others."""
         if self._unconfirmed is None:
-            self._unconfirmed = Evidence.of_one(passed=True, cost=_sum(each.account.cost for each in self.attempts))
+            self._unconfirmed = Evidence.of_one(
+                passed=True, cost=sum_costs(each.account.cost for each in self.attempts)
+            )
             self._recorder.unconfirmed[self._subject] += self._unconfirmed
             self._recorder.running[self.selection.identity] -= 1
 
@@ -80,13 +82,8 @@ class Recording:
             main_model=identity_of(spec.caller)[0],
             escalated=self.escalated,
             verdict=verdict,
-            cost=_sum(account.cost for account in accounts),
-            cost_on_main=_sum(account.cost_on_main for account in accounts),
+            cost=sum_costs(account.cost for account in accounts),
+            cost_on_main=sum_costs(account.cost_on_main for account in accounts),
             steps=sum(account.requests for account in accounts),
             seconds=time.monotonic() - self._started,
         )
-
-
-def _sum(costs: Iterable[float | None]) -> float | None:
-    listed = list(costs)
-    return None if None in listed else sum(filter(None, listed))

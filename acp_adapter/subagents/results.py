@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from acp_adapter.costs.ledger import sum_costs
 from acp_adapter.costs.report import format_cost
 from acp_adapter.messages import Usage
 from acp_adapter.subagents.attempt import Attempt
@@ -20,8 +21,7 @@ _VARYING = re.compile(
 
 
 def cost_of(members: Sequence[Member]) -> str:
-    costs = [member.account.cost for member in members]
-    return format_cost(None if None in costs else sum(filter(None, costs)))
+    return format_cost(sum_costs(member.account.cost for member in members))
 
 
 def describe_member(member: Member, cwd: Path) -> str:

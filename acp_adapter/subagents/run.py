@@ -14,6 +14,7 @@ from acp_adapter.agent import records
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.costs.budget import OverBudget
+from acp_adapter.costs.ledger import sum_costs
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice, Subagent, SubagentEnded, UsageChanged, UserPrompt
 from acp_adapter.gateway.caller import Caller
@@ -299,8 +300,7 @@ class SubagentRun:
         self._prompt(prompts.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
 
     def _lifetime_cost(self) -> float | None:
-        before, now = self._cost_before, self.member.account.cost
-        return None if before is None or now is None else before + now
+        return sum_costs([self._cost_before, self.member.account.cost])
 
     def _prompt(self, text: str) -> None:
         self._monitor.emit(_store_prompt(self._conversation, text))

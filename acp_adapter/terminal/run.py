@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from acp_adapter.costs import report
+from acp_adapter.costs.ledger import Tally
 from acp_adapter.costs.saving import Saving
 from acp_adapter.errors import Failure
 from acp_adapter.messages import Spend, Text
@@ -133,4 +134,4 @@ def _print_json(result: _Result) -> None:
         for (model, delegated), total in report.by_model(result.spending).items()
     ]
     fields = {name: value for name, value in asdict(result).items() if name not in ("spending", "saving")}
-    print_json(fields | {"cost_usd": report.total(result.spending).cost, "usage": usage})
+    print_json(fields | {"cost_usd": Tally(result.spending).cost, "usage": usage})

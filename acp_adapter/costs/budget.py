@@ -22,7 +22,7 @@ from acp_adapter.costs.ledger import Ledger, Tally
 from acp_adapter.costs.report import format_cost
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption, PermissionRequest, ToolStarted, ToolUpdated
-from acp_adapter.messages import Text, Usage
+from acp_adapter.messages import Text
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import BudgetSection
@@ -120,15 +120,12 @@ class TurnBudget:
         """For a prompt of `tokens`, of which none is cached."""
         if not (price := binding.price):
             return Reservation(0.0, 0.0)
-        dearest = self._dearest.get(binding.name)
-
-        def cost(output: int) -> float:
-            prompts = Usage(input=tokens, output=output), Usage(cache_write=tokens, output=output)
-            return max(dearest or 0.0, *map(price.cost, prompts))
-
+        least = self._dearest.get(binding.name, 0.0)
         most = binding.max_output or min(binding.window, LONGEST_ANSWER)
-        likely = most if binding.max_output and dearest is None else min(most, LONG_ANSWER)
-        return Reservation(cost(likely), cost(most))
+        likely = most if binding.max_output and binding.name not in self._dearest else min(most, LONG_ANSWER)
+        return Reservation(
+            max(least, price.uncached_cost(tokens, likely)), max(least, price.uncached_cost(tokens, most))
+        )
 
     def estimate_agent(self, name: str) -> Reservation:
         """For what another agent spends until it next reports its cost."""

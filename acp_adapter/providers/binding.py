@@ -56,6 +56,10 @@ class Price(Struct, frozen=True):
         sent = usage.input * rate.input + usage.cached_input * rate.cached_input + usage.cache_write * rate.cache_write
         return (sent + usage.output * rate.output) / 1_000_000
 
+    def uncached_cost(self, prompt: int, output: int) -> float:
+        """The most that so many tokens can cost, which is when none is read from the cache."""
+        return max(self.cost(Usage(input=prompt, output=output)), self.cost(Usage(cache_write=prompt, output=output)))
+
 
 class Binding(Struct, frozen=True, kw_only=True):
     """One model at one provider, with the thinking level, limits and prices that its requests use."""

@@ -7,11 +7,10 @@ from acp_adapter.config.schema import BudgetSection
 from acp_adapter.costs.budget import LONG_ANSWER, LONGEST_ANSWER, OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.host import Host
-from acp_adapter.messages import Usage
 from acp_adapter.providers.binding import Binding
 
 _PROMPT_MARGIN = 1.5  # A prompt's size is an estimate until the provider has counted it.
-_SHORTEST_ANSWER = 2000  # tokens; A request with less room would often be paid for and cut off.
+_SHORTEST_ANSWER = 2000  # In tokens. A request with less room would often be paid for and cut off.
 
 
 class HardBudget(TurnBudget):
@@ -56,6 +55,4 @@ class HardBudget(TurnBudget):
 
 
 def _cost(binding: Binding, prompt: int, output: int) -> float:
-    """With no hit in the cache."""
-    usages = Usage(input=prompt, output=output), Usage(cache_write=prompt, output=output)
-    return max(map(binding.price.cost, usages)) if binding.price else 0.0
+    return binding.price.uncached_cost(prompt, output) if binding.price else 0.0

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from acp_adapter.config.kimi import normalise
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.config.schema import HookEvent, Mode, ModelConfig
+from acp_adapter.costs.period import read_period
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.presets import PRESETS, TYPES, Preset
@@ -27,7 +28,6 @@ from acp_adapter.web.json_http import ApiError, bad_request, json_body, reply
 from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.redact import public
 from acp_adapter.web.resolved import resolved, tested_settings
-from acp_adapter.web.usage import usage_over
 
 _MOST_DAYS = 3660
 
@@ -69,7 +69,7 @@ class _Handlers:
         days = request.query_params.get("days", "365")
         if not (days.isdecimal() and len(days) < 5 and 1 <= int(days) <= _MOST_DAYS):
             raise bad_request(f"days should be a whole number from 1 to {_MOST_DAYS}")
-        return reply(usage_over(int(days), self._source))
+        return reply(read_period(self._source, int(days)).as_json())
 
     async def about(self, _: Request) -> Response:
         presets = [_preset(preset) for preset in PRESETS.values()]

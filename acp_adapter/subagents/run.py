@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
-from functools import partial
 from typing import Self
 
 import anyio
@@ -20,7 +19,7 @@ from acp_adapter.events import Notice, Subagent, SubagentEnded, UsageChanged, Us
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.retries import ModelFailed
 from acp_adapter.messages import Text
-from acp_adapter.pool.choose import ExternalAgent, ModelSelection
+from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Author, Authorship
@@ -29,7 +28,6 @@ from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.work import InPlaceWork, IsolatedWork
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.limits import permit
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.recording import Recording
@@ -59,7 +57,6 @@ class SubagentRun:
         self.member = member
         self._spec, self._monitor = member.spec, member.monitor
         self._context, self._conversation, self._call = context, conversation, call
-        self._permit = partial(permit, context, member.spec)
         self._cost_before = conversation.history.cost
         self._calls = CallLog(conversation, member.monitor)
         self._slot = AsyncExitStack()
@@ -290,6 +287,13 @@ class SubagentRun:
             await self._slot.aclose()  # Those that it waits for may need the slot.
             self._monitor.set_activity("Waiting to be checked with the others")
         return await queue.submit(self._entry, self._work)
+
+    def _permit(self, target: Binding | ExternalAgent) -> None:
+        """Raise if `allowed_models` now leaves it out. This rereads the config, so new rules and caps apply too."""
+        with suppress(Failure):
+            self._context.settings()
+        # A list that leaves out a model of the pool makes the config invalid, but the user still means it.
+        check_allowed(self._context.source.as_meant or self._spec.settings, target, self._spec.caller)
 
     def _escalate(self, selection: ModelSelection, failure: str) -> None:
         try:

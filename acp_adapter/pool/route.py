@@ -48,7 +48,7 @@ def learned_route(
     if main_needs_measuring(record, list(priced), main):
         return (replace(last, reason="to measure its cost, which the others are compared with"),)
     down = {
-        candidate: each.record().target
+        candidate: each.target.name
         for candidate, each in priced.items()
         if isinstance(each.target, Binding) and is_unreachable(each.target)
     }
@@ -95,7 +95,7 @@ def _without_prices(settings: Settings, request: ModelRequest, caller: Binding) 
 
 def _reason(rung: Rung, last: ModelSelection) -> str:
     estimate = rung.estimate
-    cost = f"{estimate.cost / rung.main_cost:.0%} of the cost on {last.record().target}"
+    cost = f"{estimate.cost / rung.main_cost:.0%} of the cost on {last.target.name}"
     if estimate.tries < 0.5:
         return f"untried, and priced at {cost}"
     figures = f"passes about {estimate.pass_rate:.0%} at {cost} (tries: {estimate.tries:.0f})"

@@ -19,7 +19,7 @@ _LINK_OR_TAG = re.compile(r"(?<=\])(?=[(\[])|(?<=<)(?=[\w/!?])")
 def opening_card(description: str, specs: Sequence[SubagentSpec]) -> Card:
     """The card before anything runs, which lists the commands that allowing the call also allows."""
     commands = dict.fromkeys(request.target for spec in specs for request in spec.access_requests)
-    title = _title(_who(description, (spec.selections[0].record().target for spec in specs)))
+    title = _title(_who(description, (spec.selections[0].target.name for spec in specs)))
     content = (Text("This also runs:"), Verbatim("\n".join(commands))) if commands else ()
     return Card(title, "execute" if commands else "other", (Text(_task(specs)), *content))
 

@@ -16,7 +16,7 @@ from acp_adapter.events import (
     ThoughtDelta,
     ToolStarted,
     ToolUpdated,
-    as_markdown,
+    as_quote,
 )
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.subagents.authorship import Author
@@ -99,7 +99,7 @@ class SubagentMonitor(HostWrapper):
     def _notice(self, notice: Notice) -> None:
         self.set_activity(notice.text)
         if notice.retracts:  # A retry is about to repeat its text, so the break is marked.
-            self.inner.emit(TextDelta(f"\n\n> {as_markdown(notice.text)}\n\n"))
+            self.inner.emit(TextDelta(as_quote(notice.text)))
         if notice.text not in self._notices_given:
             self._notices_given.add(notice.text)
             self._parent.emit(notice)

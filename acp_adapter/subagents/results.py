@@ -54,7 +54,7 @@ def describe_swarm(members: Sequence[Member], cwd: Path) -> str:
 
 def describe_route(member: Member) -> str:
     """Each model that the learned route gave the task to, and why. Empty on a fixed route."""
-    chosen = {each.selection.record().target: each.selection.reason for each in member.attempts}
+    chosen = {each.selection.target.name: each.selection.reason for each in member.attempts}
     return "; ".join(f"{model}: {reason}" for model, reason in chosen.items() if reason)
 
 
@@ -125,12 +125,12 @@ def _named(members: Sequence[Member]) -> str:
 
 
 def _fail_overs(attempt: Attempt) -> str:
-    models = dict.fromkeys([attempt.selection.record().target, *attempt.account.models])
+    models = dict.fromkeys([attempt.selection.target.name, *attempt.account.models])
     return " -> ".join(models) if len(models) > 1 else ""
 
 
 def _attempt(attempt: Attempt, *, checked: bool) -> str:
-    models = " -> ".join(attempt.account.models) or attempt.selection.record().target
+    models = " -> ".join(attempt.account.models) or attempt.selection.target.name
     ending = f"check {attempt.verdict}" if checked else "stuck" if attempt.stuck else "no check"
     return f"{models} ({format_cost(attempt.account.cost)}): {ending}"
 

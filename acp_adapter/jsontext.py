@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -75,3 +76,15 @@ def _as_json_string(body: str, quote: str) -> str:
         return piece if len(piece) == 2 and not unescaped else dumps(piece).decode()[1:-1]
 
     return '"' + re.sub(r'(?s)\\.|["\x00-\x1f]', as_json, body) + '"'
+
+
+def resolve_reference(root: Json, reference: str) -> Json:
+    """The part of a JSON Schema that a `$ref` names. It is empty, and so allows anything, if there is none."""
+    document, *steps = unquote(reference).split("/")
+    found: Any = root if document == "#" else None
+    try:
+        for step in steps:
+            found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}

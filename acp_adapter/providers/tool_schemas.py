@@ -4,9 +4,8 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import unquote
 
-from acp_adapter.jsontext import Json
+from acp_adapter.jsontext import Json, resolve_reference
 from acp_adapter.messages import ToolSpec
 from acp_adapter.providers.binding import Binding
 
@@ -101,7 +100,7 @@ def _inliner(root: Json) -> Change:
         entered = ["#", *(outer.get("$ref") for outer in path)]
         while isinstance(reference := schema.get("$ref"), str):
             remaining -= 1
-            target = _resolve(root, reference)
+            target = resolve_reference(root, reference)
             if reference in entered or remaining < 0:
                 target = {"type": target["type"]} if "type" in target else {}
             entered.append(reference)
@@ -109,17 +108,6 @@ def _inliner(root: Json) -> Change:
         return _without(schema, *_DEFINITIONS)
 
     return inline
-
-
-def _resolve(root: Json, reference: str) -> Json:
-    document, *steps = unquote(reference).split("/")
-    found: Any = root if document == "#" else None
-    try:
-        for step in steps:
-            found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        return {}
-    return found if isinstance(found, dict) else {}
 
 
 def _with_items(schema: Json, path: tuple[Json, ...]) -> Json:

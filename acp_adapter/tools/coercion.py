@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from acp_adapter.errors import did_you_mean
-from acp_adapter.jsontext import Json, dumps, loads_lenient
+from acp_adapter.jsontext import Json, dumps, loads_lenient, resolve_reference
 from acp_adapter.tools.base import ToolError
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -122,18 +122,12 @@ class Coercion:
             if not isinstance(schema := pending.pop(), dict):
                 yield {}
             elif isinstance(reference := schema.get("$ref"), str):
-                pending.append(self._referred(reference))
+                pending.append(resolve_reference(self._root, reference))
             elif isinstance(alternatives := schema.get("anyOf") or schema.get("oneOf"), list):
                 pending += alternatives
             else:
                 yield schema
         yield {}
-
-    def _referred(self, reference: str) -> Any:
-        target: Any = {"#": self._root}
-        for step in reference.split("/"):
-            target = target.get(step) if isinstance(target, dict) else None
-        return target
 
 
 def _properties(schema: Json) -> Json:

@@ -1,6 +1,7 @@
 """The keys and types of config.toml. `settings.validate` checks that the names in it resolve."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -221,16 +222,17 @@ class SandboxSection(Table):
     network: bool = Field(False, description="Lets sandboxed commands use the network.")
 
 
+def is_tool_listed(tool: str, globs: Iterable[str]) -> bool:
+    """`mcp__server` stands for all of that server's tools, as it does in a permission rule."""
+    return any(fnmatchcase(tool, glob) or tool.startswith(f"{glob}__") for glob in globs)
+
+
 class ToolsSection(Table):
     enabled: list[Name] = Field([], description="If it names any tools, all others are off.")
     disabled: list[Name] = Field([], description="Tools that are off. Both lists take globs, such as mcp__github__*.")
 
     def allows(self, tool: str) -> bool:
-        def is_in(globs: list[str]) -> bool:
-            # `mcp__server` stands for all of that server's tools, as it does in a permission rule.
-            return any(fnmatchcase(tool, glob) or tool.startswith(f"{glob}__") for glob in globs)
-
-        return (not self.enabled or is_in(self.enabled)) and not is_in(self.disabled)
+        return (not self.enabled or is_tool_listed(tool, self.enabled)) and not is_tool_listed(tool, self.disabled)
 
 
 class McpServerConfig(Table):

@@ -1,12 +1,12 @@
 """Loads profiles, which are the kinds of subagent. A profile can take tools away, but never grant a permission."""
 
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from acp_adapter.config.schema import is_tool_listed
 from acp_adapter.errors import did_you_mean
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.foreign import MISSING_TOOLS, report_ignored_fields, report_missing_tools
@@ -49,10 +49,10 @@ class Profile(Struct, frozen=True, kw_only=True):
     def allows(self, tool: Tool) -> bool:
         name = tool.spec.name
         only_reads = tool.effect == "reads" or (self.read_only and tool in (BASH, JOB) and engine().works)
-        if (self.read_only and not only_reads) or _listed(name, self.withheld):
+        if (self.read_only and not only_reads) or is_tool_listed(name, self.withheld):
             return False
         # Lookup finds the skills that the model is told of, so it goes with Read.
-        return self.tools is None or _listed("Read" if name == LOOKUP else name, self.tools)
+        return self.tools is None or is_tool_listed("Read" if name == LOOKUP else name, self.tools)
 
     def model_among(self, offered: Iterable[str]) -> str | None:
         """The model to ask for. Claude Code's names for its models count only if the pool has them."""
@@ -156,8 +156,3 @@ def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozense
         hint = did_you_mean(unknown[0], known.values())
         report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{hint}")
     return frozenset(ours | {"Job"} if "Bash" in ours else ours)
-
-
-def _listed(name: str, patterns: Iterable[str]) -> bool:
-    """`mcp__server` stands for all of that server's tools."""
-    return any(fnmatchcase(name, pattern) or name.startswith(f"{pattern}__") for pattern in patterns)

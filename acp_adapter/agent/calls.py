@@ -9,7 +9,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.replay import interrupted_card, status_of
 from acp_adapter.events import Card, PlanChanged, ToolUpdated
 from acp_adapter.host import Host
-from acp_adapter.messages import AssistantMessage, Text, ToolCall, ToolResult, ToolSpec, new_call_id
+from acp_adapter.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, new_call_id
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
@@ -107,8 +107,7 @@ def _result_in(record: _CallEnd) -> records.ToolResultRecord:
 
 
 def _as_record(call_id: str, outcome: Outcome, asked: bool = False) -> records.ToolResultRecord:
-    content = (Text(outcome.content),) if isinstance(outcome.content, str) else outcome.content
-    result = ToolResult(call_id, content, outcome.failed)
+    result = ToolResult(call_id, outcome.parts, outcome.failed)
     return records.ToolResultRecord(
         result, outcome.card or Card(""), asked, outcome.seen, outcome.changed, outcome.plan
     )

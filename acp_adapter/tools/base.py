@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Sequence, Set
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
@@ -15,13 +15,12 @@ from acp_adapter.events import Card, PlanEntry
 from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact_cut_keys
-from acp_adapter.messages import Content, ToolSpec
+from acp_adapter.messages import Content, Text, ToolCall, ToolSpec
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.workspace.interfaces import Workspace
 
 if TYPE_CHECKING:
     from acp_adapter.permissions.authorization import Permissions
-    from acp_adapter.tools.hooks import Hooks
     from acp_adapter.tools.jobs import Jobs
     from acp_adapter.undo.recorder import ChangeRecorder
 
@@ -44,6 +43,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     changed: tuple[str, ...] = ()  # absolute paths
     plan: tuple[PlanEntry, ...] | None = None
 
+    @property
+    def parts(self) -> tuple[Content, ...]:
+        return (Text(self.content),) if isinstance(self.content, str) else self.content
+
 
 class Action(Struct, frozen=True):
     """A call that is ready to run, with what to show of it and what it needs permission for."""
@@ -51,6 +54,15 @@ class Action(Struct, frozen=True):
     card: Card
     run: Callable[[], Awaitable[Outcome]]
     access_requests: tuple[AccessRequest, ...] = ()
+
+
+class ToolHooks(Protocol):
+    """The points at which the user's hooks run. `hooks.py` implements and describes them."""
+
+    async def before_tool(self, call: ToolCall, action: Action, context: ToolContext) -> None: ...
+    async def before_requests(self, call_id: str, requests: Sequence[AccessRequest], context: ToolContext) -> None: ...
+    async def after_tool(self, call: ToolCall, action: Action, outcome: Outcome, context: ToolContext) -> Outcome: ...
+    async def before_stop(self, continuations: int, context: ToolContext, *, is_main: bool) -> str: ...
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,7 +74,7 @@ class ToolContext:
     permissions: Permissions
     jobs: Jobs
     changes: ChangeRecorder | None = None  # for /undo
-    hooks: Hooks | None = None
+    hooks: ToolHooks | None = None
     scratch: Path  # the session's folder for long output and pasted images; made on first use, free to read
     inherited_scratch: tuple[Path, ...] = ()  # those of the sessions that this one was forked from
     seen: dict[str, str]

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from acp_adapter.config.schema import HookConfig, HookEvent
 from acp_adapter.jsontext import Json, dumps, loads
-from acp_adapter.messages import Text, ToolCall
+from acp_adapter.messages import Text, ToolCall, text_of
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Refused
 from acp_adapter.tools.base import Action, Outcome, ToolContext
@@ -85,14 +85,13 @@ class Hooks:
         """The outcome, with what the hooks have to say about it."""
         if outcome.failed or not (hooks := self._for_tool("PostToolUse", call.name)):
             return outcome
-        parts = (Text(outcome.content),) if isinstance(outcome.content, str) else outcome.content
-        output = "\n".join(part.text for part in parts if isinstance(part, Text))
+        output = text_of(outcome.parts)
         fields = _tool_fields(call, action) | {"tool_output": output, "tool_response": output}
         if not (reasons := await self._objections(hooks, fields, context)):
             return outcome
         comment = f"\n\nThe call ran. A hook of the user's then said: {reasons}"
         return replace(
-            outcome, content=output + comment if isinstance(outcome.content, str) else (*parts, Text(comment))
+            outcome, content=output + comment if isinstance(outcome.content, str) else (*outcome.parts, Text(comment))
         )
 
     async def before_stop(self, continuations: int, context: ToolContext, *, is_main: bool) -> str:
@@ -160,7 +159,7 @@ class Hooks:
                         code = await child.wait()
             except CannotStart as error:
                 return _Exit(_CANNOT_EXECUTE, "", str(error))
-            return _Exit(code, _text_of(stdout), _text_of(stderr))
+            return _Exit(code, _read_output(stdout), _read_output(stderr))
 
 
 def _matches(matcher: str, tool: str) -> bool:
@@ -189,6 +188,6 @@ def _objection_in(stdout: str) -> str:
     return ""
 
 
-def _text_of(file: IO[bytes]) -> str:
+def _read_output(file: IO[bytes]) -> str:
     file.seek(0)
     return file.read(_MAX_OUTPUT_BYTES).decode(errors="replace").strip()

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
+import anyio
 from msgspec.structs import replace
 
 from acp_adapter.jsontext import Json
@@ -29,7 +30,15 @@ _OUTPUT = ("top_provider.max_completion_tokens", "max_completion_tokens", "outpu
 _IMAGES = ("supports_image_in", "capabilities.vision", "capabilities.image_input.supported")
 _EFFORTS = ("reasoning.supported_efforts", "think_efforts.valid_efforts")
 _RATES = ("prompt", "completion", "input_cache_read", "input_cache_write")
+LISTING_SECONDS = 20
 _OLLAMA_DEFAULT_WINDOW = 4096  # It is larger only with 24 GiB of video memory or more.
+
+
+async def model_names(endpoint: Endpoint) -> list[str]:
+    """Asks over a connection of its own. Raises `ProviderError`, or `TimeoutError` after `LISTING_SECONDS`."""
+    async with aclosing(Transport()) as transport:
+        with anyio.fail_after(LISTING_SECONDS):
+            return await transport.list_models(endpoint)
 
 
 async def listed_facts(transport: Transport, endpoint: Endpoint) -> dict[str, Facts]:

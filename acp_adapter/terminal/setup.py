@@ -12,10 +12,9 @@ from acp_adapter.config.home import ensure_home
 from acp_adapter.config.problems import ConfigInvalid
 from acp_adapter.config.schema import ModelConfig, check_key, check_url
 from acp_adapter.jsontext import Json
-from acp_adapter.providers.binding import Endpoint
 from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.listing import model_names
 from acp_adapter.providers.presets import PRESETS, TYPES
-from acp_adapter.providers.transport import Transport
 from acp_adapter.settings.providers import Provider, UnusableProvider
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
@@ -28,7 +27,6 @@ from acp_adapter.text import escape_controls
 _OTHER = "other"
 _NONE = "none"
 _CHEAP_HINT = "fast and cheap; searches, summaries and small edits"
-_LIST_SECONDS = 20
 
 
 def main(source: ConfigSource) -> int:
@@ -103,7 +101,7 @@ class SetupWizard:
         while True:
             self._ask_key(provider)
             try:
-                return sorted(anyio.run(_list_models, self._provider(provider).endpoint()))
+                return sorted(anyio.run(model_names, self._provider(provider).endpoint()))
             except (ProviderError, TimeoutError) as error:
                 print_out(escape_controls(f"Could not list the models: {str(error) or 'no answer came'}"))
             if confirm("Go on anyway, and type the models' names?"):
@@ -161,15 +159,6 @@ class SetupWizard:
         while name != _NONE:
             self._add({"subagent": {"models": {name: ask("  What it is good for", str, hint)}}})
             name, hint = self._choose_model("Another for the pool", provider, models, _NONE), ""
-
-
-async def _list_models(endpoint: Endpoint) -> list[str]:
-    transport = Transport()
-    try:
-        with anyio.fail_after(_LIST_SECONDS):
-            return await transport.list_models(endpoint)
-    finally:
-        await transport.aclose()
 
 
 def _note(provider: str, is_configured: bool) -> str:

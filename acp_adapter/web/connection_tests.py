@@ -1,21 +1,17 @@
 """Tries a provider or a model for the page's test buttons. A failure is reported as an outcome, with status 200."""
 
-from contextlib import aclosing
 from pathlib import Path
 
-import anyio
 from anyio.to_thread import run_sync
 
 from acp_adapter.errors import Failure
 from acp_adapter.gateway.probe import probe
 from acp_adapter.jsontext import Json
-from acp_adapter.providers.transport import Transport
+from acp_adapter.providers.listing import LISTING_SECONDS, model_names
 from acp_adapter.sessions.first_request import session_tools
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets
-
-_LISTING_SECONDS = 20
 
 
 async def _provider(draft: DraftConfig, name: str, config_path: Path) -> Json:
@@ -24,11 +20,9 @@ async def _provider(draft: DraftConfig, name: str, config_path: Path) -> Json:
     try:
         endpoint = draft.endpoint(name)
         url = endpoint.base_url
-        async with aclosing(Transport()) as transport:
-            with anyio.fail_after(_LISTING_SECONDS):
-                models = await transport.list_models(endpoint)
+        models = await model_names(endpoint)
     except TimeoutError:
-        return _outcome(False, f"No answer in {_LISTING_SECONDS} s")
+        return _outcome(False, f"No answer in {LISTING_SECONDS} s")
     except Failure as failure:
         return _outcome(False, without_url_secrets(str(failure), url))
     return _outcome(True, f"Connected. Models on offer: {len(models)}.") | {"models": models}

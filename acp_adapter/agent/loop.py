@@ -168,7 +168,13 @@ class Agent:
         host = _ReplyHost(self.context.host, self.conversation.ids.next_reply(consumed))
         try:
             done = await self.gateway.complete(
-                binding, prompt, self.caller, host, self._attempts, tokens=history.tokens
+                binding,
+                prompt,
+                self.caller,
+                host,
+                self._attempts,
+                tokens=history.tokens,
+                conversation=self.conversation,
             )
         except anyio.get_cancelled_exc_class():
             if (shown := "".join(host.shown)).strip():

@@ -63,10 +63,19 @@ class _Listener:
 
 class ModelCall:
     def __init__(
-        self, chain: list[Route], caller: Caller, host: Host, attempts: int, *, quiet: bool, tokens: int
+        self,
+        chain: list[Route],
+        caller: Caller,
+        host: Host,
+        attempts: int,
+        *,
+        quiet: bool,
+        tokens: int,
+        conversation: object,
     ) -> None:
         self._caller = caller
         self._tokens = tokens
+        self._conversation = conversation
         self._audience = None if quiet else host
         self._notices = CallNotices(host, caller)
         self._retries = Retries(chain, self._notices, attempts=attempts, tokens=tokens, is_main=caller.is_main)
@@ -118,7 +127,7 @@ class ModelCall:
             route.limiter.occupy(started)
             route.health.active += 1
             try:
-                message = await transport.attempt(binding, prompt, listener, self._caller)
+                message = await transport.attempt(binding, prompt, listener, self._conversation)
             except anyio.get_cancelled_exc_class():
                 listener.began = True  # A model may think for a long time before it sends anything.
                 raise

@@ -7,7 +7,7 @@ from acp_adapter.providers.binding import Binding
 
 
 class Caller:
-    """One agent, for one turn or one attempt at a task. The transport keeps its encoded history while this lives."""
+    """One agent, for one turn or one attempt at a task."""
 
     def __init__(self, account: Account, permit: Callable[[Binding], None] | None = None) -> None:
         """`permit` raises if the agent may not use a model. It is asked before each request, after every wait."""

@@ -49,15 +49,19 @@ class Gateway:
         *,
         quiet: bool = False,
         tokens: int = 0,
+        conversation: object = None,
     ) -> Completion:
         """One answer, from the model or a fallback. Raises `ModelFailed` or `OverBudget`.
 
         `tokens` is the size of the prompt. A fallback that it does not fit fails as an overflow, with no request.
+        While `conversation` lives, the transport encodes only what each of its prompts adds to the one before.
         """
         if caller.is_main:  # The user may have mended something, or the main agent may resume a subagent.
             for health in self._healths.values():
                 health.reset_failures()
-        call = ModelCall(self._chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens)
+        call = ModelCall(
+            self._chain(binding), caller, host, attempts, quiet=quiet, tokens=tokens, conversation=conversation
+        )
         try:
             return await call.run(self._connect(), prompt)
         except ModelFailed as failure:

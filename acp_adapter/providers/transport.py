@@ -62,14 +62,14 @@ class Transport:
         await self._connections.aclose()
 
     async def attempt(
-        self, binding: Binding, prompt: Prompt, listener: Listener, agent: object = None
+        self, binding: Binding, prompt: Prompt, listener: Listener, conversation: object = None
     ) -> AssistantMessage:
-        """Send the prompt and return the answer. `agent` identifies the caller, whose encoded history is kept.
+        """Send the prompt and return the answer. The encoded history is kept while `conversation` lives.
 
         A request that is refused for a parameter or a tool that we can correct is sent again at once.
         """
-        agent, server = agent or listener, self._servers[binding.author, binding.endpoint.base_url]
-        encoder, binding = self._encoders.pop(agent, None) or Encoder(), server.adjust(binding)
+        owner, server = conversation or listener, self._servers[binding.author, binding.endpoint.base_url]
+        encoder, binding = self._encoders.pop(owner, None) or Encoder(), server.adjust(binding)
         corrections = 0
         while True:
             sent = server.refused_tools.adjust(prompt)
@@ -92,8 +92,7 @@ class Transport:
             server.output_limit.forget()
         message = decoder.message(binding.author)
         server.check_ending(decoder, message, body)
-        if message.calls:  # Otherwise the work has probably ended, and the encoder holds a copy of the history.
-            self._encoders[agent] = encoder
+        self._encoders[owner] = encoder
         return encoder.restore_names(message)
 
     async def _stream(self, binding: Binding, body: bytes, listener: Listener, server: ServerBehaviour) -> Decoder:

@@ -37,7 +37,7 @@ from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
-from acp_adapter.sessions.warm_up import import_for_turns
+from acp_adapter.sessions.warm_up import import_for_turns, prepare_for
 from acp_adapter.store.sessions import StoredSession
 
 if TYPE_CHECKING:
@@ -148,6 +148,8 @@ class Session:
         async def load() -> None:
             await import_for_turns()
             await self._agent.warm_up()
+            with suppress(Failure, OSError):  # The first prompt reports what is wrong.
+                await prepare_for(self._options.binding().endpoint)
 
         self._tasks.start_soon(load)
 

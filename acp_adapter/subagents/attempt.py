@@ -10,7 +10,7 @@ from acp_adapter.agent.prompt import SUBAGENT_ROLE
 from acp_adapter.events import SubagentEnded
 from acp_adapter.gateway.caller import Caller
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
-from acp_adapter.subagents.checks.command import Verdict
+from acp_adapter.subagents.checks.command import CheckVerdict
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import ToolContext
@@ -31,7 +31,7 @@ class Attempt:
         self.selection = selection
         self.caller = caller
         self.account = caller.account
-        self.verdict: Verdict | Literal["not reached", "not confirmed"] = "not reached"
+        self.verdict: CheckVerdict | Literal["not reached", "not confirmed"] = "not reached"
         self.gave_up = False  # It looped, refused or ran out of steps, and so gave no report.
         self.stuck = False  # It looped or ran out of steps.
         self.acted = False  # It wrote a file or ran a command.

@@ -56,7 +56,7 @@ class _Command(Struct):
     pending: bool = True
 
 
-class Author:
+class FileAuthor:
     """What one subagent did that can change files."""
 
     def __init__(self, written: Sequence[str]) -> None:
@@ -90,22 +90,22 @@ class Author:
 
 
 class Authorship:
-    """The subagents of one call share this. `authors` has those of the whole turn."""
+    """Attributes changed files to the subagents of one call. `authors` has those of the whole turn."""
 
-    def __init__(self, folder: Path, authors: list[Author]) -> None:
+    def __init__(self, folder: Path, authors: list[FileAuthor]) -> None:
         self._folder, self._authors = folder, authors
         self._lock = anyio.Lock()
         self._listings = 0  # how many have begun
         self._before: dict[str, str] | None = None
         self._changed: set[str] | None = None
 
-    async def watch(self, author: Author) -> None:
+    async def watch(self, author: FileAuthor) -> None:
         self._authors.append(author)
         async with self._lock:
             if not self._listings:
                 self._before = await self._list()
 
-    async def update(self, author: Author) -> None:
+    async def update(self, author: FileAuthor) -> None:
         """Call this once its commands have ended, and before a check, which may write files too."""
         for command in author.commands.values():
             command.end = min(command.end, time.time())
@@ -144,7 +144,7 @@ class Authorship:
             return await fingerprints(self._folder)
         return None
 
-    def _suspects(self, path: str, author: Author) -> list[Author]:
+    def _suspects(self, path: str, author: FileAuthor) -> list[FileAuthor]:
         """Who may have changed the file, if this author is among them."""
         name, period = os.path.basename(path), _time_of_change(path)
         if not (own := author.running(*period)):

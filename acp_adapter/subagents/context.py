@@ -23,7 +23,7 @@ from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.workspace.interfaces import Workspace
 
 if TYPE_CHECKING:
-    from acp_adapter.subagents.authorship import Author
+    from acp_adapter.subagents.authorship import FileAuthor
 
 
 class Parent(Struct, frozen=True):
@@ -57,7 +57,7 @@ class DelegationContext(Struct, kw_only=True):
     tasks: TaskGroup  # runs background subagents
     slots: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))  # sized at each spawn
     merge_queue: MergeQueue = field(default_factory=MergeQueue)
-    authors: list["Author"] = []  # the subagents that have worked in the user's own files
+    authors: list["FileAuthor"] = []  # the subagents that have worked in the user's own files
     running: dict[str, anyio.CancelScope] = {}  # by agent id
     notices_given: set[str] = set()  # so that a swarm gives each notice once
 

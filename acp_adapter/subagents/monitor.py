@@ -19,7 +19,7 @@ from acp_adapter.events import (
     as_quote,
 )
 from acp_adapter.host import Host, HostWrapper
-from acp_adapter.subagents.authorship import Author
+from acp_adapter.subagents.authorship import FileAuthor
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.steps import LastSteps
 
@@ -31,7 +31,7 @@ class SubagentMonitor(HostWrapper):
         self,
         context: DelegationContext,
         subagent: Subagent,
-        author: Author,
+        author: FileAuthor,
         on_change: Callable[[], None],
         stop_swarm: Callable[[], None] | None,
     ) -> None:

@@ -22,7 +22,7 @@ from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
-from acp_adapter.subagents.authorship import Author, Authorship
+from acp_adapter.subagents.authorship import Authorship, FileAuthor
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.preflight import Preflight
@@ -84,7 +84,7 @@ class SubagentRun:
         subagent = conversation.append(_run_record(call.id, spec, spec.selections[0], None)).child
         task = _store_prompt(conversation, spec.prompt)
         monitor = SubagentMonitor(
-            context, subagent, Author(conversation.history.changed), call.on_change, call.stop_swarm
+            context, subagent, FileAuthor(conversation.history.changed), call.on_change, call.stop_swarm
         )
         member = Member(spec, parent.account.subagent(), monitor)
         member.monitor.emit(task)

@@ -15,7 +15,7 @@ from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.output import clip
 from acp_adapter.tools.shell import Finished, run_command
 
-Verdict = Literal["passed", "failed", "could not start"]
+CheckVerdict = Literal["passed", "failed", "could not start"]
 
 _SECONDS = 3600
 _OUTPUT_LIMIT = 6000
@@ -28,7 +28,7 @@ _WORD = re.compile(r"[\w~$/.{}@+-]+")
 
 
 class CheckResult(Struct, frozen=True):
-    verdict: Verdict
+    verdict: CheckVerdict
     report: str  # the command, the verdict and the end of the output, for a model to read
 
 
@@ -68,7 +68,7 @@ async def run_allowed(line: str, seconds: float, context: ToolContext, *, confin
 
 
 def result_of(line: str, finished: Finished, context: ToolContext) -> CheckResult:
-    verdict: Verdict = "passed" if finished.exit_code == 0 else "failed"
+    verdict: CheckVerdict = "passed" if finished.exit_code == 0 else "failed"
     if finished.exit_code in _CANNOT_START or (finished.exit_code and _MISSING_TOOL.match(finished.output)):
         verdict = "could not start"
     ending = "timed out after an hour" if finished.timed_out else f"exit code {finished.exit_code}"

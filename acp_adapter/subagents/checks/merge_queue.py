@@ -17,7 +17,7 @@ import anyio
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.checks.command import CheckResult
 
-Outcome = CheckResult | Failure | OSError
+_Outcome = CheckResult | Failure | OSError
 
 
 class Work(Protocol):
@@ -44,7 +44,7 @@ class Work(Protocol):
         """Clears away what a check inside this block makes of its files."""
 
 
-class Entry:
+class QueueEntry:
     """One subagent's place in the queue."""
 
     def __init__(self, number: int, group: str, check: str | None, since: int) -> None:
@@ -53,46 +53,46 @@ class Entry:
         self.check = check
         self.since = since  # how many checks had passed when its call was made
         self.excused: set[str] = set()  # the checks of others that fail without its change too
-        self.outcome: Outcome | None = None
+        self.outcome: _Outcome | None = None
 
 
 class MergeQueue:
-    """Serves one turn. The task of a waiting subagent runs the batch, so the queue needs no task of its own."""
+    """The queue of one turn. The task of a waiting subagent runs the batch, so the queue needs no task of its own."""
 
     def __init__(self) -> None:
         self._passed: list[str] = []
         self._joined = 0
         self._with_checks = 0  # how many of the subagents that have not left have a check
         self._working: Counter[str] = Counter()  # by group
-        self._submitted: dict[Entry, Work] = {}
-        self._batch: dict[Entry, Work] = {}
+        self._submitted: dict[QueueEntry, Work] = {}
+        self._batch: dict[QueueEntry, Work] = {}
         self._batch_scope = anyio.CancelScope()
         self._changed = anyio.Event()
-        self._alone: Entry | None = None
+        self._alone: QueueEntry | None = None
 
     @property
     def position(self) -> int:
         """Marks the present, for `join`."""
         return len(self._passed)
 
-    def join(self, group: str, check: str | None, since: int) -> Entry:
+    def join(self, group: str, check: str | None, since: int) -> QueueEntry:
         """Those in one `group` wait for each other. Each must `leave` in the end."""
         self._joined += 1
-        entry = Entry(self._joined, group, check, since)
+        entry = QueueEntry(self._joined, group, check, since)
         self._alone = None if self._working.total() or self._submitted or since < self.position else entry
         self._working[group] += 1
         self._with_checks += bool(check)
         return entry
 
-    def leave(self, entry: Entry) -> None:
+    def leave(self, entry: QueueEntry) -> None:
         self._with_checks -= bool(entry.check)
         self._stop_working(entry)
 
-    def may_wait(self, entry: Entry) -> bool:
+    def may_wait(self, entry: QueueEntry) -> bool:
         """Where no check is at stake, work is applied as soon as it is submitted."""
         return bool(self._with_checks or self._checks_of(entry))
 
-    async def submit(self, entry: Entry, work: Work) -> CheckResult:
+    async def submit(self, entry: QueueEntry, work: Work) -> CheckResult:
         """Returns once the work is kept, or has failed a check. Raises `Failure` if it cannot be applied."""
         entry.outcome = None
         if not self.may_wait(entry):
@@ -106,7 +106,7 @@ class MergeQueue:
         assert entry.outcome
         return entry.outcome
 
-    async def _wait_for_batch(self, entry: Entry, work: Work) -> None:
+    async def _wait_for_batch(self, entry: QueueEntry, work: Work) -> None:
         self._submitted[entry] = work
         self._stop_working(entry)
         try:
@@ -137,7 +137,7 @@ class MergeQueue:
             self._batch = {}
             self._notify()
 
-    async def _check_in_place(self, batch: dict[Entry, Work]) -> None:
+    async def _check_in_place(self, batch: dict[QueueEntry, Work]) -> None:
         """Work that cannot be taken back cannot be told apart, so a check that fails does so for all who owe it."""
         for line, work in self._checks(batch).items():
             if (result := await work.check_user_tree(line)).verdict != "passed":
@@ -146,7 +146,7 @@ class MergeQueue:
                         entry.outcome = entry.outcome or result
         self._record_pass([entry for entry in batch if entry.outcome is None])
 
-    async def _settle(self, batch: dict[Entry, Work]) -> None:
+    async def _settle(self, batch: dict[QueueEntry, Work]) -> None:
         """Give every entry of the batch its outcome."""
         if not (failure := await self._try(batch)):
             return
@@ -166,10 +166,10 @@ class MergeQueue:
         else:
             entry.outcome = result
 
-    async def _try(self, batch: dict[Entry, Work]) -> tuple[str, CheckResult] | None:
+    async def _try(self, batch: dict[QueueEntry, Work]) -> tuple[str, CheckResult] | None:
         """Apply the batch, and keep it if its checks pass. Otherwise take it back and give the check that failed."""
-        applied: dict[Entry, Work] = {}
-        errors: dict[Entry, Outcome] = {}
+        applied: dict[QueueEntry, Work] = {}
+        errors: dict[QueueEntry, _Outcome] = {}
         needs_check = any(map(self._checks_of, batch))
         async with AsyncExitStack() as trial:
             for entry, work in batch.items():
@@ -194,7 +194,7 @@ class MergeQueue:
                 entry.outcome = outcome
         return None
 
-    def _checks(self, batch: dict[Entry, Work]) -> dict[str, Work]:
+    def _checks(self, batch: dict[QueueEntry, Work]) -> dict[str, Work]:
         """Each check that the batch must pass, with the first subagent that owes it, whose card shows the run."""
         checks: dict[str, Work] = {}
         for entry, work in batch.items():
@@ -202,16 +202,16 @@ class MergeQueue:
                 checks.setdefault(line, work)
         return checks
 
-    def _checks_of(self, entry: Entry) -> list[str]:
+    def _checks_of(self, entry: QueueEntry) -> list[str]:
         lines = filter(None, [entry.check, *self._passed[entry.since :]])
         return [line for line in lines if line not in entry.excused]
 
-    def _record_pass(self, entries: Sequence[Entry]) -> None:
+    def _record_pass(self, entries: Sequence[QueueEntry]) -> None:
         self._passed += dict.fromkeys(entry.check for entry in entries if entry.check)
         for entry in entries:
             entry.outcome = CheckResult("passed", "")
 
-    def _stop_working(self, entry: Entry) -> None:
+    def _stop_working(self, entry: QueueEntry) -> None:
         self._working[entry.group] -= 1
         if not self._working[entry.group]:
             self._notify()

@@ -12,7 +12,7 @@ import anyio
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.subagents.authorship import Author, Changes, tests_among
+from acp_adapter.subagents.authorship import Changes, FileAuthor, tests_among
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
@@ -31,7 +31,7 @@ class InPlaceWork:
 
     isolated = False
 
-    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, author: Author) -> None:
+    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, author: FileAuthor) -> None:
         self.context = context
         self._calls, self._local, self._author = calls, local, author
 

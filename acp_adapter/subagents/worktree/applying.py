@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.events import PermissionOption, PermissionRequest, ToolStarted, Verbatim
 from acp_adapter.subagents.worktree.card import changes_card
-from acp_adapter.subagents.worktree.changes import Work
+from acp_adapter.subagents.worktree.changes import WorktreeDiff
 from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import Outcome, ToolContext
 from acp_adapter.workspace.git.apply import Patch
@@ -27,7 +27,7 @@ _ANSWERS = (
 class Proposal(Struct):
     """The part of a worktree's work that is to be applied."""
 
-    work: Work
+    work: WorktreeDiff
     changes: list[Change]
     erasures: list[Change]  # left out, since they would erase uncommitted work
     approved: bool = False

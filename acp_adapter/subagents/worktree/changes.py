@@ -20,7 +20,7 @@ _CACHES = ("__pycache__", "node_modules", ".git")
 _CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
-class Work(Struct, frozen=True):
+class WorktreeDiff(Struct, frozen=True):
     """What a worktree holds beyond its base."""
 
     tree: str
@@ -29,7 +29,7 @@ class Work(Struct, frozen=True):
     repositories: set[str]
 
 
-async def find_work(checkout: Checkout, written: Set[str]) -> Work:
+async def find_work(checkout: Checkout, written: Set[str]) -> WorktreeDiff:
     """`written` names the files that file tools wrote, which count even if they are ignored."""
     copy = checkout.copy
     (tree, repositories), made = await together(copy.record(written, _MOST_BYTES), _made_in_ignored_places(checkout))
@@ -38,7 +38,7 @@ async def find_work(checkout: Checkout, written: Set[str]) -> Work:
     if made and (wanted := await _wanted(copy.top, made, changes)):
         tree, _ = await copy.record(wanted, _MOST_BYTES)
         changes, made = await _read_changes(checkout, tree, repositories), made - wanted
-    return Work(tree, changes, made, repositories)
+    return WorktreeDiff(tree, changes, made, repositories)
 
 
 async def committed_versions(checkout: Checkout, changes: Sequence[Change]) -> dict[str, Version | None]:

@@ -16,7 +16,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents.worktree import conflicts
 from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, set_aside
 from acp_adapter.subagents.worktree.card import changes_card
-from acp_adapter.subagents.worktree.changes import Work, committed_versions, find_work, is_untouched
+from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
 from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, holds_new_lines, without_erasures
 from acp_adapter.subagents.worktree.heartbeat import Heartbeat
@@ -51,7 +51,7 @@ class Worktree:
         self._tool_edits = ToolEdits(checkout.copy.store.path / "tool-edits")
         self._heartbeat = Heartbeat(checkout.copy.store.path / "checking")
         self._proposal: Proposal | None = None
-        self._checked: Work | None = None
+        self._checked: WorktreeDiff | None = None
         self._exists = True
         self.resumed = checkout.in_use
         self.lacks = checkout.lacks  # what the user's tree has and it does not, such as ignored files
@@ -235,7 +235,7 @@ class Worktree:
         names = (path.relative_to(self._top) for path in paths if path.is_relative_to(self._top))
         return {str(name) for name in names if ".git" not in name.parts}
 
-    async def _work(self) -> Work:
+    async def _work(self) -> WorktreeDiff:
         await self._thaw()
         return await find_work(self._checkout, self._written_names())
 

@@ -8,7 +8,7 @@ from random import Random
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.pool.choose import ModelRequest
 from acp_adapter.pool.route import learned_route
 from acp_adapter.settings.source import ConfigSource
@@ -37,7 +37,7 @@ def _median_us(work: Callable[[int], object], rounds: int) -> float:
 async def measure() -> dict[str, float]:
     with TemporaryDirectory() as folder, closing(Database(Path(folder))) as database:
         (path := Path(folder, "config.toml")).write_text(_config())
-        settings, recorder, chance = ConfigSource(path).current(), Recorder(database, "", "/0"), Random(0)
+        settings, recorder, chance = ConfigSource(path).current(), AttemptRecorder(database, "", "/0"), Random(0)
         caller = settings.bind("m0")
 
         def add(number: int) -> None:
@@ -46,7 +46,7 @@ async def measure() -> dict[str, float]:
             recorder.add(attempt(model=f"p:{model}", verdict=verdict, cost=1 if model == "m0" else 0.05, **task))
 
         def route(seed: int) -> None:
-            assert len(learned_route(settings, ModelRequest(), caller, recorder.record("coder"), str(seed))) == 4
+            assert len(learned_route(settings, ModelRequest(), caller, recorder.track_record("coder"), str(seed))) == 4
 
         return {
             "Record an attempt (µs)": _median_us(add, _ATTEMPTS),

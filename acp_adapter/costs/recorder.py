@@ -3,16 +3,17 @@
 import time
 from collections import Counter, defaultdict
 
-from acp_adapter.pool.ladder import Record
+from acp_adapter.pool.ladder import TrackRecord
 from acp_adapter.store.attempts import StoredAttempt, add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, read_evidence
 
 
-class Recorder:
-    """A swarm's passes are confirmed only at its end, which is too late to guide its own members.
+class AttemptRecorder:
+    """Stores attempts, and gives the track record that the learned route reads.
 
-    So a pass that awaits confirmation counts as evidence here, in memory, until its final verdict is stored.
+    A swarm's passes are confirmed only at its end, which is too late to guide its own members. So a pass that awaits
+    confirmation counts as evidence here, in memory, until its final verdict is stored.
     """
 
     def __init__(self, database: Database, session: str, project: str) -> None:
@@ -24,8 +25,8 @@ class Recorder:
     def add(self, attempt: StoredAttempt) -> None:
         add_attempt(self._database, attempt)
 
-    def record(self, profile: str) -> Record:
-        return Record(self._evidence(Scope(self.project, profile)), self._evidence(EVERYWHERE), self.running)
+    def track_record(self, profile: str) -> TrackRecord:
+        return TrackRecord(self._evidence(Scope(self.project, profile)), self._evidence(EVERYWHERE), self.running)
 
     def _evidence(self, scope: Scope) -> dict[Subject, Evidence]:
         evidence = read_evidence(self._database, scope, time.time())

@@ -37,8 +37,8 @@ class Candidate(Struct, frozen=True):
         return Subject(self.model, self.effort, escalated)
 
 
-class Record(Struct, frozen=True):
-    """All that the policy knows."""
+class TrackRecord(Struct, frozen=True):
+    """The past results of the models, which is all that the policy knows of them."""
 
     here: Mapping[Subject, Evidence]  # in this project, with this profile
     everywhere: Mapping[Subject, Evidence]
@@ -55,13 +55,15 @@ class Estimate(Struct, frozen=True):
 
 
 class Rung(Struct, frozen=True):
+    """One model's place on a ladder, with the figures that put it there."""
+
     candidate: Candidate
     estimate: Estimate
     main_cost: float  # what the main model is expected to spend on a task that gets this far
     exploring: bool  # Only the hopeful draw put it here, and the estimate alone would not have.
 
 
-def choose_ladder(record: Record, pool: Sequence[Candidate], main: Candidate, seed: str) -> list[Rung]:
+def choose_ladder(record: TrackRecord, pool: Sequence[Candidate], main: Candidate, seed: str) -> list[Rung]:
     """The models that try before `main`, in order."""
     if main_needs_measuring(record, pool, main):
         return []
@@ -82,7 +84,7 @@ def choose_ladder(record: Record, pool: Sequence[Candidate], main: Candidate, se
     return ladder
 
 
-def main_needs_measuring(record: Record, pool: Sequence[Candidate], main: Candidate) -> bool:
+def main_needs_measuring(record: TrackRecord, pool: Sequence[Candidate], main: Candidate) -> bool:
     """If the pool never fails, nothing shows whether it is cheaper. So the main model gets one task in a hundred."""
     pool_tries = sum(_total(record.here, each).tries for each in pool)
     return _total(record.here, main).tries + _running(record, main) < (pool_tries - 10) / 100
@@ -96,7 +98,7 @@ def _cost_per_pass(estimate: Estimate, main_cost: float, pass_luck: float = 0, c
     return max(cost, _LEAST_COST * main_cost) / min(rate, 1)
 
 
-def _estimate(record: Record, candidate: Candidate, failures: int, task_size: float) -> Estimate:
+def _estimate(record: TrackRecord, candidate: Candidate, failures: int, task_size: float) -> Estimate:
     """For a task that so many models have failed. First tries and later ones are counted apart, as they differ."""
     escalated = failures > 0
     harder, dearer = (HARDER, DEARER) if escalated else (1, 1)
@@ -113,7 +115,7 @@ def _estimate(record: Record, candidate: Candidate, failures: int, task_size: fl
     return Estimate(pass_rate, cost, known.tries, _running(record, candidate))
 
 
-def _evidence(record: Record, subject: Subject) -> Evidence:
+def _evidence(record: TrackRecord, subject: Subject) -> Evidence:
     """A project starts from what the others have shown, and its own results replace theirs one for one."""
     here, everywhere = record.here.get(subject, Evidence()), record.everywhere.get(subject, Evidence())
     return here + _borrow(everywhere, min(_BORROWED_TRIES, everywhere.tries) - here.tries)
@@ -123,7 +125,7 @@ def _borrow(evidence: Evidence, most_tries: float = _BORROWED_TRIES) -> Evidence
     return evidence * min(1, max(0, most_tries) / evidence.tries) if evidence.tries else evidence
 
 
-def _task_size(record: Record, candidates: Sequence[Candidate]) -> float:
+def _task_size(record: TrackRecord, candidates: Sequence[Candidate]) -> float:
     """What a price is multiplied by to give the cost of a typical try."""
     results = [(each.price, _total(record.everywhere, each)) for each in candidates]
     prices = sum(price * evidence.costed_tries for price, evidence in results)
@@ -136,5 +138,5 @@ def _total(evidence: Mapping[Subject, Evidence], candidate: Candidate) -> Eviden
     return first + later
 
 
-def _running(record: Record, candidate: Candidate) -> int:
+def _running(record: TrackRecord, candidate: Candidate) -> int:
     return record.running.get((candidate.model, candidate.effort), 0)

@@ -9,7 +9,7 @@ from acp_adapter.config.pool import PRIMARY
 from acp_adapter.errors import Failure
 from acp_adapter.messages import Usage
 from acp_adapter.pool.choose import ModelRequest, ModelSelection, choose, escalations
-from acp_adapter.pool.ladder import Candidate, Record, Rung, choose_ladder, main_needs_measuring
+from acp_adapter.pool.ladder import Candidate, Rung, TrackRecord, choose_ladder, main_needs_measuring
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 
@@ -32,7 +32,7 @@ def learned_route(
     settings: Settings,
     request: ModelRequest,
     caller: Binding,
-    record: Record,
+    record: TrackRecord,
     seed: str,
     is_unreachable: Callable[[Binding], bool] = lambda _: False,
 ) -> tuple[ModelSelection, ...]:

@@ -19,7 +19,7 @@ from acp_adapter.config.home import home
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.budget import OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.events import Input, Notice, StopReason
 from acp_adapter.gateway.caller import Caller
@@ -72,7 +72,7 @@ class MainAgent:
         self._project, self._servers = project, servers
         self._questions = anyio.Lock()  # the user gets one question at a time, about a permission or a budget
         self._worktrees = home() / "worktrees" / stored.id
-        self._recorder = Recorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
+        self._recorder = AttemptRecorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
         self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)

@@ -13,7 +13,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.factory import AgentFactory
 from acp_adapter.agent.loop import Agent
 from acp_adapter.costs.account import Account
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.project.profiles import Profile
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
@@ -46,7 +46,7 @@ class DelegationContext(Struct, kw_only=True):
 
     parent: Parent
     factory: AgentFactory
-    recorder: Recorder
+    recorder: AttemptRecorder
     source: ConfigSource
     settings: Callable[[], Settings]  # reads the config again, and raises if it is broken now
     session_default: Callable[[], str | None]  # the session's `subagent_model` option

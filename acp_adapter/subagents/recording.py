@@ -4,7 +4,7 @@ import logging
 import time
 
 from acp_adapter.costs.ledger import sum_costs
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.pool.choose import ModelSelection, identity_of
 from acp_adapter.store.attempts import StoredAttempt, Verdict
@@ -18,7 +18,9 @@ _log = logging.getLogger(__name__)
 class Recording:
     """Follows one model's work on one task, which is its first attempt and any retry."""
 
-    def __init__(self, recorder: Recorder, spec: SubagentSpec, selection: ModelSelection, *, escalated: bool) -> None:
+    def __init__(
+        self, recorder: AttemptRecorder, spec: SubagentSpec, selection: ModelSelection, *, escalated: bool
+    ) -> None:
         self.selection = selection
         self.escalated = escalated
         self.attempts: list[Attempt] = []

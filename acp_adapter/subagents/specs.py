@@ -88,7 +88,7 @@ def new_specs(
     caller, ids = context.parent.binding(), [f"a{os.urandom(4).hex()}" for _ in tasks]
     routed = requested if options.verify and is_routed(settings, requested) else None
     if routed:  # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
-        record = context.recorder.record(profile.name)
+        record = context.recorder.track_record(profile.name)
         selections = learned_route(settings, routed, caller, record, ids[0], context.factory.gateway.is_unreachable)
     else:
         selections = _fixed_route(context, settings, options, profile, choose(settings, requested, caller))
@@ -100,7 +100,7 @@ def route_now(context: DelegationContext, spec: SubagentSpec) -> tuple[ModelSele
     """The models that get the task in turn, given what the record says at this moment."""
     if not spec.routed:
         return spec.selections
-    record, gateway = context.recorder.record(spec.profile.name), context.factory.gateway
+    record, gateway = context.recorder.track_record(spec.profile.name), context.factory.gateway
     return learned_route(spec.settings, spec.routed, spec.caller, record, spec.agent_id, gateway.is_unreachable)
 
 

@@ -15,7 +15,7 @@ from acp_adapter.config.home import home
 from acp_adapter.config.schema import PermissionRule
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.ledger import Ledger
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice, PermissionRequest, Subagent
 from acp_adapter.gateway.gateway import Gateway
@@ -56,7 +56,7 @@ class Workers:
         self._host, settings = _Unattended(host), plan.settings
         self._conversation = Conversation(stored, MAIN, lambda: settings.secrets)
         self._calls = CallLog(self._conversation, self._host)
-        self._recorder = Recorder(stored.database, "", str(plan.repository.top))
+        self._recorder = AttemptRecorder(stored.database, "", str(plan.repository.top))
         self._private = (home(), source.path)
         self.budget = HardBudget(Ledger(stored), settings.file.budget, self._host, plan.request.budget)
         self._account = Account(self.budget, lambda: plan.main)

@@ -3,7 +3,7 @@
 from random import Random
 from typing import NamedTuple
 
-from acp_adapter.costs.recorder import Recorder
+from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.pool.ladder import Candidate, choose_ladder
 from tests.harness.attempts import attempt
 
@@ -19,14 +19,14 @@ MAIN = Model(skill=0.8, cost=1)
 
 def simulate(database, pool, tasks, seed, project="/project"):
     """Gives the bill as a share of the main model's alone, and the models that tried each task."""
-    chance, recorder, models = Random(seed), Recorder(database, "", project), pool | {"main": MAIN}
+    chance, recorder, models = Random(seed), AttemptRecorder(database, "", project), pool | {"main": MAIN}
     *candidates, main = (Candidate(name, "", model.price) for name, model in models.items())
     bill, alone, routes = 0, 0, []
     for task in range(tasks):
         difficulty, route = chance.random(), []
         size = 0.5 + difficulty
         alone += size * MAIN.cost
-        ladder = choose_ladder(recorder.record("coder"), candidates, main, f"{seed} {task}")
+        ladder = choose_ladder(recorder.track_record("coder"), candidates, main, f"{seed} {task}")
         for name in [*(rung.candidate.model for rung in ladder), "main"]:
             # Mostly a task is as hard for one model as for another.
             passed = (difficulty if chance.random() < 0.8 else chance.random()) < models[name].skill

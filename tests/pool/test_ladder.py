@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from acp_adapter.costs.recorder import Recorder
-from acp_adapter.pool.ladder import Candidate, Record, choose_ladder
+from acp_adapter.costs.recorder import AttemptRecorder
+from acp_adapter.pool.ladder import Candidate, TrackRecord, choose_ladder
 from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.evidence import Evidence
@@ -85,17 +85,17 @@ def test_a_project_starts_from_the_others_and_then_follows_its_own_results(datab
 
 
 def test_a_model_that_failed_long_ago_gets_another_chance(database):
-    recorder = Recorder(database, "", "/project")
+    recorder = AttemptRecorder(database, "", "/project")
     add_attempt(database, attempt(model="main", cost=1))
     for model, when in (("cheap", time.time() - 2 * 365 * 24 * 3600), ("recent", time.time())):
         for _ in range(50):
             add_attempt(database, attempt(model=model, time=when, verdict="failed", cost=0.2))
-    assert names(recorder.record("coder"), [CHEAP, Candidate("recent", "", 1)]) == ["cheap"]
+    assert names(recorder.track_record("coder"), [CHEAP, Candidate("recent", "", 1)]) == ["cheap"]
 
 
 def test_with_no_evidence_prices_decide_and_a_dearer_model_is_never_explored():
     pool = [Candidate("dear", "", 11), CHEAP]
-    assert {tuple(names(Record({}, {}), pool, seed)) for seed in range(200)} == {("cheap",)}
+    assert {tuple(names(TrackRecord({}, {}), pool, seed)) for seed in range(200)} == {("cheap",)}
 
 
 def test_a_model_that_only_passes_what_another_does_is_not_tried_after_it():
@@ -106,12 +106,12 @@ def test_a_model_that_only_passes_what_another_does_is_not_tried_after_it():
         twin.subject(escalated=False): Evidence(100, 60, 100, 15),
         twin.subject(escalated=True): Evidence(100, 0, 100, 20),
     }
-    assert names(Record(evidence, evidence), [twin, CHEAP]) == ["cheap"]
-    assert names(Record(evidence, evidence), [twin]) == ["twin"]
+    assert names(TrackRecord(evidence, evidence), [twin, CHEAP]) == ["cheap"]
+    assert names(TrackRecord(evidence, evidence), [twin]) == ["twin"]
 
 
 def test_few_members_of_a_swarm_explore_one_long_shot():
     running, long_shot = Counter(), Candidate("long shot", "", MAIN.price)
     for seed in range(100):
-        running.update((name, "") for name in names(Record({}, {}, running), [long_shot], seed))
+        running.update((name, "") for name in names(TrackRecord({}, {}, running), [long_shot], seed))
     assert 1 <= running.total() <= 3

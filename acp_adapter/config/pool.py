@@ -26,7 +26,7 @@ _IGNORED = (
 )
 
 
-class Member(Struct, frozen=True, kw_only=True):
+class PoolMember(Struct, frozen=True, kw_only=True):
     """A name that the main agent can choose for a subagent."""
 
     name: str
@@ -56,7 +56,7 @@ class Pool:
     def __init__(self, file: ConfigFile) -> None:
         self._file, self.section, options = file, "subagent", file.subagent
         slots = [_slot(name, slot) for name, slot in file.subagent_models.items()]
-        self.members: Mapping[str, Member] = _members(file, "subagent", options, slots)  # entries, then slots
+        self.members: Mapping[str, PoolMember] = _members(file, "subagent", options, slots)  # entries, then slots
         defaults = [options.default_model, *self._marked_default(), *file.subagent_models]
         if not self.members and (members := _secondary_members(file)):
             self.section, self.members = "secondary_model", members
@@ -139,17 +139,17 @@ def tuning_of(table: Tuning | None) -> Json:
     return {key: getattr(table, key) for key in table.model_fields_set if key in Tuning.model_fields} if table else {}
 
 
-def _members(file: ConfigFile, name: str, section: PoolSection, slots: list[Member]) -> dict[str, Member]:
+def _members(file: ConfigFile, name: str, section: PoolSection, slots: list[PoolMember]) -> dict[str, PoolMember]:
     members = {key: _entry(key, key, (name, "models", key), entry) for key, entry in section.models.items()}
     members |= {slot.name: slot for slot in slots}
     implied = [(section.default_model, "default_model")] if section.default_model and not section.models else []
     aliases = (alias for alias, model in file.models.items() if model.provider in section.providers)
     for model, key in implied + [(alias, "providers") for alias in aliases if not is_derived(alias)]:
-        members.setdefault(model, Member(name=model, model=model, place=(name, key), model_place=(name, key)))
+        members.setdefault(model, PoolMember(name=model, model=model, place=(name, key), model_place=(name, key)))
     return members
 
 
-def _secondary_members(file: ConfigFile) -> dict[str, Member]:
+def _secondary_members(file: ConfigFile) -> dict[str, PoolMember]:
     section, slots = file.secondary_model, []
     if model := _variable(_MODEL_VARIABLE) or section.model:
         place = (_MODEL_VARIABLE,) if _variable(_MODEL_VARIABLE) else ("secondary_model", "model")
@@ -161,7 +161,7 @@ def _secondary_members(file: ConfigFile) -> dict[str, Member]:
     return {name: replace(member, effort=override or member.effort or usual) for name, member in members.items()}
 
 
-def _slot(name: str, slot: SlotConfig) -> Member:
+def _slot(name: str, slot: SlotConfig) -> PoolMember:
     return replace(
         _entry(name, slot.model, slot_place(name), slot),
         model_place=(*slot_place(name), "model"),
@@ -172,8 +172,8 @@ def _slot(name: str, slot: SlotConfig) -> Member:
     )
 
 
-def _entry(name: str, model: str, place: Location, entry: PoolEntry) -> Member:
-    return Member(
+def _entry(name: str, model: str, place: Location, entry: PoolEntry) -> PoolMember:
+    return PoolMember(
         name=name,
         model=model,
         place=place,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.config.pool import PRIMARY, RESERVED, Member
+from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember
 from acp_adapter.config.problems import listing
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice
@@ -86,7 +86,7 @@ def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> Mode
     """The same model and effort again, whatever the pool now says."""
     member = settings.pool.members.get(stored.name)
     if member is None or member.model != stored.target:
-        member = Member(name=stored.name, model=stored.target)
+        member = PoolMember(name=stored.name, model=stored.target)
     try:
         selection = _within_limits(settings, _run_on(settings, member, stored.effort), caller)
         if selection.record().pair != stored.pair:
@@ -116,11 +116,11 @@ def pool_default(settings: Settings) -> str | None:
 def pool_choices(settings: Settings) -> tuple[Choice, ...]:
     if pool_default(settings) is None:
         return ()
-    main = Member(name=PRIMARY, model=PRIMARY, hint="The main model")
+    main = PoolMember(name=PRIMARY, model=PRIMARY, hint="The main model")
     return tuple(member_choice(main if name == PRIMARY else settings.member(name)) for name in settings.offered)
 
 
-def member_choice(member: Member) -> Choice:
+def member_choice(member: PoolMember) -> Choice:
     return Choice(member.name, member.label, member.hint)
 
 
@@ -181,7 +181,7 @@ def _select(settings: Settings, name: str, effort: str | None, caller: Binding) 
     return ModelSelection(PRIMARY, _with_allowed_fallback(settings, binding))
 
 
-def _run_on(settings: Settings, member: Member, effort: str | None) -> ModelSelection:
+def _run_on(settings: Settings, member: PoolMember, effort: str | None) -> ModelSelection:
     if agent := settings.file.agents.get(member.model):
         external = ExternalAgent(member.model, tuple(agent.command), agent.env, agent.model)
         return ModelSelection(member.name, external, member.escalate_to)

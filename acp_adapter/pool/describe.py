@@ -1,6 +1,6 @@
 """The pool as the main agent reads it."""
 
-from acp_adapter.config.pool import PRIMARY, Member
+from acp_adapter.config.pool import PRIMARY, PoolMember
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.choose import pool_default
 from acp_adapter.settings.settings import Settings
@@ -57,6 +57,6 @@ def _line(settings: Settings, name: str, is_default: bool, caller_name: str) -> 
     return f"- {member.label}{marks}: {hint}" if hint else f"- {member.label}{marks}"
 
 
-def _hint(member: Member) -> str:
+def _hint(member: PoolMember) -> str:
     uses = f" (recommended for: {', '.join(member.recommended_for)})" if member.recommended_for else ""
     return (member.hint + uses).strip()

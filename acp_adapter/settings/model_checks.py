@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from acp_adapter.config.pool import ALLOW_LISTS, PRIMARY, RESERVED, Member
+from acp_adapter.config.pool import ALLOW_LISTS, PRIMARY, RESERVED, PoolMember
 from acp_adapter.config.problems import Finding, Location
 from acp_adapter.errors import Failure
 from acp_adapter.settings.name_checks import Findings
@@ -18,7 +18,7 @@ class Use(Struct, frozen=True):
     """One place where the config puts a model to use."""
 
     place: Location
-    member: Member
+    member: PoolMember
     role: Literal["main", "pool", "allowed"]
     is_fallback: bool = False
 
@@ -115,5 +115,5 @@ class ModelChecks:
         return False  # it cannot run at all
 
 
-def _plain(name: str) -> Member:
-    return Member(name=name, model=name)
+def _plain(name: str) -> PoolMember:
+    return PoolMember(name=name, model=name)

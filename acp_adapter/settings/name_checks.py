@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from acp_adapter.config.pool import PRIMARY, RESERVED, Member, slot_place
+from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember, slot_place
 from acp_adapter.config.problems import Finding, Location, listing
 from acp_adapter.errors import did_you_mean
 from acp_adapter.settings.models import Unresolved
@@ -35,7 +35,7 @@ def _models(settings: Settings) -> Findings:
             yield Finding(("agents", alias), f'"{alias}" is also a model alias; rename one of them')
 
 
-def _member(settings: Settings, member: Member) -> Findings:
+def _member(settings: Settings, member: PoolMember) -> Findings:
     if member.name in RESERVED:
         yield Finding(member.place, f'"{member.name}" is reserved for the main model; rename it')
     elif member.model not in settings.file.agents:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-from acp_adapter.config.pool import PRIMARY, RESERVED, Member, Pool, is_derived
+from acp_adapter.config.pool import PRIMARY, RESERVED, Pool, PoolMember, is_derived
 from acp_adapter.config.schema import ConfigFile, Mode, PermissionRule
 from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
@@ -117,14 +117,14 @@ class Settings:
     def effort(self, name: str, wanted: str | None) -> str | None:
         return self.registry.model(name).effort(wanted or self._usual_effort)
 
-    def member(self, name: str) -> Member:
+    def member(self, name: str) -> PoolMember:
         """The pool's member of this name, or else the plain model."""
-        return self.pool.members.get(name) or Member(name=name, model=name)
+        return self.pool.members.get(name) or PoolMember(name=name, model=name)
 
     def allows(self, name: str) -> bool:
         return not self.allowed or self.registry.config(name).pair in self.allowed
 
-    def collides(self, member: Member) -> bool:
+    def collides(self, member: PoolMember) -> bool:
         return bool(member.patch) and member.id in self.file.models
 
     def bind(self, name: str, wanted: str | None = None) -> Binding:
@@ -133,9 +133,9 @@ class Settings:
             for slot in self.pool.members.values():
                 if slot.id == name:
                     return self.bind_member(slot, wanted)
-        return self.bind_member(Member(name=name, model=name), wanted)
+        return self.bind_member(PoolMember(name=name, model=name), wanted)
 
-    def bind_member(self, member: Member, wanted: str | None) -> Binding:
+    def bind_member(self, member: PoolMember, wanted: str | None) -> Binding:
         if self.collides(member):
             raise Failure(collision(member))
         key = (member.name if member.place else "", member.model, wanted)
@@ -148,11 +148,11 @@ class Settings:
         self._bindings.clear()
         self.revision += 1
 
-    def fallback_of(self, member: Member) -> tuple[str, ...]:
+    def fallback_of(self, member: PoolMember) -> tuple[str, ...]:
         names = self.registry.config(member.model).fallback if member.fallback is None else member.fallback
         return tuple(name for name in dict.fromkeys(names) if name != member.model)
 
-    def _bind(self, member: Member, wanted: str | None) -> Binding:
+    def _bind(self, member: PoolMember, wanted: str | None) -> Binding:
         fallbacks = []
         for name in self.fallback_of(member):
             with suppress(NoKey):  # validation has warned of it
@@ -182,7 +182,7 @@ def _bare_secrets(values: Iterable[str]) -> frozenset[str]:
     return frozenset(value for value in bare if len(value) >= _SHORTEST_SECRET)
 
 
-def collision(slot: Member) -> str:
+def collision(slot: PoolMember) -> str:
     return f'The slot "{slot.name}" is unavailable, because a model already has its id "{slot.id}". Rename one of them'
 
 

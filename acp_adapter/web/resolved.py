@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in
-from acp_adapter.config.pool import Member
+from acp_adapter.config.pool import PoolMember
 from acp_adapter.config.problems import Location, dotted
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -89,7 +89,7 @@ def _model(settings: Settings, name: str) -> Json:
     return facts
 
 
-def _member(member: Member) -> Json:
+def _member(member: PoolMember) -> Json:
     return {"name": member.name, "model": member.model, "place": member.place}
 
 

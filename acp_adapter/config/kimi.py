@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from acp_adapter.config.problems import Location
+from acp_adapter.config.problems import KeyPath
 from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
 
@@ -76,9 +76,9 @@ def with_env_applied(name: str, provider: ProviderConfig) -> ProviderConfig:
     return provider.model_copy(update={"api_key": key, "base_url": provider.base_url or url})
 
 
-def rules_by_place(written: Json) -> dict[Location, Any]:
+def rules_by_place(written: Json) -> dict[KeyPath, Any]:
     """Each rule by the place where it is written: [[permission.rules]], then the lists named after a decision."""
-    rules: dict[Location, Any] = {}
+    rules: dict[KeyPath, Any] = {}
     for name in _RULE_LISTS:
         rows = table_in(written, "permission").get(name, [])
         for index, row in enumerate(rows if isinstance(rows, list) else [rows]):

@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from acp_adapter.config import kimi
 from acp_adapter.config.commands import CommandReader
-from acp_adapter.config.problems import Finding, Location, Problem, dotted
+from acp_adapter.config.problems import Finding, KeyPath, Problem, dotted
 from acp_adapter.config.schema import ConfigFile, HookEvent, Table
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
@@ -35,8 +35,8 @@ class ParsedConfig:
     def __init__(self, data: Json) -> None:
         self.problems: list[Problem] = []
         self.ignored: list[str] = []  # unknown keys that do no harm
-        self._dropped: set[Location] = set()
-        self._incomplete: set[Location] = set()  # the tables that hold a dropped value
+        self._dropped: set[KeyPath] = set()
+        self._incomplete: set[KeyPath] = set()  # the tables that hold a dropped value
         self._rule_places = list(kimi.rules_by_place(data))
         commands = CommandReader()
         file = self._validate(commands.read(kimi.normalise(data)))
@@ -49,7 +49,7 @@ class ParsedConfig:
         incomplete = (place in self._incomplete or self._is_dropped(place) for place in finding.rests_on)
         return self._is_dropped(finding.place) or any(incomplete)
 
-    def _is_dropped(self, location: Location) -> bool:
+    def _is_dropped(self, location: KeyPath) -> bool:
         return any(location[:length] in self._dropped for length in range(1, len(location) + 1))
 
     def _validate(self, data: Json) -> ConfigFile:
@@ -71,13 +71,13 @@ class ParsedConfig:
             for location in sorted(faulty, reverse=True):  # parts before their whole, and lists from the back
                 del _at(data, location[:-1])[location[-1]]
 
-    def _place_to_drop(self, error: ErrorDetails) -> Location:
+    def _place_to_drop(self, error: ErrorDetails) -> KeyPath:
         location = _location(error)[:-1] if error["type"] == "missing" else _location(error)
         if error["type"] != "extra_forbidden":
             self._drop(location)
         return location
 
-    def _skips_hook(self, location: Location, data: Json) -> bool:
+    def _skips_hook(self, location: KeyPath, data: Json) -> bool:
         """Other agents have more events and other shapes. A hook of that kind is left out, with a warning."""
         match location:
             case ("hooks",):
@@ -101,7 +101,7 @@ class ParsedConfig:
             message = error["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("'", '"')
             self._report(location, _IN_TOML_TERMS.get(error["type"], message))
 
-    def _note_unknown(self, location: Location, data: Json) -> None:
+    def _note_unknown(self, location: KeyPath, data: Json) -> None:
         section, parent, key = str(location[0]), location[:-1], str(location[-1])
         if key in kimi.UNUSED_KEYS.get(section, ()):
             self.ignored.append(self._as_written(location))
@@ -122,33 +122,33 @@ class ParsedConfig:
         else:
             self.ignored.append(dotted(location) + (f" ({suggestion[2:]})" if suggestion else ""))
 
-    def _report(self, location: Location, message: str) -> None:
+    def _report(self, location: KeyPath, message: str) -> None:
         self.problems.append(Problem(self._as_written(location), message))
         self._drop(location)
 
-    def _as_written(self, location: Location) -> str:
+    def _as_written(self, location: KeyPath) -> str:
         match location:
             case ("permission", "rules", int(index), *rest):
                 return dotted((*self._rule_places[index], *rest))
         return dotted(location)
 
-    def _drop(self, location: Location) -> None:
+    def _drop(self, location: KeyPath) -> None:
         self._dropped.add(location)
         self._incomplete.update(location[:length] for length in range(1, len(location)))
 
 
-def _location(error: ErrorDetails) -> Location:
+def _location(error: ErrorDetails) -> KeyPath:
     location = error["loc"]
     return location[:-1] if len(location) == 5 and location[-1] == "[key]" else location  # a bad header name
 
 
-def _at(data: Any, location: Location) -> Any:
+def _at(data: Any, location: KeyPath) -> Any:
     for step in location:
         data = data[step]
     return data
 
 
-def _is_split_name(location: Location, data: Json) -> bool:
+def _is_split_name(location: KeyPath, data: Json) -> bool:
     """Without quotes, `gpt-4.1` is the key `1` in the table `gpt-4`."""
     match location:
         case ("models" | "subagent_models", _, _):
@@ -166,7 +166,7 @@ def misspelt_urls(section: str, table: Json) -> list[str]:
     return [key for key, value in table.items() if key not in known and str(value).startswith(("http:", "https:"))]
 
 
-def _keys_at(location: Location) -> list[str]:
+def _keys_at(location: KeyPath) -> list[str]:
     """The keys that the table at this place may have."""
     kind: Any = ConfigFile
     for step in location:

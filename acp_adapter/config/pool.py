@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.config.problems import Finding, Location, listing
+from acp_adapter.config.problems import Finding, KeyPath, listing
 from acp_adapter.config.schema import ConfigFile, PoolEntry, PoolSection, SlotConfig, Tuning
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.jsontext import Json
@@ -31,8 +31,8 @@ class PoolMember(Struct, frozen=True, kw_only=True):
 
     name: str
     model: str  # an alias, `provider:model`, or an [agents] name
-    place: Location = ()  # where the config declares the member
-    model_place: Location = ()  # where it names the member's model
+    place: KeyPath = ()  # where the config declares the member
+    model_place: KeyPath = ()  # where it names the member's model
     is_slot: bool = False
     hint: str = ""
     recommended_for: tuple[str, ...] = ()
@@ -125,7 +125,7 @@ class Pool:
                 yield Finding(member.place, f'"{entry}" names both a slot and an entry of {name}.models; rename one')
 
 
-def slot_place(name: str) -> Location:
+def slot_place(name: str) -> KeyPath:
     return "subagent_models", name
 
 
@@ -172,7 +172,7 @@ def _slot(name: str, slot: SlotConfig) -> PoolMember:
     )
 
 
-def _entry(name: str, model: str, place: Location, entry: PoolEntry) -> PoolMember:
+def _entry(name: str, model: str, place: KeyPath, entry: PoolEntry) -> PoolMember:
     return PoolMember(
         name=name,
         model=model,

@@ -9,7 +9,7 @@ from msgspec import Struct
 from acp_adapter.errors import Failure
 from acp_adapter.text import escape_controls
 
-Location = tuple[str | int, ...]  # the keys and indexes that lead to a value
+KeyPath = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _MOST_NAMES = 50
 
@@ -27,9 +27,9 @@ class Problem(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     """A possible problem. It is dropped if a value that it rests on has already been reported as faulty."""
 
-    place: Location
+    place: KeyPath
     message: str
-    rests_on: tuple[Location, ...] = ()
+    rests_on: tuple[KeyPath, ...] = ()
 
     @property
     def problem(self) -> Problem:
@@ -48,7 +48,7 @@ class AuthRequired(Failure):
     """No model is configured, or the main model has no key."""
 
 
-def dotted(location: Location) -> str:
+def dotted(location: KeyPath) -> str:
     return ".".join(map(str, location))
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from acp_adapter.config.pool import ALLOW_LISTS, PRIMARY, RESERVED, PoolMember
-from acp_adapter.config.problems import Finding, Location
+from acp_adapter.config.problems import Finding, KeyPath
 from acp_adapter.errors import Failure
 from acp_adapter.settings.name_checks import Findings
 from acp_adapter.settings.providers import SHELL_HINT, NoKey, UnusableProvider
@@ -17,7 +17,7 @@ from acp_adapter.settings.settings import Settings, collision
 class Use(Struct, frozen=True):
     """One place where the config puts a model to use."""
 
-    place: Location
+    place: KeyPath
     member: PoolMember
     role: Literal["main", "pool", "allowed"]
     is_fallback: bool = False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember, slot_place
-from acp_adapter.config.problems import Finding, Location, listing
+from acp_adapter.config.problems import Finding, KeyPath, listing
 from acp_adapter.errors import did_you_mean
 from acp_adapter.settings.models import Unresolved
 from acp_adapter.settings.settings import Settings
@@ -81,7 +81,7 @@ def _as_pair(settings: Settings, text: str) -> str:
     return ""
 
 
-def _resolves(settings: Settings, place: Location, name: str, *rests_on: Location) -> Findings:
+def _resolves(settings: Settings, place: KeyPath, name: str, *rests_on: KeyPath) -> Findings:
     try:
         settings.registry.config(name)
     except Unresolved as failure:
@@ -89,14 +89,14 @@ def _resolves(settings: Settings, place: Location, name: str, *rests_on: Locatio
         yield Finding(place, str(failure), (*declared, *rests_on))
 
 
-def _is_provider(settings: Settings, place: Location, name: str) -> Findings:
+def _is_provider(settings: Settings, place: KeyPath, name: str) -> Findings:
     try:
         settings.registry.check_provider(name)
     except Unresolved as failure:
         yield Finding(place, str(failure), (("providers", name),))
 
 
-def _effort(settings: Settings, place: Location, level: str | None) -> Findings:
+def _effort(settings: Settings, place: KeyPath, level: str | None) -> Findings:
     known = settings.known_efforts
     if level and level not in known and level != "on":  # "on" asks for the model's own default
         yield Finding(place, f'"{level}" is not a thinking level ({listing(known)}){did_you_mean(level, known)}')

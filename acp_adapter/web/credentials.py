@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in, with_env_applied
 from acp_adapter.config.parsed import misspelt_urls
-from acp_adapter.config.problems import Location, Problem, dotted
+from acp_adapter.config.problems import KeyPath, Problem, dotted
 from acp_adapter.config.schema import ProviderConfig
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.providers import Provider, UnusableProvider, origin
@@ -20,7 +20,7 @@ _TABLES = ("custom_headers", "headers", "http_headers", "env")
 class Credential(Struct, frozen=True):
     """A value that may be secret, and who is given it."""
 
-    place: Location
+    place: KeyPath
     value: str  # as `repr` spells it, since a faulty one may be a list
     receiver: str
     is_for_host: bool
@@ -66,7 +66,7 @@ def _credentials(written: Json) -> Iterator[Credential]:
             yield from _of_program((section, name), table_in(config[section], name))
 
 
-def _of_program(place: Location, table: Json) -> Iterator[Credential]:
+def _of_program(place: KeyPath, table: Json) -> Iterator[Credential]:
     """The arguments count as part of a command, because `npx one` and `npx other` are different programs."""
     command, arguments, url = _words(table.get("command")), _words(table.get("args")), str(table.get("url", ""))
     yield from _in_table(place, table, (origin(url), command + arguments), is_for_host=bool(url))
@@ -78,8 +78,8 @@ def _words(value: object) -> list[object]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _in_table(place: Location, table: Json, receiver: object, *, is_for_host: bool) -> Iterator[Credential]:
-    values: dict[Location, object] = {(key,): table.get(key) for key in _KEYS}
+def _in_table(place: KeyPath, table: Json, receiver: object, *, is_for_host: bool) -> Iterator[Credential]:
+    values: dict[KeyPath, object] = {(key,): table.get(key) for key in _KEYS}
     values |= {(key, name): value for key in _TABLES for name, value in table_in(table, key).items()}
     for keys, value in values.items():
         if value and not (place[0] == "providers" and keys[-1] in _URL_NAMES):

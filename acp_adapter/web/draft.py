@@ -7,7 +7,7 @@ from functools import cached_property
 from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.pool import is_derived
-from acp_adapter.config.problems import Location, Problem, dotted, listing
+from acp_adapter.config.problems import KeyPath, Problem, dotted, listing
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -137,7 +137,7 @@ def _urls(settings: Settings) -> dict[str, str]:
     return urls
 
 
-def _own_fallbacks(data: Json) -> Iterator[tuple[Location, str]]:
+def _own_fallbacks(data: Json) -> Iterator[tuple[KeyPath, str]]:
     slots = {place[:-1]: model for place, model in names_at(data, ("subagent_models.*.model", "secondary_model.model"))}
     for place, name in names_at(data, FALLBACKS):
         owner = place[:-2]

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.pool import slot_place
-from acp_adapter.config.problems import Location, Problem
+from acp_adapter.config.problems import KeyPath, Problem
 from acp_adapter.config.schema import PoolSection, SlotConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -23,9 +23,9 @@ from acp_adapter.web.references import parts_of, references
 class Edit(Struct, frozen=True, omit_defaults=True):
     """Sets a place to `value`, or moves what is there `to` another. With neither, it removes what is there."""
 
-    place: Location
+    place: KeyPath
     value: Any = None
-    to: Location | None = None
+    to: KeyPath | None = None
 
 
 class Fix(Struct, frozen=True):
@@ -115,7 +115,7 @@ def _is_about(problem: Problem, item: str) -> bool:
     return problem.message.startswith((f'"{item}" ', f'"{item.partition(":")[0]}" is not a provider'))
 
 
-def _find(key: str, parent: object) -> tuple[Location, Any] | None:
+def _find(key: str, parent: object) -> tuple[KeyPath, Any] | None:
     """Names may hold dots, so a problem's key is matched against the names that exist."""
     for name, value in parts_of(parent).items():
         if key == str(name):

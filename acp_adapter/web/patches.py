@@ -5,7 +5,7 @@ from typing import Any
 
 from acp_adapter.config.editing import merged
 from acp_adapter.config.kimi import table_in
-from acp_adapter.config.problems import Location, Problem, dotted
+from acp_adapter.config.problems import KeyPath, Problem, dotted
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.web.credentials import misdirected
@@ -23,7 +23,7 @@ class SafePatch:
         self.patch = self._table(posted, public(data), ())
         self.problems += misdirected(data, merged(data, self.patch), self._typed)
 
-    def _table(self, posted: Json, shown: Json, place: Location) -> Json:
+    def _table(self, posted: Json, shown: Json, place: KeyPath) -> Json:
         """Whatever comes back just as it was redacted is left as it is stored."""
         patch: Json = {}
         for name, value in posted.items():
@@ -40,7 +40,7 @@ class SafePatch:
                     self.problems.append(Problem(dotted((*place, name)), str(fault)))
         return patch
 
-    def _stored_form(self, value: Any, place: Location) -> Any:
+    def _stored_form(self, value: Any, place: KeyPath) -> Any:
         """The value with each tag replaced by what it stands for. Raises ValueError if it cannot be written."""
         if isinstance(value, dict):
             return {name: self._stored_form(part, (*place, name)) for name, part in value.items()}
@@ -55,7 +55,7 @@ class SafePatch:
         self._typed.append(value)
         return value
 
-    def _may_restore(self, tag: str, place: Location) -> bool:
+    def _may_restore(self, tag: str, place: KeyPath) -> bool:
         """A hidden value may move only to where it stays hidden, or to the key that its own is a misspelling of."""
         value = self._hidden[tag]
         if tag.startswith(f"{shown_at(place, value)}#"):

@@ -5,7 +5,7 @@ import re
 from typing import Any, get_args, get_origin
 
 from acp_adapter.config.kimi import ENV_NAMES
-from acp_adapter.config.problems import Location
+from acp_adapter.config.problems import KeyPath
 from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
@@ -27,7 +27,7 @@ def public(data: Json) -> Json:
     return shown
 
 
-def shown_at(place: Location, value: Any) -> Any:
+def shown_at(place: KeyPath, value: Any) -> Any:
     """What the API would show of a value if the config held it at this place."""
     for step in reversed(place):
         value = [*[""] * step, value] if isinstance(step, int) else {step: value}

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from acp_adapter.config.kimi import table_in
-from acp_adapter.config.problems import Location
+from acp_adapter.config.problems import KeyPath
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.models import Registry
 from acp_adapter.web.form import POOL_SECTIONS
@@ -39,7 +39,7 @@ _PROVIDER_NAMES = (
 class Reference(Struct, frozen=True):
     """One use of a name."""
 
-    place: Location
+    place: KeyPath
     suffix: str = ""  # what follows a provider's name in `provider:model`
     is_key: bool = False  # A pool entry names its model by its own key.
 
@@ -48,7 +48,7 @@ def references(data: Json, registry: Registry) -> dict[tuple[str, str], list[Ref
     """The uses of each name, by the section that would declare it and the name. Pool entries' keys come last."""
     found: dict[tuple[str, str], list[Reference]] = {}
 
-    def add(place: Location, name: str, *, is_key: bool = False) -> None:
+    def add(place: KeyPath, name: str, *, is_key: bool = False) -> None:
         section = next((each for each in ("models", "agents") if name in table_in(data, each)), None)
         if section:
             found.setdefault((section, name), []).append(Reference(place, is_key=is_key))
@@ -68,7 +68,7 @@ def references(data: Json, registry: Registry) -> dict[tuple[str, str], list[Ref
     return found
 
 
-def names_at(data: Json, patterns: tuple[str, ...]) -> Iterator[tuple[Location, str]]:
+def names_at(data: Json, patterns: tuple[str, ...]) -> Iterator[tuple[KeyPath, str]]:
     for pattern in patterns:
         yield from _matches(data, pattern.split("."), ())
 
@@ -78,7 +78,7 @@ def parts_of(value: object) -> dict[Any, Any]:
     return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
 
 
-def _matches(value: object, steps: list[str], place: Location) -> Iterator[tuple[Location, str]]:
+def _matches(value: object, steps: list[str], place: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     if steps:
         for name, part in parts_of(value).items():
             if steps[0] in ("*", name):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in
 from acp_adapter.config.pool import PoolMember
-from acp_adapter.config.problems import Location, dotted
+from acp_adapter.config.problems import KeyPath, dotted
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.providers import NoKey
@@ -71,10 +71,10 @@ def _provider(draft: DraftConfig, name: str) -> Json:
     return facts
 
 
-def _key_places(data: Json, name: str) -> list[Location]:
+def _key_places(data: Json, name: str) -> list[KeyPath]:
     """Each place in the file that gives this provider a key."""
     table = table_in(data["providers"], name)
-    places: list[Location] = [(key,) for key in ("api_key", "registry") if key in table]
+    places: list[KeyPath] = [(key,) for key in ("api_key", "registry") if key in table]
     places += [("env", key) for key in dict(ENV_NAMES.values()) if key in table_in(table, "env")]
     return [("providers", name, *place) for place in places]
 
@@ -112,5 +112,5 @@ def _next_step(settings: Settings) -> str:
     return "Add a provider with its key, then a model. You can save after each step."
 
 
-def _without_index(place: Location) -> Location:
+def _without_index(place: KeyPath) -> KeyPath:
     return place[:-1] if isinstance(place[-1], int) else place

@@ -54,12 +54,12 @@ def merged(data: object, patch: Json) -> Json:
     return result
 
 
-def same(one: object, other: object) -> bool:
+def same_value(one: object, other: object) -> bool:
     """Unlike ==, this tells 1 from true."""
     if isinstance(one, dict) and isinstance(other, dict):
-        return one is other or (one.keys() == other.keys() and all(same(one[key], other[key]) for key in one))
+        return one is other or (one.keys() == other.keys() and all(same_value(one[key], other[key]) for key in one))
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same, one, other))
+        return len(one) == len(other) and all(map(same_value, one, other))
     return repr(one) == repr(other)
 
 
@@ -97,7 +97,7 @@ class _Document:
     def _alter(self, table: Keys, key: str, old: Json, new: Json) -> bool:
         """False if the value has to be written afresh."""
         path = (*table, key)
-        if same(old[key], new[key]):
+        if same_value(old[key], new[key]):
             return True
         if pair := self._pairs.get(path):
             pair.text = self._lines(_with_value(pair, new[key]))
@@ -153,7 +153,7 @@ def _delete(statements: list[Statement]) -> None:
 def _new_name(value: object, added: Json) -> str | None:
     """The added key that holds a removed key's table or text. Equal numbers and flags would be mere chance."""
     is_distinctive = value and isinstance(value, dict | str)
-    return next((name for name in added if same(value, added[name])), None) if is_distinctive else None
+    return next((name for name in added if same_value(value, added[name])), None) if is_distinctive else None
 
 
 def _rename(statements: list[Statement], depth: int, name: str) -> None:
@@ -199,7 +199,7 @@ def _dotted(keys: Keys) -> str:
 
 def _spelt(value: Any, written: Any = None) -> str:
     """The value on the right of an equals sign. Whatever it shares with the one `written` there keeps its spelling."""
-    if isinstance(written, Array | InlineTable | String | Integer | Float) and same(written.unwrap(), value):
+    if isinstance(written, Array | InlineTable | String | Integer | Float) and same_value(written.unwrap(), value):
         return written.as_string()
     if isinstance(value, dict):
         parts = written if isinstance(written, dict) else {}
@@ -218,7 +218,7 @@ def _amend(array: Array, new: list[Any]) -> bool:
         if repr(item) not in wanted:
             del array[index]
     array.extend(tomlkit.value(_spelt(item)) for item in new[len(array) :])
-    return same(array.unwrap(), new)
+    return same_value(array.unwrap(), new)
 
 
 def _with_value(pair: Statement, value: object) -> str:

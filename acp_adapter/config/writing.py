@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from acp_adapter.atomic import write_atomically
-from acp_adapter.config.editing import edit, merged, same
+from acp_adapter.config.editing import edit, merged, same_value
 from acp_adapter.config.reading import parse, read_bytes
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -25,7 +25,7 @@ def rewrite(path: Path, make_patch: Callable[[Json], Json], validate: Callable[[
             old = parse(content, path)
             new = merged(old, make_patch(old))
             validate(new)
-            if not same(new, old) or private:
+            if not same_value(new, old) or private:
                 mode = _PRIVATE if private or not target.exists() else None
                 edited = _edited(content, old, new, path)
                 write_atomically(target, edited, mode=mode, before_rename=lambda: _raise_if_edited(target, content))
@@ -40,7 +40,7 @@ def _edited(content: bytes, old: Json, new: Json, path: Path) -> bytes:
         edited = bom + edit(content.decode("utf-8-sig"), old, new).encode()
     except ValueError:
         raise Failure("The config was not saved: TOML cannot hold one of the values, such as null in a list.") from None
-    if not same(parse(edited, path), new):
+    if not same_value(parse(edited, path), new):
         raise Failure(f"This change cannot be made without disturbing the file's layout. Make it by hand in {path}.")
     return edited
 

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_adapter.config.editing import edit, merged, same
+from acp_adapter.config.editing import edit, merged, same_value
 from acp_adapter.config.problems import ConfigInvalid
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
@@ -76,10 +76,10 @@ def lay_out(data, random):
 @given(tables(LEAVES), tables(LEAVES | st.none()), st.randoms(use_true_random=True), st.sampled_from(["\n", "\r\n"]))
 def test_any_patch_to_any_layout_reads_back_and_keeps_comments_and_line_ends(data, patch, random, newline):
     text = lay_out(data, random).replace("\n", newline)
-    assert same(tomllib.loads(text), data)
+    assert same_value(tomllib.loads(text), data)
     wanted = merged(data, patch)
     edited = edit(text, data, wanted)
-    assert same(tomllib.loads(edited), wanted)
+    assert same_value(tomllib.loads(edited), wanted)
     assert re.findall(r"# note \d+", edited) == re.findall(r"# note \d+", text)
     assert set(re.findall(r"\r?\n", edited)) <= {newline if text else "\n"}
     assert edit(text, data, data) == text
@@ -93,7 +93,7 @@ def test_adding_never_parts_a_comment_from_its_line(data, random):
 
     text = lay_out(data, random)
     edited = edit(text, data, with_more(data) | {"flag": True})
-    assert same(tomllib.loads(edited), with_more(data) | {"flag": True})
+    assert same_value(tomllib.loads(edited), with_more(data) | {"flag": True})
     assert all(start in edited for start in re.findall(r"# note \d+\n[^{\n]*", text))
 
 
@@ -104,7 +104,7 @@ ROWS = st.lists(st.dictionaries(st.sampled_from("ab"), st.sampled_from([0, {"c":
 @given(ROWS, ROWS, st.sampled_from([{}, {"k": 1}, {"t": {"k": 1}}]), st.randoms(use_true_random=True))
 def test_rows_change_into_any_others_beside_other_changes(old, new, more, random):
     data, wanted = {"p": {"r": old}}, {"p": {"r": new} | more} | more
-    assert same(tomllib.loads(edit(lay_out(data, random), data, wanted)), wanted)
+    assert same_value(tomllib.loads(edit(lay_out(data, random), data, wanted)), wanted)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import anyio
 
 from acp_adapter import __version__
 from acp_adapter.errors import did_you_mean
-from acp_adapter.subagents.external.peer import Declined, Peer
+from acp_adapter.subagents.external.peer import Peer, PeerError
 from protocol_schemas import from_agents as acp
 
 _START_SECONDS = 60
@@ -21,7 +21,7 @@ async def open_session(peer: Peer, cwd: Path, earlier: str | None, model: str | 
         state, session_id = None, earlier or ""
         method = "resume" if offers.session_capabilities.resume is not None else "load" * offers.load_session
         if earlier and method:
-            with suppress(Declined):  # it may have forgotten the session
+            with suppress(PeerError):  # it may have forgotten the session
                 state = await peer.request(f"session/{method}", {**params, "sessionId": earlier}, acp.SessionState)
         continued = state is not None
         if state is None:

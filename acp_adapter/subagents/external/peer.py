@@ -32,7 +32,7 @@ _EXIT_SECONDS = 0.6  # to save its session and end its own children
 M = TypeVar("M", bound=BaseModel)
 
 
-class Declined(Failure):
+class PeerError(Failure):
     """The agent answered a request with an error."""
 
 
@@ -55,7 +55,7 @@ class Peer:
         except RpcError as error:
             advice = " Run it by itself and sign in, or give it a key in its env." * (error.code == _AUTH_REQUIRED)
             detail = f" ({error.data})" if error.data else ""
-            raise Declined(self._explain(f"failed at {method}: {error.message}{detail}.{advice}")) from None
+            raise PeerError(self._explain(f"failed at {method}: {error.message}{detail}.{advice}")) from None
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))

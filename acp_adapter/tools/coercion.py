@@ -16,7 +16,7 @@ _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list:
 _WRAPPERS = ("arguments", "args", "parameters", "params", "input")
 _MAX_DEPTH = 16  # A schema may refer to itself.
 _NEVER_JSON = r"(?i)path|file|command|pattern|glob|url|id$|name|_string|verify"
-# Names that agents use for the same argument, in the form that `fold` gives.
+# Names that agents use for the same argument, in the form that `fold_name` gives.
 _SYNONYMS = (
     ("path", "filepath", "file", "filename", "absolutepath", "targetfile"),
     ("content", "contents", "text", "filetext"),
@@ -31,7 +31,7 @@ _VALUE_SYNONYMS = {
 }
 
 
-def fold(name: str) -> str:
+def fold_name(name: str) -> str:
     """The same for `old_string`, `oldString` and `old-string`. A flag keeps its case, since `-c` is not `-C`."""
     if len(name) == 2 and name.startswith("-"):
         return name[1]
@@ -97,7 +97,7 @@ class Coercion:
         renamed: Json = {}
         unknown = []
         for key, value in given.items():
-            name = _meant(key, properties) or self._aliases.get(fold(key), "")
+            name = _meant(key, properties) or self._aliases.get(fold_name(key), "")
             if name is None or (value is None and key not in properties):
                 continue
             if not name:
@@ -148,9 +148,11 @@ def _meant(name: str, known: Collection[str], groups: Iterable[tuple[str, ...]] 
     """The one known name that is this name, another spelling of it, or a synonym."""
     if name in known:
         return name
-    folded = fold(name)
+    folded = fold_name(name)
     synonyms = next((group for group in groups if folded in group), ())
-    found = [each for each in known if fold(each) == folded] or [each for each in known if fold(each) in synonyms]
+    found = [each for each in known if fold_name(each) == folded] or [
+        each for each in known if fold_name(each) in synonyms
+    ]
     return found[0] if len(found) == 1 else None
 
 

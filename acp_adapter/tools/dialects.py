@@ -10,7 +10,7 @@ from msgspec import Struct
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.coercion import Coercion, fold
+from acp_adapter.tools.coercion import Coercion, fold_name
 from acp_adapter.tools.shell import MAX_TIMEOUT_SECONDS
 
 _COMMENTS = dict.fromkeys(("description", "explanation", "instruction", "justification", "reason"))
@@ -114,8 +114,8 @@ def _delegate(arguments: Json) -> None:
 
 def _aliases(*ignored: str, **others: str) -> dict[str, str | None]:
     """Each keyword is our name, and its value lists the others. An empty list only makes the name known."""
-    renamed = {fold(other): name for name, names in others.items() for other in (name, *names.split())}
-    return {**dict.fromkeys(map(fold, ignored)), **renamed}
+    renamed = {fold_name(other): name for name, names in others.items() for other in (name, *names.split())}
+    return {**dict.fromkeys(map(fold_name, ignored)), **renamed}
 
 
 _DIALECTS = {

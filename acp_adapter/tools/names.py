@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from acp_adapter.tools.coercion import fold
+from acp_adapter.tools.coercion import fold_name
 
 _OTHER_NAMES = {
     "Read": ("readfile", "view", "viewfile", "openfile", "ls", "listdir", "listdirectory"),
@@ -33,9 +33,9 @@ def tools_meant(name: str, tools: Collection[str]) -> list[str]:
         return []
     if match["name"] in tools:
         return [match["name"]]
-    key = fold(match["name"].replace(".", "_"))
+    key = fold_name(match["name"].replace(".", "_"))
     # A built-in tool that this agent lacks must not pass for an MCP tool of the same name.
-    if (same := [tool for tool in tools if fold(tool) == key]) or key in map(fold, _OTHER_NAMES):
+    if (same := [tool for tool in tools if fold_name(tool) == key]) or key in map(fold_name, _OTHER_NAMES):
         return same
     return [tool for tool in tools if key in _OTHER_NAMES.get(tool, ()) or key in _short_mcp_names(tool)]
 
@@ -43,4 +43,4 @@ def tools_meant(name: str, tools: Collection[str]) -> list[str]:
 def _short_mcp_names(tool: str) -> tuple[str, ...]:
     """`mcp__server__tool` without its prefix, and without its server too."""
     parts = tool.split("__", 2)
-    return (fold(parts[1] + parts[2]), fold(parts[2])) if len(parts) == 3 else ()
+    return (fold_name(parts[1] + parts[2]), fold_name(parts[2])) if len(parts) == 3 else ()

@@ -21,7 +21,7 @@ from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.permissions.access import Access, AccessRequest
 from acp_adapter.permissions.guarded_files import fold, is_under
 from acp_adapter.permissions.shell_line import Words, possible_commands
-from acp_adapter.workspace.search import expand
+from acp_adapter.workspace.search import expand_braces
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -147,7 +147,7 @@ def _alternatives(pattern: str, decision: str) -> list[tuple[str, str]]:
 
 def _expanded(text: str) -> list[str]:
     """Expands braces. People also write them with spaces, as `{a, b}`."""
-    return expand(re.sub(r"\{.*?\}", lambda braces: re.sub(", +", ",", braces[0]), text))
+    return expand_braces(re.sub(r"\{.*?\}", lambda braces: re.sub(", +", ",", braces[0]), text))
 
 
 def _applies_to(tool: str, request: AccessRequest) -> bool:

@@ -15,7 +15,7 @@ from acp_adapter.permissions.rules import matches_path
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.front_matter import is_list_of_text, parse
 from acp_adapter.workspace.project import user_paths
-from acp_adapter.workspace.search import expand
+from acp_adapter.workspace.search import expand_braces
 
 _CLAUDE_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _ALL_NAMES = frozenset({"agents.md", "agents.override.md", "claude.md", "claude.local.md", ".claude"})
@@ -39,7 +39,7 @@ class _Scoped(Struct, frozen=True):
 
     def covers(self, path: Path) -> bool:
         try:
-            globs = (glob for written in self.globs for glob in expand(written))
+            globs = (glob for written in self.globs for glob in expand_braces(written))
             return not self.globs or any(matches_path(glob, str(path), (self.folder,)) for glob in globs)
         except Failure:  # It is better to give a rule too often than never.
             return True

@@ -15,7 +15,7 @@ from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, label, locate
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
-from acp_adapter.workspace.search import Match, count_lines, expand, find_files, find_lines
+from acp_adapter.workspace.search import Match, count_lines, expand_braces, find_files, find_lines
 
 _MAX_RESULTS = 500
 _LINE_CHARACTERS = 300
@@ -112,7 +112,7 @@ def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str
     if "/" not in glob:
         # Models also write alternatives with no braces. A name may hold a comma, so the whole is tried too.
         return start, [
-            f"**/{name}" for each in expand(glob) for name in {each, *map(str.strip, each.split(","))} if name
+            f"**/{name}" for each in expand_braces(glob) for name in {each, *map(str.strip, each.split(","))} if name
         ]
     glob = os.path.expanduser(glob) if glob.startswith("~/") else glob
     folder = "/" if glob.startswith("/") else start.given
@@ -120,7 +120,7 @@ def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str
     while len(parts) > 1 and os.path.isdir(inner := os.path.join(folder, parts[0])):
         folder = inner
         del parts[0]
-    globs = expand("/".join(parts))
+    globs = expand_braces("/".join(parts))
     if any(each.startswith("/") or ".." in each.split("/") for each in globs):
         raise ToolError("A glob cannot leave the folder that is searched. Give that folder as path.")
     return locate(folder, context.workspace), globs

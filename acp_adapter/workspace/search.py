@@ -58,7 +58,7 @@ class Tree(Struct, frozen=True):
                 raise GitFailed(f"The search failed: {errors[-500:].decode(errors='replace').strip()}")
 
 
-def expand(glob: str) -> list[str]:
+def expand_braces(glob: str) -> list[str]:
     """Expands `{a,b}`, which git's globs lack."""
     globs = [glob]
     while found := next(filter(None, map(_BRACES.search, globs)), None):

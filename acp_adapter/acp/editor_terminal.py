@@ -16,7 +16,7 @@ from acp_adapter.workspace.interfaces import Running, Workspace
 from acp_adapter.workspace.processes import MARK, CannotStart, kill_marked, new_mark
 from acp_adapter.workspace.shell import KEPT_BYTES, UNATTENDED, shell
 
-Request = Callable[[str, Json], Awaitable[Any]]
+_SendRequest = Callable[[str, Json], Awaitable[Any]]
 
 _SCRIPT = "ACP_RUN"
 _MAX_LAUNCHER_BYTES = 100_000  # Linux takes 128 KiB in one variable.
@@ -24,7 +24,7 @@ _STOP_SECONDS = 0.4  # how long a slow editor may hold up each step of ending a 
 
 
 class EditorCommands:
-    def __init__(self, local: Workspace, request: Request, tasks: TaskGroup) -> None:
+    def __init__(self, local: Workspace, request: _SendRequest, tasks: TaskGroup) -> None:
         self._local = local
         self._request = request
         self._tasks = tasks
@@ -75,7 +75,7 @@ def _signal_named(name: str) -> int:
 class _Terminal:
     """One terminal in the editor, from its creation to its release."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: _SendRequest) -> None:
         self.terminal: str | None = None
         self.error = "it gave no terminal id"
         self.mark = new_mark()

@@ -29,7 +29,7 @@ Log = list[tuple[records.Record, str]]  # Each record comes with its message id.
 _Message = UserPrompt | TextDelta | ThoughtDelta
 
 
-def status_of(record: records.ToolResultRecord) -> ToolStatus:
+def tool_status(record: records.ToolResultRecord) -> ToolStatus:
     return "failed" if record.result.failed else "completed"
 
 
@@ -105,7 +105,7 @@ class _Replay:
     async def _call(self, call: ToolCall, done: records.ToolResultRecord | None) -> None:
         self._last_message = None
         if done:
-            card, status = done.card, status_of(done)
+            card, status = done.card, tool_status(done)
         elif self._running:
             card, status = Card(call.name), "in_progress"
         else:

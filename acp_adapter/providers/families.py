@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from acp_adapter.providers.binding import Wire
 from acp_adapter.providers.quirks import Quirks
 
-LEVELS = ("low", "medium", "high")
-OPTIONAL = ("off", *LEVELS)
-DEEP = (*LEVELS, "xhigh", "max")
+BASIC = ("low", "medium", "high")
+OPTIONAL = ("off", *BASIC)
+DEEP = (*BASIC, "xhigh", "max")
 
 
 class Traits(Struct, frozen=True):
@@ -56,14 +56,14 @@ CLAUDE = (
 )
 
 GPT = (
-    Rule(r"^(o\d|gpt-[5-9])", efforts=LEVELS, default_effort="medium", output_limit="max_completion_tokens"),
+    Rule(r"^(o\d|gpt-[5-9])", efforts=BASIC, default_effort="medium", output_limit="max_completion_tokens"),
     Rule(r"^o[13](?!-mini)|^o4", sees_images=True),
-    Rule(r"^gpt-5(?!\.)", efforts=("minimal", *LEVELS)),
+    Rule(r"^gpt-5(?!\.)", efforts=("minimal", *BASIC)),
     Rule(r"^gpt-5\.1", efforts=OPTIONAL),
     Rule(r"^gpt-5\.[2-5]", efforts=(*OPTIONAL, "xhigh")),
     Rule(r"^gpt-(5\.[6-9]|[6-9])", efforts=DEEP),
     Rule(r"^gpt-(5\.6-sol|6-sol|.*luna|.*terra)", efforts=("off", *DEEP)),
-    Rule(r"^gpt-.*codex", efforts=LEVELS),
+    Rule(r"^gpt-.*codex", efforts=BASIC),
     Rule(r"^gpt-.*-pro", efforts=("high",), default_effort="high"),
     Rule(r"^gpt-.*chat", efforts=(), default_effort=None),
 )
@@ -74,13 +74,13 @@ GPT_IN_CHAT = (
     Rule(r"^gpt-(5\.[45]|5\.6-sol|6-sol|.*luna|.*terra)(?!.*(codex|-pro|chat))", default_effort="off"),
 )
 
-GPT_OSS = (Rule("gpt-oss", efforts=LEVELS, default_effort="medium"),)
+GPT_OSS = (Rule("gpt-oss", efforts=BASIC, default_effort="medium"),)
 
 GEMINI = (
-    Rule(r"gemini-(?![12]\.)", efforts=LEVELS, default_effort="high", signs_calls=True),
+    Rule(r"gemini-(?![12]\.)", efforts=BASIC, default_effort="high", signs_calls=True),
     Rule(r"gemini-3-pro", efforts=("low", "high")),
     Rule(r"gemini-2\.5", efforts=OPTIONAL, default_effort="medium", effort="budget"),
-    Rule(r"gemini-2\.5-pro", efforts=LEVELS),
+    Rule(r"gemini-2\.5-pro", efforts=BASIC),
 )
 
 DEEPSEEK = (
@@ -99,12 +99,12 @@ KIMI = (
 MISTRAL = (
     Rule(r"mistral-(small|medium|large|[5-9])|ministral", sees_images=True),
     Rule(r"mistral-(small|medium)-(26|3-5|latest)", efforts=("off", "high"), default_effort="high"),
-    Rule(r"mistral-large-(4|latest)", efforts=LEVELS, default_effort="high"),
+    Rule(r"mistral-large-(4|latest)", efforts=BASIC, default_effort="high"),
     Rule(r"mistral-[5-9]", efforts=("low", "high", "max"), default_effort="high"),
 )
 
 ROUTED = (
-    Rule(r"claude-(?!3)|gpt-[5-9]|gpt-oss|gemini-(2\.5|[3-9])", efforts=LEVELS, default_effort="medium"),
+    Rule(r"claude-(?!3)|gpt-[5-9]|gpt-oss|gemini-(2\.5|[3-9])", efforts=BASIC, default_effort="medium"),
     Rule(r"deepseek-v[4-9]|kimi-k[3-9]", efforts=("low", "high"), default_effort="high"),
     Rule("^~?anthropic/", cache_mark=True),
 )

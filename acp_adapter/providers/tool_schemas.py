@@ -71,10 +71,10 @@ def as_object(schema: Json) -> Json:
     return _without(schema, *_COMBINERS, "not", "enum") | {"type": "object", "properties": properties}
 
 
-Change = Callable[[Json, tuple[Json, ...]], Json]  # Takes a schema, and the schemas that it lies within.
+_Transform = Callable[[Json, tuple[Json, ...]], Json]  # Takes a schema, and the schemas that it lies within.
 
 
-def _rewrite(schema: Json, change: Change, path: tuple[Json, ...] = ()) -> Json:
+def _rewrite(schema: Json, change: _Transform, path: tuple[Json, ...] = ()) -> Json:
     """Apply a change to a schema and then to each schema within it. Examples and defaults are data, and are kept."""
 
     def inner(value: Any) -> Any:
@@ -91,7 +91,7 @@ def _rewrite(schema: Json, change: Change, path: tuple[Json, ...] = ()) -> Json:
     return changed
 
 
-def _inliner(root: Json) -> Change:
+def _inliner(root: Json) -> _Transform:
     """Moonshot refuses keywords beside `$ref`. A reference that is recursive or broken comes to allow any value."""
     remaining = _MAX_INLINED
 

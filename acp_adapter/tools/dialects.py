@@ -36,7 +36,7 @@ class _Dialect(Struct, frozen=True):
     translate: Callable[[Json], None] | None = None  # It rewrites, in place, what needs more than a new name.
 
 
-def as_meant(given: Json, spec: ToolSpec) -> Json:
+def repair_arguments(given: Json, spec: ToolSpec) -> Json:
     """The arguments as the tool declares them. Raises `ToolError` for some that could mean two things."""
     dialect = _DIALECTS.get(spec.name)
     coercion = Coercion(spec.parameters, {**_COMMENTS, **dialect.aliases} if dialect else {})

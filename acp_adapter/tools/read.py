@@ -87,7 +87,7 @@ async def _show(file: BinaryIO, target: Target, arguments: ReadArguments, contex
     file.seek(len(BOM_UTF8) if start.startswith(BOM_UTF8) else 0)
     first = max(arguments.offset, 1)
     await _skip_lines(file, first - 1)
-    text = page(file, first, arguments.limit, context.output_limit, context.secrets())
+    text = numbered_lines(file, first, arguments.limit, context.output_limit, context.secrets())
     return (Text(text or ("[The file is empty.]" if first == 1 else f"[The file ends before line {first}.]")),)
 
 
@@ -117,7 +117,7 @@ async def _skip_lines(file: BinaryIO, count: int) -> None:
         await anyio.lowlevel.checkpoint()
 
 
-def page(file: BinaryIO, first: int, limit: int, size: int, secrets: Set[str] = frozenset()) -> str:
+def numbered_lines(file: BinaryIO, first: int, limit: int, size: int, secrets: Set[str] = frozenset()) -> str:
     """Gives the numbered lines that fit in `size`. Only a line that is longer than that by itself is cut."""
     rows: list[str] = []
     room = size

@@ -6,7 +6,7 @@ from io import BytesIO
 
 from acp_adapter.keys import WITHHELD, redact_cut_keys
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.read import page
+from acp_adapter.tools.read import numbered_lines
 from acp_adapter.workspace.disk import is_utf8, plain
 
 _LINE_END = rb"(?:\r\n|(?<!\r)\n)"
@@ -94,6 +94,8 @@ def _advice(data: bytes, old: bytes, secrets: Set[str]) -> str:
     if not (nearest := nearest_lines(lines, old)):
         return "Nothing in it is similar. Check the path, or Read the file again."
     excerpt = BytesIO(b"\n".join(lines[nearest.start : nearest.stop]))
-    shown = redact_cut_keys(page(excerpt, nearest.start + 1, len(nearest), _SHOWN_CHARACTERS, secrets), secrets)
+    shown = redact_cut_keys(
+        numbered_lines(excerpt, nearest.start + 1, len(nearest), _SHOWN_CHARACTERS, secrets), secrets
+    )
     cause = "It differs only in whitespace. " if b"".join(old.split()) in b"".join(data.split()) else ""
     return f"{cause}This is the nearest text. Copy it exactly, without line numbers:\n{shown}"

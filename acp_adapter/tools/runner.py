@@ -19,17 +19,17 @@ from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Declined
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
-from acp_adapter.tools.dialects import as_meant
+from acp_adapter.tools.dialects import repair_arguments
 from acp_adapter.tools.names import tools_meant
 from acp_adapter.tools.on_demand import CALL, unwrapped
 
-Finished = Callable[[ToolCall, Outcome, bool], None]  # The flag tells whether the user was asked.
+OnFinish = Callable[[ToolCall, Outcome, bool], None]  # The flag tells whether the user was asked.
 
 _log = logging.getLogger(__name__)
 
 
 async def run_calls(
-    calls: Sequence[ToolCall], tools: Mapping[str, Tool], context: ToolContext, finished: Finished
+    calls: Sequence[ToolCall], tools: Mapping[str, Tool], context: ToolContext, finished: OnFinish
 ) -> None:
     """Calls take effect in the order written. Only neighbours that read or delegate run side by side."""
     runs = [_CallRun(call, tools, context, finished) for call in calls]
@@ -57,7 +57,7 @@ def _batches(runs: Sequence[_CallRun]) -> Iterator[list[_CallRun]]:
 class _CallRun:
     """One call, from its announcement to its outcome."""
 
-    def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: Finished) -> None:
+    def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext, finished: OnFinish) -> None:
         if CALL in tools and tools_meant(call.name, tools) == [CALL]:
             call = unwrapped(call)
         self._candidates = tools_meant(call.name, tools)
@@ -118,7 +118,7 @@ class _CallRun:
             hint = did_you_mean(call.name, self._tools) or "."
             raise ToolError(f'You have no tool named "{call.name[:100]}"{hint} Use one of the tools you were given.')
         tool = self._tools[call.name]
-        self.call = call = replace(call, arguments=as_meant(call.arguments, tool.spec))
+        self.call = call = replace(call, arguments=repair_arguments(call.arguments, tool.spec))
         # A command or an MCP tool could write the placeholder over the real key.
         if tool.effect == "runs" and WITHHELD.encode() in dumps(call.arguments):
             raise ToolError(f"{WITHHELD} stands for a secret that you cannot see, so it cannot be used in a call.")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.diffs import show_change
-from acp_adapter.tools.read import page
+from acp_adapter.tools.read import numbered_lines
 from acp_adapter.tools.replacement import replaced
 from tests.harness.editor import answering
 from tests.harness.provider import call, say
@@ -325,7 +325,7 @@ def test_a_crlf_file_is_edited_like_its_lf_twin(text, old, new):
 def test_following_the_notes_reads_every_line_once(lines, limit, size):
     seen, encoded = [], [f"{line}\n".encode() for line in lines]
     while len(seen) < len(lines):
-        rows = page(BytesIO(b"".join(encoded[len(seen) :])), len(seen) + 1, limit, size).split("\n")
+        rows = numbered_lines(BytesIO(b"".join(encoded[len(seen) :])), len(seen) + 1, limit, size).split("\n")
         seen += [row for row in rows if not row.startswith("[")]
         assert (f"offset={len(seen) + 1}." in rows[-1]) == (len(seen) < len(lines))
     assert seen == [f"{number}\t{line}" for number, line in enumerate(lines, 1)]

@@ -8,7 +8,7 @@ import pytest
 from acp_adapter.jsontext import loads_lenient
 from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.dialects import as_meant
+from acp_adapter.tools.dialects import repair_arguments
 from acp_adapter.tools.names import tools_meant
 from acp_adapter.tools.search import GREP
 from tests.harness.provider import call, say
@@ -178,16 +178,16 @@ def test_an_mcp_tools_arguments_are_fitted_to_its_schema():
     page = {"type": "object", "properties": {"pageSize": {"type": "integer"}}}
     spec = ToolSpec("mcp__a__b", "", {"type": "object", "properties": properties, "$defs": {"Page": page}})
     given = {"dryRun": "true", "body": {"a": 1}, "tags": "x", "page": '{"page_size": "3"}'}
-    assert as_meant(given, spec) == {"dry_run": True, "body": '{"a":1}', "tags": ["x"], "page": {"pageSize": 3}}
-    assert as_meant({"dry_run": None, "tags": ""}, spec) == {}
+    assert repair_arguments(given, spec) == {"dry_run": True, "body": '{"a":1}', "tags": ["x"], "page": {"pageSize": 3}}
+    assert repair_arguments({"dry_run": None, "tags": ""}, spec) == {}
     valid = {"note": None, "body": "", "either": "3", "env": {"File": "1"}, "loop": "2", "description": "kept"}
-    assert as_meant(valid, spec) == valid
+    assert repair_arguments(valid, spec) == valid
     for unclear in ({"tags": "a, b"}, {"kind": "path"}, {"kind": "general"}):
-        assert as_meant(unclear, spec) == unclear
+        assert repair_arguments(unclear, spec) == unclear
     free_form = {"name": "a", "args": {"b": None}}
-    assert as_meant(free_form, ToolSpec("mcp__a__c", "", {"type": "object", "properties": {}})) == free_form
+    assert repair_arguments(free_form, ToolSpec("mcp__a__c", "", {"type": "object", "properties": {}})) == free_form
     with pytest.raises(ToolError, match=r'did you mean "dry_run".*valid arguments are: dry_run, body'):
-        as_meant({"dry_rn": True}, spec)
+        repair_arguments({"dry_rn": True}, spec)
 
 
 def test_near_json_keeps_its_meaning_and_is_never_completed():
@@ -208,4 +208,4 @@ def test_near_json_keeps_its_meaning_and_is_never_completed():
 
 @pytest.mark.parametrize("flag", ["-c", "-L", "-I", "-a"])
 def test_a_flag_is_not_taken_for_its_other_case(flag):
-    assert as_meant({"pattern": "a", flag: True}, GREP.spec) == {"pattern": "a", flag: True}
+    assert repair_arguments({"pattern": "a", flag: True}, GREP.spec) == {"pattern": "a", flag: True}

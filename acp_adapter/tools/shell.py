@@ -46,12 +46,15 @@ class JobArguments(Arguments):
     stop: bool = False
 
 
-class Finished(Struct, frozen=True):
+class CommandResult(Struct, frozen=True):
     """How a command ended."""
 
     exit_code: int | None  # None if it timed out
     output: str
-    timed_out: bool
+
+    @property
+    def timed_out(self) -> bool:
+        return self.exit_code is None
 
 
 async def run_command(
@@ -61,7 +64,7 @@ async def run_command(
     call_id: str | None = None,
     *,
     confinement: Confinement | None = None,
-) -> Finished:
+) -> CommandResult:
     """Run a line with no permission check, live on the card of `call_id`. Raises `Failure` if it cannot start."""
     code = None
     sandbox = _sandbox(context, confinement, background=False)
@@ -79,7 +82,7 @@ async def run_command(
     # This may ask, so it comes after the recording: what the user edits meanwhile is not the command's work.
     if sandbox and (report := await sandbox.settle_new_files(call_id)):
         output = f"{output.rstrip()}\n{report}".lstrip("\n")
-    return Finished(code, await _for_model(output, line, context, bool(confinement)), timed_out=code is None)
+    return CommandResult(code, await _for_model(output, line, context, bool(confinement)))
 
 
 def _recording(line: str, context: ToolContext, confinement: Confinement | None) -> AbstractAsyncContextManager[None]:
@@ -167,7 +170,7 @@ async def _report(job: Job, failed: bool, context: ToolContext) -> Outcome:
     return _outcome(job.line, output, f"[{job.id}: {state}]", failed, context)
 
 
-def _ending(finished: Finished, timeout: float) -> str:
+def _ending(finished: CommandResult, timeout: float) -> str:
     if finished.timed_out:
         return f"[Timed out after {timeout:g} s and was killed. Raise timeout, or use run_in_background.]"
     if cause := _KILLED.get(finished.exit_code or 0):

@@ -13,7 +13,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents.checks.pipelines import strict_pipelines
 from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.output import clip
-from acp_adapter.tools.shell import Finished, run_command
+from acp_adapter.tools.shell import CommandResult, run_command
 
 CheckVerdict = Literal["passed", "failed", "could not start"]
 
@@ -56,7 +56,7 @@ def check_request(line: str) -> AccessRequest:
     return AccessRequest("Bash", "command", line, ("workspace",))
 
 
-async def run_allowed(line: str, seconds: float, context: ToolContext, *, confinable: bool = True) -> Finished:
+async def run_allowed(line: str, seconds: float, context: ToolContext, *, confinable: bool = True) -> CommandResult:
     """The user allowed the line at the spawn. Raises `Failure` if a rule or the mode has come to forbid it since."""
     request = check_request(line) if confinable else AccessRequest("Bash", "command", line)
     context.permissions.raise_if_denied([request], context)
@@ -67,7 +67,7 @@ async def run_allowed(line: str, seconds: float, context: ToolContext, *, confin
     )
 
 
-def result_of(line: str, finished: Finished, context: ToolContext) -> CheckResult:
+def result_of(line: str, finished: CommandResult, context: ToolContext) -> CheckResult:
     verdict: CheckVerdict = "passed" if finished.exit_code == 0 else "failed"
     if finished.exit_code in _CANNOT_START or (finished.exit_code and _MISSING_TOOL.match(finished.output)):
         verdict = "could not start"

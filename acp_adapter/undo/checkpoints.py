@@ -48,7 +48,7 @@ class JobsEnded(Struct, frozen=True, tag="JobsEnded"):
     """The turn's background commands ended within it. So they were tasks, not servers, and their changes count."""
 
 
-Entry = Title | Step | Remark | JobsEnded
+CheckpointEntry = Title | Step | Remark | JobsEnded
 
 
 class Checkpoint(Struct):
@@ -110,7 +110,7 @@ class Checkpoints:
             if path.stat().st_mtime >= since / 1e9 - 1:  # File times come from a coarser clock.
                 yield from (each for each in _read_entries(path) if isinstance(each, Step) and each.since >= since)
 
-    def push(self, stack: Stack, entries: Iterable[Entry]) -> Path:
+    def push(self, stack: Stack, entries: Iterable[CheckpointEntry]) -> Path:
         self.make_folder()
         append(path := self.next_path(stack), entries)
         return path
@@ -142,7 +142,7 @@ class Checkpoints:
                 shutil.copy2(path, other.folder)
 
 
-def append(path: Path, entries: Iterable[Entry]) -> None:
+def append(path: Path, entries: Iterable[CheckpointEntry]) -> None:
     """Each call adds one compressed block, or nothing if it fails."""
     block = zlib.compress(msgspec.msgpack.encode(list(entries)), 1)
     with path.open("ab", buffering=0) as file:
@@ -152,8 +152,8 @@ def append(path: Path, entries: Iterable[Entry]) -> None:
             raise OSError(0, "the disk is full")
 
 
-def _read_entries(path: Path) -> Iterator[Entry]:
+def _read_entries(path: Path) -> Iterator[CheckpointEntry]:
     """A block that a crash cut short ends the file."""
     with suppress(FileNotFoundError, zlib.error), path.open("rb") as file:
         while size := int.from_bytes(file.read(4)):
-            yield from msgspec.msgpack.decode(zlib.decompress(file.read(size)), type=list[Entry])
+            yield from msgspec.msgpack.decode(zlib.decompress(file.read(size)), type=list[CheckpointEntry])

@@ -26,8 +26,8 @@ from acp_adapter.errors import Failure
 from acp_adapter.text import valid_utf8
 from acp_adapter.undo.checkpoints import (
     MAX_BYTES,
+    CheckpointEntry,
     Checkpoints,
-    Entry,
     JobsEnded,
     Remark,
     Source,
@@ -46,9 +46,7 @@ _NEAR_NS = 10**9  # A file that was saved this near to a program's start or end 
 _TOO_MUCH = f"The turn's changes passed {MAX_BYTES >> 20} MiB, and the later ones were not recorded."
 
 
-class Job(Protocol):
-    """A background command."""
-
+class BackgroundCommand(Protocol):
     ended: anyio.Event
     ended_ns: int
 
@@ -72,7 +70,7 @@ class ChangeRecorder:
         self._is_empty = True
         self._watchers: Watchers | None = None
         self._commands = 0
-        self._jobs: list[Job] = []  # the background commands that were running at the last look
+        self._jobs: list[BackgroundCommand] = []  # the background commands that were running at the last look
         self._moments: list[int] = []  # when a program started or ended, since the last look
         self._outlived: Path | None = None  # the last turn's checkpoint, if a background command outlived that turn
         self._edited: dict[bytes, Version | None] = {}  # what was written since the last look
@@ -125,7 +123,7 @@ class ChangeRecorder:
         if self._commands:
             self._moments.append(time.time_ns())
 
-    def add_job(self, job: Job) -> None:
+    def add_job(self, job: BackgroundCommand) -> None:
         """Call this within `command`, for a command that goes on in the background. Outside it, this does nothing."""
         if self._commands:
             self._jobs.append(job)
@@ -216,7 +214,7 @@ class ChangeRecorder:
             for path in self.checkpoints.paths("undo")[:1]:
                 append(path, _doubted_unless(lambda saved: saved <= own_until, entries))
 
-    def _add(self, entries: Sequence[Entry]) -> None:
+    def _add(self, entries: Sequence[CheckpointEntry]) -> None:
         if not entries:
             return
         with self._warning_on_error():
@@ -238,10 +236,10 @@ class ChangeRecorder:
             self._warn(f"Changes cannot be recorded for /undo in {self.checkpoints.folder}: {error.strerror}.")
 
 
-def _doubted_unless(is_own_time: Callable[[int], bool], entries: Sequence[Entry]) -> list[Entry]:
+def _doubted_unless(is_own_time: Callable[[int], bool], entries: Sequence[CheckpointEntry]) -> list[CheckpointEntry]:
     """A deleted file has no time. It is not doubted, since bringing it back loses nothing."""
 
-    def judged(entry: Entry) -> Entry:
+    def judged(entry: CheckpointEntry) -> CheckpointEntry:
         with suppress(OSError):
             if isinstance(entry, Step) and entry.after and not is_own_time(os.lstat(entry.path).st_ctime_ns):
                 return replace(entry, source="unknown")

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from acp_adapter.subagents.authorship import is_test
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.store import Difference, Store
+from acp_adapter.workspace.git.store import Difference, SnapshotStore
 
 MOST_READ = 500  # commits
 MOST_SOURCE_FILES = 10  # A larger commit is more than one task, and would use up the budget.
@@ -45,7 +45,7 @@ class Commit(Struct, frozen=True):
         return f"{self.id[:7]} {self.message.splitlines()[0]}"
 
 
-async def find_commits(repository: Repository, store: Store, roles: Roles, most: int) -> list[Commit]:
+async def find_commits(repository: Repository, store: SnapshotStore, roles: Roles, most: int) -> list[Commit]:
     """The newest commits that changed both source and tests. Merges are passed over."""
     found: list[Commit] = []
     options = ("--no-merges", "--min-parents=1", "--parents", f"--max-count={MOST_READ}")

@@ -15,8 +15,8 @@ from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import Entry, ignored
-from acp_adapter.workspace.git.store import Difference, Store
+from acp_adapter.workspace.git.scan import ignored
+from acp_adapter.workspace.git.store import Difference, SnapshotStore
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
@@ -82,10 +82,10 @@ def _may_stay(change: Difference, in_commit: Difference | None, roles: Roles) ->
 
 
 @asynccontextmanager
-async def open_store(repository: Repository) -> AsyncIterator[Store]:
+async def open_store(repository: Repository) -> AsyncIterator[SnapshotStore]:
     """It can read the whole history, so it lies in our home, which agents may not read."""
     with TemporaryDirectory(prefix="trial-", dir=ensure_home()) as folder:
-        store = Store(Path(folder))
+        store = SnapshotStore(Path(folder))
         store.create(repository)
         yield store
 
@@ -96,8 +96,7 @@ async def open_copy(repository: Repository, commit: Commit, *, solved: bool) -> 
     async with open_store(repository) as store:
         with TemporaryDirectory(prefix="acp-adapter-trial-", ignore_cleanup_errors=True) as folder:
             (top := Path(folder).resolve() / (repository.top.name or "project")).mkdir()
-            removed = Entry(0, "0" * len(commit.id))
-            tests = {each.name: each.after or removed for each in commit.tests}
+            tests = {each.name: each.after for each in commit.tests}
             tree = commit.id if solved else await store.amend(commit.parent, tests)
             with store.draft(top) as index:
                 await index.git.run("read-tree", tree)

@@ -16,7 +16,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.text import valid_utf8
 from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step
 from acp_adapter.workspace.git.versions import list_names, same
-from acp_adapter.workspace.git.watcher import Look, Watcher
+from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 from acp_adapter.workspace.processes import spawn
 
 _MOST_FOLDERS = 32
@@ -128,7 +128,7 @@ def touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:
     return spawn(command, Path("/"), {}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, sweep="never")
 
 
-def _entries(top: Path, look: Look, source: Source, since: int) -> Iterator[Step | Remark]:
+def _entries(top: Path, look: WatchReport, source: Source, since: int) -> Iterator[Step | Remark]:
     for change in look.changes:
         yield Step(os.fsencode(top / change.name), change.before, change.after, source, since)
     if look.unrecorded:

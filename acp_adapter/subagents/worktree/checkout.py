@@ -19,7 +19,7 @@ from acp_adapter.workspace.git.journal import Journal
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 from acp_adapter.workspace.git.scan import ignored, together
 from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot
-from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.versions import list_names
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 
@@ -31,7 +31,7 @@ def journal() -> Journal:
     return Journal(home() / "journal")
 
 
-async def snapshot_of(repository: Repository, store: Store) -> Snapshot:
+async def snapshot_of(repository: Repository, store: SnapshotStore) -> Snapshot:
     async with journal().lock(repository.top, shared=True):
         # A repository of dotfiles may hold our home, with its keys and worktrees.
         return await take_snapshot(repository, store, exclude=home().resolve())
@@ -66,7 +66,7 @@ class Checkout(Struct):
 
     @property
     def copy(self) -> WorkingCopy:
-        return WorkingCopy(Store(Path(self.place).with_suffix(".git")), Path(self.place))
+        return WorkingCopy(SnapshotStore(Path(self.place).with_suffix(".git")), Path(self.place))
 
     @classmethod
     def find(cls, place: Path) -> Self | None:

@@ -6,7 +6,6 @@ from acp_adapter.subagents.worktree.checkout import Checkout, journal, snapshot_
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Patch
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import Entry
 
 
 async def refresh(checkout: Checkout) -> None:
@@ -17,16 +16,15 @@ async def refresh(checkout: Checkout) -> None:
     now = await snapshot_of(await Repository.open(Path(checkout.original)), store)
     skipped = {each.name for each in await store.compare(checkout.source, checkout.base)}
     skipped |= {*now.placeholders, *now.absent}
-    news = await store.compare(checkout.source, now.tree)
-    news = [each for each in news if not (each.name in skipped or each.is_submodule)]
-    steps, conflicts = await Patch(copy.top, await store.read(news), DiskFiles(), journal()).compare()
+    incoming = await store.compare(checkout.source, now.tree)
+    incoming = [each for each in incoming if not (each.name in skipped or each.is_submodule)]
+    steps, conflicts = await Patch(copy.top, await store.read(incoming), DiskFiles(), journal()).compare()
     for step in steps:
         await copy.write(step.name, step.after)
         if not step.before and step.name in now.permissions:
             (copy.top / step.name).chmod(now.permissions[step.name])
     # The base moves last. If it held the user's change before the file did, the apply would undo that change.
-    deleted = Entry(0, "0" * len(now.tree))
-    if entries := {each.name: each.after or deleted for each in news if each.name not in conflicts}:
+    if entries := {each.name: each.after for each in incoming if each.name not in conflicts}:
         base, source = await store.amend(checkout.base, entries), await store.amend(checkout.source, entries)
         checkout.base, checkout.source = base, source
         checkout.uncommitted.update(entries)

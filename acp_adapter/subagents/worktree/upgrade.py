@@ -11,7 +11,7 @@ from acp_adapter.workspace.disk import plain
 from acp_adapter.workspace.git.clone import clone
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import SUBMODULE, Entry, scan
+from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry, scan
 from acp_adapter.workspace.git.store import Index
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 
@@ -69,7 +69,7 @@ async def _make_store(checkout: Checkout) -> None:
     checkout.start, checkout.base, checkout.uncommitted = head, tree, set(changed)
 
 
-async def _never_checked_out(copy: WorkingCopy, base: str, now: str, handed_over: int) -> dict[str, Entry]:
+async def _never_checked_out(copy: WorkingCopy, base: str, now: str, handed_over: int) -> dict[str, TreeEntry]:
     """The files that the setup command wrote, which differ from the base only by git's line endings."""
     modified = [each for each in await copy.store.compare(base, now) if each.before and each.after]
     old = [

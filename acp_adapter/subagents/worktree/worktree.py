@@ -28,7 +28,7 @@ from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.disputed_files import AskingFiles
 from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git.apply import Conflicts, Patch
+from acp_adapter.workspace.git.apply import Patch, PatchConflicts
 from acp_adapter.workspace.git.clone import side_work
 from acp_adapter.workspace.git.versions import Change, list_names
 from acp_adapter.workspace.interfaces import Workspace
@@ -308,5 +308,5 @@ class Worktree:
 def _advice_on_conflicts() -> Iterator[None]:
     try:
         yield
-    except Conflicts as conflict:
+    except PatchConflicts as conflict:
         raise Failure(f"{conflict} Resume it: it is then shown both versions, and merges them.") from None

@@ -22,7 +22,7 @@ _EDITOR_SECONDS = 10
 _DRAFTS = f".{'[0-9a-f]' * 16}.tmp"  # what an atomic write leaves behind when it is killed
 
 
-class Conflicts(Failure):
+class PatchConflicts(Failure):
     def __init__(self, names: Collection[str]) -> None:
         super().__init__(
             f"The work conflicts with changes made meanwhile to {list_names(names)}, so nothing was applied."
@@ -63,7 +63,7 @@ class Patch:
         return sorted(steps, key=lambda step: bool(step.after)), conflicts
 
     async def preview(self) -> list[Change]:
-        """The steps, or `Conflicts`. No lock is held at first, so a slow editor delays nobody else."""
+        """The steps, or `PatchConflicts`. No lock is held at first, so a slow editor delays nobody else."""
         steps, conflicts = await self.compare()
         if not conflicts:
             return steps
@@ -130,7 +130,7 @@ class Patch:
     async def _plan(self) -> list[Change]:
         steps, conflicts = await self.compare(locked=True)
         if conflicts:
-            raise Conflicts(conflicts)
+            raise PatchConflicts(conflicts)
         return steps
 
     async def _current(self, change: Change) -> Version | None:

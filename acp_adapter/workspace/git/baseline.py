@@ -18,7 +18,7 @@ from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 from acp_adapter.workspace.git.scan import scan, together
 from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot, unusual_permissions
-from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.versions import statuses_of
 
 MAX_FILES = 30_000  # These three bound what is copied or read at one time.
@@ -44,14 +44,14 @@ class Baseline(Struct, frozen=True):
     placeholders: set[bytes]  # large filtered files, whose content git does not have
 
 
-def watching_git(store: Store, top: Path) -> Git:
+def watching_git(store: SnapshotStore, top: Path) -> Git:
     """Git that notices any change of a file's status, and saves what it learns in the store's index."""
     git = store.git(top).with_env(GIT_OPTIONAL_LOCKS="1")
     careful = {"core.trustctime": "true", "core.checkStat": "default", "index.sparse": "false"}
     return structs.replace(git, settings={**git.settings, **careful, **_AUTHOR})
 
 
-async def create_baseline(store: Store, folder: Path, exclude: Path) -> Baseline:
+async def create_baseline(store: SnapshotStore, folder: Path, exclude: Path) -> Baseline:
     """`exclude` is a folder whose files are never copied."""
     if Path.home().resolve().is_relative_to(folder):
         raise Failure("it holds all of your home folder")
@@ -80,7 +80,7 @@ def _encoded(permissions: dict[str, int]) -> dict[bytes, int]:
     return {os.fsencode(name): mode for name, mode in permissions.items()}
 
 
-async def _borrow(store: Store, repository: Repository, folder: Path, exclude: Path) -> Snapshot:
+async def _borrow(store: SnapshotStore, repository: Repository, folder: Path, exclude: Path) -> Snapshot:
     top, index = repository.top, store.path / "index"
     snapshot = await take_snapshot(repository, store, exclude, partial(_worth_copying, top, folder, exclude))
     git = watching_git(store, top)
@@ -99,7 +99,7 @@ async def _borrow(store: Store, repository: Repository, folder: Path, exclude: P
     return snapshot
 
 
-async def _copy(store: Store, folder: Path, exclude: Path) -> dict[str, int]:
+async def _copy(store: SnapshotStore, folder: Path, exclude: Path) -> dict[str, int]:
     (store.path / "info/exclude").write_text(_IGNORED_OUTSIDE_A_REPOSITORY)
     git, found = watching_git(store, folder), None
     with anyio.move_on_after(_LISTING_SECONDS):
@@ -131,7 +131,7 @@ def _worth_copying(top: Path, folder: Path, exclude: Path, names: Iterable[str])
     return set(sizes)
 
 
-async def _commit(store: Store, top: Path) -> None:
+async def _commit(store: SnapshotStore, top: Path) -> None:
     git = watching_git(store, top)
     commit = await git.line("commit-tree", "-m", "Baseline", await git.line("write-tree", "--missing-ok"))
     (store.path / "HEAD").write_text(f"{commit}\n")

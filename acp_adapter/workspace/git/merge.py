@@ -37,7 +37,7 @@ async def with_markers(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     """Three texts merged, with both sides of each conflict."""
     if _style(base) == _style(ours) == _style(theirs):
         return (await _merge_file(base, ours, theirs)).stdout
-    return _styled_like(theirs, (await _merge_file(plain(base), plain(ours), plain(theirs))).stdout)
+    return _with_style_of(theirs, (await _merge_file(plain(base), plain(ours), plain(theirs))).stdout)
 
 
 def _markers(version: Version | None) -> int:
@@ -54,9 +54,9 @@ async def _merge_data(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     except Conflict:
         # Git's conversions and an editor's unsaved text can each differ from the disk in every line's ending.
         model = ours if _style(base) == _style(theirs) else theirs
-        if _styled_like(model, plain(model)) != model:
+        if _with_style_of(model, plain(model)) != model:
             raise
-        return _styled_like(model, await _merge_lines(plain(base), plain(ours), plain(theirs)))
+        return _with_style_of(model, await _merge_lines(plain(base), plain(ours), plain(theirs)))
 
 
 async def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
@@ -79,6 +79,6 @@ def _style(data: bytes) -> tuple[bool, bool]:
     return data.startswith(BOM_UTF8), b"\r\n" in data
 
 
-def _styled_like(model: bytes, text: bytes) -> bytes:
+def _with_style_of(model: bytes, text: bytes) -> bytes:
     bom, crlf = _style(model)
     return BOM_UTF8 * bom + (text.replace(b"\n", b"\r\n") if crlf else text)

@@ -18,7 +18,7 @@ SUBMODULE = 0o160000
 _EXCLUDES = ("--exclude-standard", "--exclude=__pycache__/")
 
 
-class Entry(Struct, frozen=True, gc=False):
+class TreeEntry(Struct, frozen=True, gc=False):
     """A file as an index or a tree lists it."""
 
     mode: int
@@ -28,7 +28,7 @@ class Entry(Struct, frozen=True, gc=False):
 class Scan(Struct, frozen=True):
     """The files of a working tree, by how they stand to the index."""
 
-    tracked: dict[str, Entry] = {}
+    tracked: dict[str, TreeEntry] = {}
     changed: set[str] = set()  # modified, deleted or untracked
     unwatched: set[str] = set()  # on disk, but git was told not to look at them
     absent: set[str] = set()  # left out by a sparse checkout
@@ -42,7 +42,7 @@ async def scan(git: Git) -> Scan:
         tag, name = record[0], record[2:]
         if tag != "?":
             fields, _, name = name.partition("\t")
-            found.tracked[name] = Entry(int(fields[:6], 8), fields[7:-2])
+            found.tracked[name] = TreeEntry(int(fields[:6], 8), fields[7:-2])
         if name.endswith("/"):
             found.repositories.add(name[:-1])
         elif tag in "?CcMm":

@@ -12,8 +12,8 @@ from acp_adapter.errors import Failure
 from acp_adapter.workspace.disk import MAX_FILE_BYTES
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import SUBMODULE, Entry, scan, together
-from acp_adapter.workspace.git.store import Store
+from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry, scan, together
+from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.versions import statuses_of
 
 _TRIES = 3
@@ -36,7 +36,7 @@ class Snapshot(Struct, frozen=True):
 
 
 async def take_snapshot(
-    repository: Repository, store: Store, exclude: Path, select: Callable[[set[str]], set[str]] = set
+    repository: Repository, store: SnapshotStore, exclude: Path, select: Callable[[set[str]], set[str]] = set
 ) -> Snapshot:
     """`exclude` is a folder whose untracked files are left out, should the repository hold it.
 
@@ -52,7 +52,7 @@ async def take_snapshot(
 
 
 async def _take(
-    repository: Repository, store: Store, excluded: str, select: Callable[[set[str]], set[str]]
+    repository: Repository, store: SnapshotStore, excluded: str, select: Callable[[set[str]], set[str]]
 ) -> Snapshot:
     git, top = repository.git_writing_to(store.path / "objects"), repository.top
     found, (staged, convertible) = await together(scan(git), together(_staged(git, repository.head), _convertible(git)))
@@ -67,7 +67,7 @@ async def _take(
     to_read = dirty | (filtered - large) | resized
     entries = {
         # With core.fileMode or core.symlinks off, only the disk knows the mode.
-        name: Entry(modes[name], entry.object_id) if name in clean and modes[name] != entry.mode else entry
+        name: TreeEntry(modes[name], entry.object_id) if name in clean and modes[name] != entry.mode else entry
         for name, entry in found.tracked.items()
         if name not in to_read
     }
@@ -108,12 +108,12 @@ async def _with_attributes(git: Git, attributes: Iterable[str]) -> set[str]:
     return set(await git.records("ls-files", "-z", "--", f":(exclude,attr:{unspecified})"))
 
 
-async def _resized(git: Git, entries: Mapping[str, Entry], on_disk: Mapping[str, int]) -> set[str]:
+async def _resized(git: Git, entries: Mapping[str, TreeEntry], on_disk: Mapping[str, int]) -> set[str]:
     """The files whose size differs from their object's. Every conversion of line endings changes the size."""
     return {name for name, size in (await object_sizes(git, entries)).items() if size != on_disk[name]}
 
 
-async def object_sizes(git: Git, entries: Mapping[str, Entry]) -> dict[str, int | None]:
+async def object_sizes(git: Git, entries: Mapping[str, TreeEntry]) -> dict[str, int | None]:
     """The size of each entry's object, or None if it is missing."""
     if not entries:
         return {}

@@ -17,7 +17,7 @@ import anyio
 from acp_adapter.errors import Failure
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import SUBMODULE, Entry
+from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry
 from acp_adapter.workspace.git.versions import Change, Version, status_of
 
 _NO_CONVERSION = "* -text -crlf !eol -filter -ident !working-tree-encoding\n"
@@ -41,15 +41,15 @@ class Difference(NamedTuple):
     """A change whose contents have not been read."""
 
     name: str
-    before: Entry | None
-    after: Entry | None
+    before: TreeEntry | None
+    after: TreeEntry | None
 
     @property
     def is_submodule(self) -> bool:
         return any(entry and entry.mode == SUBMODULE for entry in (self.before, self.after))
 
 
-class Store:
+class SnapshotStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pinned = path / "pinned"  # hard links to the user's objects
@@ -130,7 +130,7 @@ class Store:
         differences = []
         for fields, name in zip(records[::2], records[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, _ = fields[1:].split()
-            before, after = Entry(int(old_mode, 8), old_id), Entry(int(new_mode, 8), new_id)
+            before, after = TreeEntry(int(old_mode, 8), old_id), TreeEntry(int(new_mode, 8), new_id)
             differences.append(Difference(name, before if before.mode else None, after if after.mode else None))
         return differences
 
@@ -145,20 +145,21 @@ class Store:
                 contents[object_id] = output.read(int(size))
                 output.readline()
 
-        def version(entry: Entry | None) -> Version | None:
+        def version(entry: TreeEntry | None) -> Version | None:
             return Version(contents[entry.object_id], entry.mode) if entry else None
 
         return [Change(name, version(before), version(after)) for name, before, after in differences]
 
-    async def write(self, version: Version) -> Entry:
+    async def write(self, version: Version) -> TreeEntry:
         written = await self.git().run("hash-object", "-w", "--stdin", stdin=version.data)
-        return Entry(version.mode, written.stdout.decode().strip())
+        return TreeEntry(version.mode, written.stdout.decode().strip())
 
-    async def amend(self, tree: str, entries: Mapping[str, Entry]) -> str:
-        """The snapshot with these files added or replaced."""
+    async def amend(self, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
+        """The snapshot with these files added or replaced, or deleted where the entry is None."""
+        deleted = TreeEntry(0, "0" * len(tree))
         with self.draft() as index:
             await index.git.run("read-tree", tree)
-            await index.set(entries)
+            await index.set({name: entry or deleted for name, entry in entries.items()})
             return await index.write_tree()
 
 
@@ -179,7 +180,7 @@ class Index:
             os.utime(self.path, (0, time.time() + 3600))
         return self._git
 
-    async def set(self, entries: Mapping[str, Entry]) -> None:
+    async def set(self, entries: Mapping[str, TreeEntry]) -> None:
         records = (f"{entry.mode:o} {entry.object_id}\t{name}" for name, entry in entries.items())
         await self.git.feed(records, "update-index", "-z", "--index-info")
 

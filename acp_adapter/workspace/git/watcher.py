@@ -26,9 +26,9 @@ from acp_adapter.workspace.git.baseline import (
     create_baseline,
     watching_git,
 )
-from acp_adapter.workspace.git.scan import Entry
+from acp_adapter.workspace.git.scan import TreeEntry
 from acp_adapter.workspace.git.snapshot import object_sizes
-from acp_adapter.workspace.git.store import Difference, Store
+from acp_adapter.workspace.git.store import Difference, SnapshotStore
 from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
 
 _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
@@ -60,7 +60,7 @@ class _State(Struct, frozen=True):
     times: dict[bytes, tuple[int, int]] = {}  # of every file and folder, if they are few and were all at rest
 
 
-class Look(Struct, frozen=True):
+class WatchReport(Struct, frozen=True):
     """What has happened since the last look. Names are relative to the watcher's `top`."""
 
     changes: list[Change] = []
@@ -69,7 +69,7 @@ class Look(Struct, frozen=True):
 
 
 class Watcher:
-    def __init__(self, store: Store, folder: Path, exclude: Path, state: _State) -> None:
+    def __init__(self, store: SnapshotStore, folder: Path, exclude: Path, state: _State) -> None:
         self.top = Path(os.fsdecode(state.baseline.top))
         self._store, self._folder, self._exclude, self._state = store, folder, exclude, state
         self._looked = 0
@@ -77,14 +77,16 @@ class Watcher:
     @classmethod
     async def create(cls, place: Path, folder: Path, exclude: Path) -> Self:
         """Watch `folder`, without the folder `exclude`. The watcher keeps all that it needs in `place`."""
-        return cls(store := Store(place), folder, exclude, _State(await create_baseline(store, folder, exclude)))
+        return cls(
+            store := SnapshotStore(place), folder, exclude, _State(await create_baseline(store, folder, exclude))
+        )
 
     @classmethod
     def load(cls, place: Path, folder: Path, exclude: Path) -> Self | None:
         with suppress(OSError, msgspec.DecodeError):
             state = msgspec.msgpack.decode((place / "seen").read_bytes(), type=_State)
             (place / "index.lock").unlink(missing_ok=True)  # A killed git leaves it behind.
-            return cls(Store(place), folder, exclude, state)
+            return cls(SnapshotStore(place), folder, exclude, state)
         return None
 
     @property
@@ -98,12 +100,12 @@ class Watcher:
         size = sum(len(seen.version.data) for seen in files if seen.version)
         return sum(seen.is_known for seen in files) > _MOST_REMEMBERED_FILES or size > MAX_BYTES_PER_FILE
 
-    async def look(self, *, report: bool) -> Look:
+    async def look(self, *, report: bool) -> WatchReport:
         """Without `report` it only catches up, which spares reading what the files held before."""
         old, began = self._state, time.time_ns()
         if old.times and old.head == self._head() and all(_times(path) == each for path, each in old.times.items()):
             self._looked = began
-            return Look()
+            return WatchReport()
         tracked, untracked, ignored = await self._status()
         repositories = {name for name in untracked if name.endswith(b"/")}
         # New files come last, so that they are the ones left out when there are too many.
@@ -111,14 +113,14 @@ class Watcher:
         files = await anyio.to_thread.run_sync(self._read, names) if names else {}
         unseen = ignored | repositories
         new = _State(old.baseline, files, unseen, repositories, self._head(), self._times_at_rest(files, unseen, began))
-        look = await self._compare(old, new, tracked) if report else Look()
+        look = await self._compare(old, new, tracked) if report else WatchReport()
         if new != old or not self._looked:
             (draft := self._store.path / "seen.tmp").write_bytes(msgspec.msgpack.encode(new))
             draft.replace(self._store.path / "seen")
         self._state, self._looked = new, began
         return look
 
-    async def _status(self) -> tuple[dict[bytes, Entry], set[bytes], set[bytes]]:
+    async def _status(self) -> tuple[dict[bytes, TreeEntry], set[bytes], set[bytes]]:
         """The baseline's entries for the files that differ from it, the files that it lacks, and the ignored ones."""
         top = self.top
         if not top.is_dir():  # Git needs a folder to run in, and an empty one tells it the same.
@@ -130,7 +132,7 @@ class Watcher:
         for record in (await watching_git(self._store, top).run(*_STATUS, "--", *paths)).stdout.split(b"\0"):
             if record.startswith(b"1 "):
                 _, _, _, _, mode, _, _, object_id, name = record.split(b" ", 8)
-                tracked[name] = Entry(int(mode, 8), object_id.decode())
+                tracked[name] = TreeEntry(int(mode, 8), object_id.decode())
             elif record.startswith(b"? ") and b"__pycache__/" not in record:
                 untracked.add(record[2:])
             elif record.startswith(b"! ") and b"__pycache__/" not in record:
@@ -176,8 +178,8 @@ class Watcher:
             files[key] = _Seen(status, version, found.st_ctime_ns < settled_before)
         return files
 
-    async def _compare(self, old: _State, new: _State, tracked: dict[bytes, Entry]) -> Look:
-        look = Look(head_moved=new.head != old.head)
+    async def _compare(self, old: _State, new: _State, tracked: dict[bytes, TreeEntry]) -> WatchReport:
+        look = WatchReport(head_moved=new.head != old.head)
         look.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
         first_changed = tracked.keys() - old.files.keys() - old.baseline.placeholders
         originals = await self._originals({os.fsdecode(key): tracked[key] for key in first_changed})
@@ -200,7 +202,7 @@ class Watcher:
                 look.changes.append(Change(name, version, now.version))
         return look
 
-    async def _originals(self, entries: dict[str, Entry]) -> dict[str, Version]:
+    async def _originals(self, entries: dict[str, TreeEntry]) -> dict[str, Version]:
         """The baseline's versions of these files, as far as there is room for them."""
         wanted, room = [], MAX_BYTES
         for name, size in (await object_sizes(self._store.git(), entries)).items():

@@ -17,12 +17,12 @@ from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.scan import SUBMODULE, Scan, scan
 from acp_adapter.workspace.git.snapshot import Snapshot
-from acp_adapter.workspace.git.store import Index, Store
+from acp_adapter.workspace.git.store import Index, SnapshotStore
 from acp_adapter.workspace.git.versions import Version, status_of, statuses_of
 
 
 class WorkingCopy:
-    def __init__(self, store: Store, top: Path) -> None:
+    def __init__(self, store: SnapshotStore, top: Path) -> None:
         self.store = store
         self.top = top
         self.index = store.path / "index"  # the last state that was recorded; its time is when that began

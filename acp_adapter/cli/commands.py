@@ -49,7 +49,7 @@ def _front_end(args: SimpleNamespace, source: ConfigSource) -> Callable[[], int]
         case "run":
             from acp_adapter.terminal import run
 
-            task = run.Task(args.task, args.model, args.mode, args.resume, args.latest, args.stdin, args.json)
+            task = run.RunOptions(args.task, args.model, args.mode, args.resume, args.latest, args.stdin, args.json)
             return partial(run.main, source, task)
         case "sessions":
             from acp_adapter.terminal import sessions
@@ -61,9 +61,9 @@ def _front_end(args: SimpleNamespace, source: ConfigSource) -> Callable[[], int]
             return partial(usage.main, source, args.days, args.json)
         case "trial":
             from acp_adapter.terminal import trial
-            from acp_adapter.trial.plan import Request
+            from acp_adapter.trial.plan import TrialOptions
 
-            request = Request(args.verify, args.commits, args.models.replace(",", " ").split(), args.budget)
+            request = TrialOptions(args.verify, args.commits, args.models.replace(",", " ").split(), args.budget)
             return partial(trial.main, source, request, ask=not args.yes, as_json=args.json)
         case "setup":
             from acp_adapter.terminal import setup

@@ -23,7 +23,7 @@ from acp_adapter.terminal.tables import usage_table
 from acp_adapter.text import valid_utf8
 
 
-class Task(Struct, frozen=True):
+class RunOptions(Struct, frozen=True):
     text: str
     model: str | None
     mode: str | None
@@ -42,7 +42,7 @@ class _Result(Struct):
     saving: Saving | None = None
 
 
-def main(source: ConfigSource, task: Task) -> int:
+def main(source: ConfigSource, task: RunOptions) -> int:
     try:
         result = anyio.run(_run, source, task, _prompt(task))
     except Failure as failure:
@@ -51,7 +51,7 @@ def main(source: ConfigSource, task: Task) -> int:
     return {"completed": 0, "cancelled": 130}.get(result.status, 1)
 
 
-def _prompt(task: Task) -> tuple[Text, ...]:
+def _prompt(task: RunOptions) -> tuple[Text, ...]:
     """The task, and then what was piped in."""
     text = read_stdin(to_the_end=True) if task.text == "-" else valid_utf8(task.text)
     if not text.strip():
@@ -60,7 +60,7 @@ def _prompt(task: Task) -> tuple[Text, ...]:
     return (Text(text), Text(f"\n\n<stdin>\n{piped.rstrip()}\n</stdin>")) if piped.strip() else (Text(text),)
 
 
-async def _run(source: ConfigSource, task: Task, prompt: tuple[Text, ...]) -> _Result:
+async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...]) -> _Result:
     result, host = _Result(), TerminalHost()
     async with open_sessions(source) as sessions, anyio.create_task_group() as tasks:
         try:
@@ -79,7 +79,7 @@ async def _run(source: ConfigSource, task: Task, prompt: tuple[Text, ...]) -> _R
     return result
 
 
-def _earlier_session(sessions: Sessions, task: Task) -> Summary | None:
+def _earlier_session(sessions: Sessions, task: RunOptions) -> Summary | None:
     if task.resume is not None:  # an empty id, as from an unset variable, must not start a new session
         return sessions.find_by_prefix(valid_utf8(task.resume))
     if not task.continue_latest:
@@ -89,7 +89,7 @@ def _earlier_session(sessions: Sessions, task: Task) -> Summary | None:
     raise Failure("No session has worked in this folder. Leave out --continue, or see `acp-adapter sessions --all`.")
 
 
-async def _open(sessions: Sessions, task: Task, host: TerminalHost) -> Session:
+async def _open(sessions: Sessions, task: RunOptions, host: TerminalHost) -> Session:
     if stored := _earlier_session(sessions, task):
         if not Path(stored.cwd).is_dir():
             raise Failure(f"This session worked in {stored.cwd}, which no longer exists. Start a new one.")

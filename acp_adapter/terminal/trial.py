@@ -21,7 +21,7 @@ from acp_adapter.store.database import Database
 from acp_adapter.terminal.output import print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.tables import score_table
-from acp_adapter.trial.plan import Plan, Request, make_plan
+from acp_adapter.trial.plan import TrialOptions, TrialPlan, make_plan
 from acp_adapter.trial.run import Trial, Try
 from acp_adapter.workspace.sandbox.engine import engine
 
@@ -40,7 +40,7 @@ class _Result(Struct):
     scores: list[Score] = []
 
 
-def main(source: ConfigSource, request: Request, *, ask: bool, as_json: bool) -> int:
+def main(source: ConfigSource, request: TrialOptions, *, ask: bool, as_json: bool) -> int:
     result = _Result()
     try:
         plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), request)
@@ -94,7 +94,7 @@ def _print_text(result: _Result, names: ModelNames) -> None:
         print_err(f"\nThis run spent {format_cost(result.cost_usd)}.")
 
 
-def _describe(plan: Plan, names: ModelNames) -> str:
+def _describe(plan: TrialPlan, names: ModelNames) -> str:
     request, setup = plan.request, plan.settings.file.subagent.worktree_setup
     lines = [
         f"A trial on the history of {plan.repository.top}, in throwaway copies",

@@ -22,7 +22,7 @@ from acp_adapter.workspace.git.repository import NoRepository, Repository
 _CANDIDATES_PER_TASK = 5  # Many commits turn out unusable, and each costs two runs of the check to find out.
 
 
-class Request(Struct, frozen=True):
+class TrialOptions(Struct, frozen=True):
     """What the user asked for."""
 
     verify: str
@@ -31,8 +31,8 @@ class Request(Struct, frozen=True):
     budget: float  # USD
 
 
-class Plan(Struct, frozen=True, kw_only=True):
-    request: Request
+class TrialPlan(Struct, frozen=True, kw_only=True):
+    request: TrialOptions
     settings: Settings
     repository: Repository
     cwd: Path
@@ -43,7 +43,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
-async def make_plan(settings: Settings, cwd: Path, request: Request) -> Plan:
+async def make_plan(settings: Settings, cwd: Path, request: TrialOptions) -> TrialPlan:
     if not request.verify.strip():
         raise Failure("--verify is empty. Give the command that runs the tests.")
     try:
@@ -63,7 +63,7 @@ async def make_plan(settings: Settings, cwd: Path, request: Request) -> Plan:
             f"None of the last {MOST_READ} commits changed both tests and 1 to {MOST_SOURCE_FILES} source files, "
             "so there is no task to give. In a shallow clone, fetch more history."
         )
-    return Plan(
+    return TrialPlan(
         request=request,
         settings=settings,
         repository=repository,

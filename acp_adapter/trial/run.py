@@ -27,7 +27,7 @@ from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
 from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.copy import open_copy
-from acp_adapter.trial.plan import Plan
+from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.trial.workers import Workers
 from acp_adapter.workspace.git.versions import list_names
 
@@ -53,7 +53,7 @@ class Try(Struct, frozen=True):
 class Trial:
     """Each verdict is recorded as it comes, so a trial that is run again goes on where it stopped."""
 
-    def __init__(self, plan: Plan, database: Database, progress: Callable[[str], None]) -> None:
+    def __init__(self, plan: TrialPlan, database: Database, progress: Callable[[str], None]) -> None:
         self.tries: list[Try] = []
         self.spent = 0.0
         self._plan, self._database, self._progress = plan, database, progress

@@ -42,7 +42,7 @@ from acp_adapter.tools.hooks import Hooks
 from acp_adapter.tools.jobs import Jobs
 from acp_adapter.trial.budget import HardBudget
 from acp_adapter.trial.copy import Copy
-from acp_adapter.trial.plan import Plan
+from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.workspace.sandbox.engine import engine
 
 
@@ -50,7 +50,13 @@ class Workers:
     """All of one trial's subagents share its budget. `stored` holds their logs while it runs."""
 
     def __init__(
-        self, plan: Plan, source: ConfigSource, stored: StoredSession, gateway: Gateway, host: Host, tasks: TaskGroup
+        self,
+        plan: TrialPlan,
+        source: ConfigSource,
+        stored: StoredSession,
+        gateway: Gateway,
+        host: Host,
+        tasks: TaskGroup,
     ) -> None:
         self._plan, self._source, self._gateway, self._tasks = plan, source, gateway, tasks
         self._host, settings = _Unattended(host), plan.settings

@@ -17,8 +17,8 @@ from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files
 from acp_adapter.workspace.project import repository_of
 from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.git_index import overlook
-from acp_adapter.workspace.sandbox.machine import surroundings, unix_sockets
+from acp_adapter.workspace.sandbox.git_index import keep_git_from_reading
+from acp_adapter.workspace.sandbox.machine import machine_places, unix_sockets
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
 _FOLDERS_ELSEWHERE = 300  # how far the search for guarded files goes in the home, and in other folders outside
@@ -66,7 +66,7 @@ class Confiner:
             for folder in sorted({folder for each in unwritable for folder in self._folders_that_guard(each)}):
                 policy.pin(folder)
         if self._top and engine().can_mount:
-            await overlook(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
+            await keep_git_from_reading(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
         return policy
 
     def new_guarded_files(self) -> list[str]:
@@ -101,7 +101,7 @@ class Confiner:
         temporary = context.scratch.resolve() / "tmp"
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         temporary.mkdir(exist_ok=True)
-        places, env = surroundings(str(temporary), workspace.original or self._top or workspace.roots[0])
+        places, env = machine_places(str(temporary), workspace.original or self._top or workspace.roots[0])
         # The model is pointed at saved output and at the user's skills, which lie in our home.
         ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
         places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())

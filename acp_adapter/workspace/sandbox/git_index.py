@@ -15,7 +15,7 @@ from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.sandbox.policy import SandboxPolicy
 
 
-async def overlook(policy: SandboxPolicy, top: Path, hidden: Set[str], cache: Path) -> None:
+async def keep_git_from_reading(policy: SandboxPolicy, top: Path, hidden: Set[str], cache: Path) -> None:
     """Git is only run after the index or the hidden files have changed."""
     names = sorted(path.removeprefix(f"{top}/") for path in hidden if path.startswith(f"{top}/"))
     if not names:

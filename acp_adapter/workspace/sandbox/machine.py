@@ -25,7 +25,7 @@ _PACKAGE_STORES = (".cargo", ".gradle", ".m2")
 _BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
-def surroundings(temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
+def machine_places(temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
     """The places and the variables. The `project`, the home and the PATH stay readable, even if they lie in /tmp."""
     places: list[Place] = []
     if engine().can_mount:

@@ -7,14 +7,14 @@ from typing import Literal
 from msgspec import Struct
 
 # A "throwaway" folder can be written, but the changes end with the command. A "link" is a symbolic link to its source.
-Access = Literal["read", "write", "throwaway", "hidden", "link"]
+PlaceAccess = Literal["read", "write", "throwaway", "hidden", "link"]
 
 
 class Place(Struct, frozen=True):
     """What a command finds at a path, and below it unless a deeper place says otherwise. No path holds a link."""
 
     path: str
-    access: Access
+    access: PlaceAccess
     source: str = ""  # the file or folder that is shown here, if that is another one; macOS cannot do this
 
     @property
@@ -42,22 +42,22 @@ class SandboxPolicy:
 
     def hide(self, real: str) -> None:
         """Hide a file or folder wherever the command would see it."""
-        for path, _ in self._sightings(real):
+        for path, _ in self._visible_at(real):
             self._places[path] = Place(path, "hidden", real)
 
     def protect(self, real: str, stand_in: str = "") -> None:
         """Make a file or folder read-only wherever the command would see it, or show `stand_in` there."""
-        for path, outer in self._sightings(real):
+        for path, outer in self._visible_at(real):
             if stand_in or outer.access == "write":
                 self._places[path] = Place(path, "read", stand_in or real)
 
     def pin(self, real: str) -> None:
         """Keep a folder from being renamed, which would let another take its name. It stays writable."""
-        for path, outer in self._sightings(real):
+        for path, outer in self._visible_at(real):
             if outer.access == "write":
                 self._places[path] = Place(path, "write", real)
 
-    def _sightings(self, real: str) -> Iterator[tuple[str, Place]]:
+    def _visible_at(self, real: str) -> Iterator[tuple[str, Place]]:
         """Each path at which the command would see this file, with the place that governs that path."""
         for place in self._shown:
             if (rest := _below(real, place.content)) is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import Access, Place, SandboxPolicy
+from acp_adapter.workspace.sandbox.policy import Place, PlaceAccess, SandboxPolicy
 
 _DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|gradlew?|mvnd|sbt|bazel(isk)?|buck2|nx|sccache)\b")
 
@@ -36,7 +36,7 @@ class ProjectView(Struct, frozen=True, kw_only=True):
             trees = (Place(original, "write", copy), Place(copy, "link", original))
         else:
             trees = (Place(original, "read" if engine().can_mount else "hidden"), Place(copy, "write"))
-        access: Access = "throwaway" if self.borrowed and engine().can_overlay else "read"
+        access: PlaceAccess = "throwaway" if self.borrowed and engine().can_overlay else "read"
         borrowed = []
         for folder in filter(Path.is_dir, self.borrowed):
             borrowed.append(Place(str(folder), access))

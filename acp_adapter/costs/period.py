@@ -45,7 +45,7 @@ def read_period(source: ConfigSource, days: int) -> Period:
     """Today and the local days before it. This works with a broken config too."""
     with suppress(Failure):
         source.current()
-    names, first = ModelNames(source.as_meant), date.today() - timedelta(days=days - 1)
+    names, first = ModelNames(source.last_parsed), date.today() - timedelta(days=days - 1)
     with closing(Database(ensure_home())) as database:
         spending = [(day, replace(spend, model=names.of(spend.model))) for day, spend in daily_usage(database, first)]
         return Period(

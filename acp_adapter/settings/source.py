@@ -31,7 +31,7 @@ class ConfigSource:
         self._was_empty = True
         self._key_commands: dict[str, KeyCommand] = {}  # They outlive an edit, and so do their keys.
         self._mcp_tokens = McpTokens()
-        self.as_meant: Settings | None = None  # from the latest version that was TOML, valid or not
+        self.last_parsed: Settings | None = None  # from the latest version that was TOML, valid or not
 
     def current(self) -> Settings:
         """The same object until the file changes. Raises ConfigInvalid or AuthRequired."""
@@ -62,7 +62,7 @@ class ConfigSource:
             if report.sign_in and self._stand_in:
                 report = ValidationReport(data | {"default_model": self._stand_in}, self._key_commands)
             report.settings.mcp_tokens = self._mcp_tokens
-            self.as_meant = report.settings
+            self.last_parsed = report.settings
             return report.usable(self.path)
         except Failure as failure:
             return failure

@@ -293,7 +293,7 @@ class SubagentRun:
         with suppress(Failure):
             self._context.settings()
         # A list that leaves out a model of the pool makes the config invalid, but the user still means it.
-        check_allowed(self._context.source.as_meant or self._spec.settings, target, self._spec.caller)
+        check_allowed(self._context.source.last_parsed or self._spec.settings, target, self._spec.caller)
 
     def _escalate(self, selection: ModelSelection, failure: str) -> None:
         try:

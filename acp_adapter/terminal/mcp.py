@@ -51,9 +51,9 @@ def _find(source: ConfigSource, name: str) -> McpServerConfig:
     try:
         settings = source.current()
     except Failure:  # A provider's missing key is no reason to refuse a sign-in.
-        if not (source.as_meant and name in source.as_meant.file.mcp_servers):
+        if not (source.last_parsed and name in source.last_parsed.file.mcp_servers):
             raise
-        settings = source.as_meant
+        settings = source.last_parsed
     servers = settings.file.mcp_servers
     if name not in servers:
         hint = did_you_mean(name, servers) or "."

@@ -54,7 +54,7 @@ def main(source: ConfigSource, request: TrialOptions, *, ask: bool, as_json: boo
             result.scores = read_results(database, project=str(plan.repository.top)).scores
     except Failure as failure:
         result.status, result.error = "failed", str(failure)
-    (_print_json if as_json else _print_text)(result, ModelNames(source.as_meant))
+    (_print_json if as_json else _print_text)(result, ModelNames(source.last_parsed))
     if why := _WHY_UNFINISHED.get(result.status):
         print_err(f"{why} Run the same command again to go on; the verdicts so far are kept.")
     if result.error:

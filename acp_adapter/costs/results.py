@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from acp_adapter.costs.saving import MainCosts, Saving, saving
 from acp_adapter.costs.scores import Score, scores
-from acp_adapter.store.attempt_sums import sum_attempts, sum_main_attempts
+from acp_adapter.store.attempts import sum_attempts, sum_main_attempts
 from acp_adapter.store.database import Database
 
 RECENT_DAYS = 90  # Models and prices change, so older results say little.

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from acp_adapter.pool.ladder import DEARER
-from acp_adapter.store.attempt_sums import AttemptSum
+from acp_adapter.store.attempts import AttemptSum
 
 
 class Saving(Struct):

@@ -6,7 +6,7 @@ from math import sqrt
 from msgspec import Struct
 
 from acp_adapter.costs.saving import MainCosts, saving
-from acp_adapter.store.attempt_sums import AttemptSum
+from acp_adapter.store.attempts import AttemptSum
 
 _Z = 1.96  # for a 95% interval
 

@@ -59,8 +59,60 @@ def find_attempts(
     database: Database, *, since: float = 0, project: str | None = None, session: str | None = None
 ) -> list[StoredAttempt]:
     """Oldest first. Deleting a session does not remove its attempts."""
+    condition, values = _where(since, project, session)
+    query = f"SELECT {_COLUMNS} FROM attempts WHERE {condition} ORDER BY number"
+    rows = [dict(zip(_FIELDS, row, strict=True)) for row in database.run(query, values)]
+    return convert(rows, list[StoredAttempt], strict=False)  # SQLite gives 0 and 1 for a bool.
+
+
+class AttemptSum(Struct, frozen=True, array_like=True):
+    """Attempts that are alike in every field above `tries`. Those fields are as in `StoredAttempt`."""
+
+    project: str
+    profile: str
+    model: str
+    effort: str
+    main_model: str
+    escalated: bool
+    verdict: Verdict
+    in_trial: bool  # It ran outside any session, and so did no work for the user.
+    tries: int
+    cost: float | None  # Attempts with an unknown cost have a sum of their own, so they erase no other's.
+    cost_on_main: float | None
+
+    @property
+    def judged(self) -> bool:
+        return self.verdict in ("passed", "failed")
+
+    @property
+    def on_main(self) -> bool:
+        return self.model == self.main_model
+
+
+_ALIKE = "project, profile, model, effort, main_model, escalated, verdict, session = ''"
+
+
+def sum_attempts(
+    database: Database, *, since: float = 0, project: str | None = None, session: str | None = None
+) -> list[AttemptSum]:
+    return _sums(database, *_where(since, project, session))
+
+
+def sum_main_attempts(database: Database, since: float) -> list[AttemptSum]:
+    """Only the attempts that a main model made itself."""
+    return _sums(database, "time >= ? AND model = main_model", [since])
+
+
+def _sums(database: Database, condition: str, values: list[object]) -> list[AttemptSum]:
+    """SQLite adds them up, so a year's record is quick to read."""
+    query = (
+        f"SELECT {_ALIKE}, count(*), sum(cost), sum(cost_on_main) FROM attempts WHERE {condition}"
+        f" GROUP BY {_ALIKE}, cost IS NULL, cost_on_main IS NULL"
+    )
+    return convert(database.run(query, values), list[AttemptSum], strict=False)  # SQLite gives 0 and 1 for a bool.
+
+
+def _where(since: float, project: str | None, session: str | None) -> tuple[str, list[object]]:
     filters = {"time >= ?": since, "project = ?": project, "session = ?": session}
     given = {condition: value for condition, value in filters.items() if value is not None}
-    query = f"SELECT {_COLUMNS} FROM attempts WHERE {' AND '.join(given)} ORDER BY number"
-    rows = [dict(zip(_FIELDS, row, strict=True)) for row in database.run(query, list(given.values()))]
-    return convert(rows, list[StoredAttempt], strict=False)  # SQLite gives 0 and 1 for a bool.
+    return " AND ".join(given), list(given.values())

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from acp_adapter.permissions.guarded_files import is_secret
 from acp_adapter.subagents.worktree.checkout import Checkout, snapshot_of
+from acp_adapter.tasks import together
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import ignored, together
+from acp_adapter.workspace.git.scan import ignored
 from acp_adapter.workspace.sandbox.engine import engine
 from acp_adapter.workspace.sandbox.policy import Place
 from acp_adapter.workspace.sandbox.view import ProjectView, project_view

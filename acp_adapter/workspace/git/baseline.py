@@ -14,9 +14,10 @@ import anyio
 from msgspec import Struct, structs
 
 from acp_adapter.errors import Failure
+from acp_adapter.tasks import together
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
-from acp_adapter.workspace.git.scan import scan, together
+from acp_adapter.workspace.git.scan import scan
 from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot, unusual_permissions
 from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.versions import statuses_of

@@ -10,8 +10,8 @@ from typing import Self
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.tasks import together
 from acp_adapter.workspace.git.command import Git, GitFailed
-from acp_adapter.workspace.git.scan import together
 
 Setting = tuple[str, str]
 

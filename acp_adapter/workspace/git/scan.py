@@ -1,17 +1,10 @@
 """Compares a working tree with its index, and changes neither."""
 
 import os
-from collections.abc import Coroutine
-from typing import Any, TypeVar
 
-import anyio
 from msgspec import Struct
 
-from acp_adapter.errors import first_cause
 from acp_adapter.workspace.git.command import Git
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 SUBMODULE = 0o160000
 # Python's caches always count as ignored. Otherwise any two copies in which tests ran would conflict over them.
@@ -58,22 +51,3 @@ async def ignored(git: Git) -> list[str]:
     """The ignored files and folders, outermost first. A folder's name ends in a slash."""
     found = await git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return sorted((name for name in found if "__pycache__" not in name), key=lambda name: name.rstrip("/").count("/"))
-
-
-async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:
-    """Run both at once, and give their results."""
-    results: dict[object, Any] = {}
-
-    async def keep(work: Coroutine[Any, Any, object]) -> None:
-        results[work] = await work
-
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(keep, first)
-            tasks.start_soon(keep, second)
-    except ExceptionGroup as group:
-        raise first_cause(group) from None
-    finally:
-        first.close()  # After a cancel, one may never have started.
-        second.close()
-    return results[first], results[second]

@@ -9,10 +9,11 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.tasks import together
 from acp_adapter.workspace.disk import MAX_FILE_BYTES
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry, scan, together
+from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry, scan
 from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.versions import statuses_of
 

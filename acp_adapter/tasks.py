@@ -1,0 +1,40 @@
+"""Runs tasks side by side, without the exception groups that would hide an error's message."""
+
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from acp_adapter.errors import first_cause
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises the first cause of a failure."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+    except ExceptionGroup as group:
+        raise first_cause(group) from None
+
+
+async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:
+    """Run both at once, and give their results."""
+    results: dict[object, Any] = {}
+
+    async def keep(work: Coroutine[Any, Any, object]) -> None:
+        results[work] = await work
+
+    try:
+        async with task_group() as tasks:
+            tasks.start_soon(keep, first)
+            tasks.start_soon(keep, second)
+    finally:
+        first.close()  # After a cancel, one may never have started.
+        second.close()
+    return results[first], results[second]

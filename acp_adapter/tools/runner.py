@@ -11,13 +11,14 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec.structs import replace
 
-from acp_adapter.errors import Failure, did_you_mean, first_cause
+from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Card, ToolStarted, ToolUpdated, Verbatim
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import WITHHELD
 from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Declined
+from acp_adapter.tasks import task_group
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 from acp_adapter.tools.dialects import repair_arguments
 from acp_adapter.tools.names import tools_meant
@@ -36,16 +37,13 @@ async def run_calls(
     if len(runs) == 1:
         await runs[0].run()
         return
-    try:
-        # Every call gets its task at once, so that a cancellation reports the ones that still wait, too.
-        async with anyio.create_task_group() as tasks:
-            previous: list[_CallRun] = []
-            for batch in _batches(runs):
-                for run in batch:
-                    tasks.start_soon(run.run, previous)
-                previous = batch
-    except ExceptionGroup as group:  # Only `finished` can fail, and its caller expects that error.
-        raise first_cause(group) from None
+    # Every call gets its task at once, so that a cancellation reports the ones that still wait, too.
+    async with task_group() as tasks:
+        previous: list[_CallRun] = []
+        for batch in _batches(runs):
+            for run in batch:
+                tasks.start_soon(run.run, previous)
+            previous = batch
 
 
 def _batches(runs: Sequence[_CallRun]) -> Iterator[list[_CallRun]]:

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Literal
 
-import anyio
 from msgspec import Struct
 
 from acp_adapter.config.home import home
 from acp_adapter.costs.report import format_cost
 from acp_adapter.costs.results import RECENT_DAYS
-from acp_adapter.errors import Failure, first_cause
+from acp_adapter.errors import Failure
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
@@ -25,6 +24,7 @@ from acp_adapter.store.attempts import StoredAttempt, Verdict, find_attempts
 from acp_adapter.store.database import Database
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
+from acp_adapter.tasks import task_group
 from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.copy import open_copy
 from acp_adapter.trial.plan import TrialPlan
@@ -63,15 +63,13 @@ class Trial:
         # Spending and logs need a session. It is deleted afterwards, while the daily totals and the record stay.
         stored = sessions.create(self._database, str(home()), dumps(State(self._plan.main.id, "default")), "Trial")
         try:
-            async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
+            async with aclosing(Gateway()) as gateway, task_group() as tasks:
                 workers = Workers(self._plan, source, stored, gateway, host, tasks)
                 try:
                     within_budget = await self._try_commits(workers)
                 finally:
                     self.spent = workers.budget.tally.spent
                     tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise first_cause(group) from None
         finally:
             stored.delete()
         if not within_budget:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 
-from acp_adapter.errors import first_cause
+from acp_adapter.tasks import task_group
 
 _INTERVAL_SECONDS = 0.25
 _SLACK_SECONDS = 1  # A command outlives a killed process by a moment.
@@ -21,13 +21,10 @@ class Heartbeat:
     @asynccontextmanager
     async def beating(self) -> AsyncIterator[None]:
         self._is_ours = True
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._beat)
-                yield
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise first_cause(group) from None
+        async with task_group() as tasks:
+            tasks.start_soon(self._beat)
+            yield
+            tasks.cancel_scope.cancel()
 
     def ended(self) -> float:
         """The latest time at which the last check can have written a file."""

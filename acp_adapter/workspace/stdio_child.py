@@ -8,7 +8,7 @@ from subprocess import PIPE
 import anyio
 from anyio.abc import Process
 
-from acp_adapter.errors import first_cause
+from acp_adapter.tasks import task_group
 from acp_adapter.workspace.processes import spawn
 from acp_adapter.workspace.programs import launchable
 
@@ -64,14 +64,11 @@ async def stdio_child(
     Afterwards its stdin is closed and it has `exit_seconds` to exit. Then it is killed, with all that it started.
     """
     command, env = launchable(command, cwd, env)
-    try:
-        async with spawn([*launcher, *command], cwd, env, stdin=PIPE) as process, anyio.create_task_group() as tasks:
-            child = StdioChild(process, exit_seconds)
-            tasks.start_soon(child._keep_errors)
-            try:
-                yield child
-            finally:
-                await child._ask_to_exit()
-                tasks.cancel_scope.cancel()
-    except ExceptionGroup as group:
-        raise first_cause(group) from None
+    async with spawn([*launcher, *command], cwd, env, stdin=PIPE) as process, task_group() as tasks:
+        child = StdioChild(process, exit_seconds)
+        tasks.start_soon(child._keep_errors)
+        try:
+            yield child
+        finally:
+            await child._ask_to_exit()
+            tasks.cancel_scope.cancel()

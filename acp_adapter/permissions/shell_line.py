@@ -46,7 +46,7 @@ def plain_commands(line: str) -> list[Words] | None:
     parts = list(_parts(root))
     if root.has_error or not all(map(_is_plain, parts)) or not _covers_line(source, parts):
         return None
-    return [_words(_text(part)) for part in parts if part.type == "command"] or None
+    return [_words(node_text(part)) for part in parts if part.type == "command"] or None
 
 
 def possible_commands(line: str) -> tuple[list[str], bool]:
@@ -84,7 +84,14 @@ def _parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
-def _text(node: Node) -> str:
+def all_nodes(root: Node) -> Iterator[Node]:
+    stack = [root]
+    while stack:
+        yield (node := stack.pop())
+        stack += node.children
+
+
+def node_text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
@@ -109,10 +116,10 @@ def _parts(root: Node) -> Iterator[Node]:
 
 def _is_plain(part: Node) -> bool:
     if part.type == "command":
-        words = _words(_text(part)) if _PLAIN.fullmatch(_text(part)) else ()
+        words = _words(node_text(part)) if _PLAIN.fullmatch(node_text(part)) else ()
         return bool(words) and words[0] not in _KEYWORDS and not any(map(_SUBSCRIPT.match, words))
     if part.type == "file_redirect":
-        return bool(_HARMLESS_REDIRECT.fullmatch(_text(part)))
+        return bool(_HARMLESS_REDIRECT.fullmatch(node_text(part)))
     return part.type in _OPERATORS
 
 
@@ -131,12 +138,9 @@ def _is_separated(before: Node, gap: bytes, after: Node) -> bool:
 
 
 def _parsed_commands(line: str) -> Iterator[Words]:
-    stack = [syntax_tree(line.encode())]
-    while stack:
-        node = stack.pop()
-        stack += node.children
+    for node in all_nodes(syntax_tree(line.encode())):
         if node.type == "command" and (name := node.child_by_field_name("name")):
-            yield tuple(_unquoted(_text(word)) for word in (name, *node.children_by_field_name("argument")))
+            yield tuple(_unquoted(node_text(word)) for word in (name, *node.children_by_field_name("argument")))
 
 
 def _fragments(line: str) -> Iterator[Words]:

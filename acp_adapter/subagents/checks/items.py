@@ -9,7 +9,7 @@ import re
 from typing import TYPE_CHECKING
 
 from acp_adapter.events import as_title
-from acp_adapter.permissions.shell_line import syntax_tree
+from acp_adapter.permissions.shell_line import node_text, syntax_tree
 from acp_adapter.tools.base import ToolError
 
 if TYPE_CHECKING:
@@ -76,10 +76,10 @@ def _is_text(node: Node) -> bool:
         return False
     outer: Node | None = place
     while outer:
-        if outer.type in ("heredoc_body", "arithmetic_expansion") or _text(outer).startswith("`"):
+        if outer.type in ("heredoc_body", "arithmetic_expansion") or node_text(outer).startswith("`"):
             return False
         outer = outer.parent
-    return not _is_code(word, [_text(each) for each in place.children if each.end_byte <= word.start_byte])
+    return not _is_code(word, [node_text(each) for each in place.children if each.end_byte <= word.start_byte])
 
 
 def _is_code(word: Node, earlier: list[str]) -> bool:
@@ -88,10 +88,6 @@ def _is_code(word: Node, earlier: list[str]) -> bool:
         return True
     if not any(map(_INTERPRETERS.fullmatch, programs)):
         return False
-    is_path = _PLAIN.fullmatch(re.sub("[=\"']", "", _text(word)))
+    is_path = _PLAIN.fullmatch(re.sub("[=\"']", "", node_text(word)))
     is_script = [name for name in programs if not name.startswith("-")][-1].endswith(("awk", "sed", "jq"))
     return not is_path or is_script or bool(_CODE_OPTION.fullmatch(earlier[-1]))
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")

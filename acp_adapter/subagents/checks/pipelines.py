@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from acp_adapter.permissions.shell_line import syntax_tree
+from acp_adapter.permissions.shell_line import all_nodes, syntax_tree
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -39,10 +39,7 @@ def strict_pipelines(line: str) -> str:
 
 def _pipes(root: Node) -> Iterator[tuple[Node, Node, Node, Node]]:
     """Each pipe as its pipeline, the node before it, the operator, and the node after it."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        stack += node.children
+    for node in all_nodes(root):
         if node.type == "pipeline":
             for before, pipe, after in zip(node.children, node.children[1:], node.children[2:], strict=False):
                 if pipe.type in ("|", "|&"):

@@ -1,11 +1,9 @@
-"""File locks, and the calls that differ between Linux and macOS."""
+"""The calls that differ between Linux and macOS."""
 
-import fcntl
 import os
 import ssl
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
@@ -44,34 +42,3 @@ def system_certificates() -> ssl.SSLContext:
 
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return ssl.create_default_context()  # truststore would parse the whole bundle again for each connection
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a lock file, waiting for any other process or thread that has it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-class NumberedLocks:
-    """Many locks between processes, as bytes of one file. The system frees them if the process dies."""
-
-    def __init__(self, path: Path) -> None:
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-
-    def try_acquire(self, number: int) -> bool:
-        try:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
-
-    def release(self, number: int) -> None:
-        fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, number)
-
-    def close(self) -> None:
-        os.close(self._descriptor)

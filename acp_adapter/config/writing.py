@@ -10,7 +10,7 @@ from acp_adapter.config.editing import edit, merged, same_value
 from acp_adapter.config.reading import parse, read_bytes
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
-from acp_adapter.system import locked
+from acp_adapter.locks import locked
 
 _PRIVATE = 0o600
 

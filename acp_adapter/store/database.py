@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from acp_adapter.errors import Failure
-from acp_adapter.system import NumberedLocks, locked
+from acp_adapter.locks import NumberedLocks, locked
 
 _SPEND_COLUMNS = """
     model TEXT NOT NULL, delegated INTEGER NOT NULL, priced INTEGER NOT NULL, requests INTEGER NOT NULL,

@@ -13,6 +13,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
+from acp_adapter.locks import try_lock
 from acp_adapter.workspace.git.versions import Change, Version
 
 _POLL_SECONDS = 0.005
@@ -47,7 +48,7 @@ class Journal:
         draft = self._folder / f"{time.time_ns()}-{os.urandom(4).hex()}.tmp"
         entry = JournalEntry(draft.with_suffix(".apply"), draft.open("xb"), top, steps)
         try:
-            _try_lock(entry.file, fcntl.LOCK_EX)
+            try_lock(entry.file, fcntl.LOCK_EX)
             entry.file.write(msgspec.msgpack.encode(stored))
             entry.file.flush()
             os.fsync(entry.file.fileno())
@@ -60,7 +61,7 @@ class Journal:
         """The entries of processes that have died, newest first."""
         for path in sorted(self._folder.glob("*.apply"), reverse=True):
             with suppress(FileNotFoundError, msgspec.DecodeError), path.open("r+b") as file:
-                if _try_lock(file, fcntl.LOCK_EX) and path.exists():
+                if try_lock(file, fcntl.LOCK_EX) and path.exists():
                     stored = msgspec.msgpack.decode(file.read(), type=_Stored)
                     steps = [Change(os.fsdecode(name), before, after) for name, before, after in stored.steps]
                     yield JournalEntry(path, file, Path(os.fsdecode(stored.top)), steps)
@@ -70,14 +71,6 @@ class Journal:
         """Held alone to write to a tree, and shared to take its snapshot, so that none holds half of a change."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._folder / f"{crc32(bytes(top)):08x}.lock").open("a+b") as file:
-            while not _try_lock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):  # noqa: ASYNC110 - a wait in flock cannot be cancelled
+            while not try_lock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):  # noqa: ASYNC110 - a wait in flock cannot be cancelled
                 await anyio.sleep(_POLL_SECONDS)
             yield
-
-
-def _try_lock(file: BinaryIO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -24,3 +24,12 @@ def ensure_home() -> Path:
     if path.stat().st_mode & 0o077:
         path.chmod(0o700)
     return path
+
+
+def journal_folder() -> Path:
+    """Holds the changes that are being applied to the user's files."""
+    return home() / "journal"
+
+
+def worktrees_folder() -> Path:
+    return home() / "worktrees"

@@ -15,7 +15,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.factory import AgentFactory
 from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
-from acp_adapter.config.home import home
+from acp_adapter.config.home import home, worktrees_folder
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.budget import OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
@@ -71,7 +71,7 @@ class MainAgent:
         self._conversation, self._ledger = conversation, ledger
         self._project, self._servers = project, servers
         self._questions = anyio.Lock()  # the user gets one question at a time, about a permission or a budget
-        self._worktrees = home() / "worktrees" / stored.id
+        self._worktrees = worktrees_folder() / stored.id
         self._recorder = AttemptRecorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
         self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)

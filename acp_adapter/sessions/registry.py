@@ -13,15 +13,14 @@ from anyio.abc import TaskGroup, TaskStatus
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.config.home import ensure_home
+from acp_adapter.config.home import ensure_home, journal_folder
 from acp_adapter.errors import Failure, first_cause
-from acp_adapter.events import as_title
+from acp_adapter.events import Notice, as_title
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import redact_json, redact_keys
 from acp_adapter.sessions.options import Options
-from acp_adapter.sessions.recovery import take_back_interrupted_changes
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup, State, scratch_folder
 from acp_adapter.settings.settings import Settings
@@ -163,7 +162,7 @@ class Sessions:
             try:
                 async with anyio.create_task_group() as tasks:
                     host = make_host(stored.id)
-                    await take_back_interrupted_changes(host)
+                    await _take_back_interrupted_changes(host)
                     options = Options(stored, self.source, settings, host)
                     session = Session(stored, setup, options, self._gateway, tasks)
                     self._open[stored.id], self._ended[stored.id] = session, anyio.Event()
@@ -192,3 +191,14 @@ def _state_for(setup: Setup, state: State, settings: Settings) -> bytes:
 def _summary(stored: store.StoredSession) -> Summary:
     directories = State.decode(stored.state).extra_directories
     return Summary(stored.id, stored.cwd, directories, stored.title, stored.updated / 1e6)
+
+
+async def _take_back_interrupted_changes(host: Host) -> None:
+    """Repair what a killed process left half done in the user's files."""
+    if not any((folder := journal_folder()).glob("*.apply")):  # Almost every start ends here, and imports nothing.
+        return
+    from acp_adapter.workspace.git.apply import Patch
+    from acp_adapter.workspace.git.journal import Journal
+
+    for message in await Patch.recover(Journal(folder)):
+        host.emit(Notice(message))

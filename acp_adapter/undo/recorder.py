@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Protocol
 import anyio
 from msgspec.structs import replace
 
-from acp_adapter.config.home import home
+from acp_adapter.config.home import home, worktrees_folder
 from acp_adapter.errors import Failure
 from acp_adapter.text import valid_utf8
 from acp_adapter.undo.checkpoints import (
@@ -135,7 +135,7 @@ class ChangeRecorder:
                 await self._record_changes()
 
     def edited(self, path: Path, before: Version | None, after: Version | None) -> None:
-        if path.is_relative_to(home().resolve() / "worktrees"):
+        if path.is_relative_to(worktrees_folder().resolve()):
             return
         if any(path.is_relative_to(root) for root in self._roots):
             self._edited[bytes(path)] = after

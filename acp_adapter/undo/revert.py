@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.config.home import home
+from acp_adapter.config.home import journal_folder
 from acp_adapter.undo.buffers import SettledFiles
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step, Title
 from acp_adapter.workspace.disk import DiskFiles
@@ -45,7 +45,7 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     if not isinstance(files, DiskFiles):
         files = SettledFiles(files, {top / change.name: change for change in changes})
     while True:  # A file that has to stay can be in the way of another.
-        patch = Patch(top, changes, files, Journal(home() / "journal"), workspace.roots, note)
+        patch = Patch(top, changes, files, Journal(journal_folder()), workspace.roots, note)
         if not (conflicts := (await patch.compare(locked=True))[1]):
             break
         stuck |= {top / name: checkpoint.steps[top / name] for name in conflicts}

@@ -11,7 +11,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from acp_adapter.config.home import home
+from acp_adapter.config.home import home, journal_folder
 from acp_adapter.errors import Failure
 from acp_adapter.tasks import together
 from acp_adapter.workspace.disk import DiskFiles
@@ -29,7 +29,7 @@ _DELETING_SECONDS = 0.02
 
 
 def journal() -> Journal:
-    return Journal(home() / "journal")
+    return Journal(journal_folder())
 
 
 async def snapshot_of(repository: Repository, store: SnapshotStore) -> Snapshot:

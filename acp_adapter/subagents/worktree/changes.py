@@ -47,7 +47,7 @@ async def committed_versions(checkout: Checkout, changes: Sequence[Change]) -> d
     names = {change.name for change in changes} & checkout.uncommitted
     if not (names and checkout.start):
         return dict.fromkeys(names)
-    store = checkout.copy.store
+    store = checkout.store
     try:
         differences = await store.compare(checkout.start, checkout.base)
         wanted = [each._replace(after=None) for each in differences if each.name in names and not each.is_submodule]
@@ -102,7 +102,7 @@ async def _refuse_nested_work(top: Path, repositories: Set[str], differences: Se
 async def _made_in_ignored_places(checkout: Checkout) -> set[str]:
     """The ignored files that the subagent wrote, leaving out caches and what the setup or a check wrote."""
     top = checkout.copy.top
-    places = await ignored(checkout.copy.store.git(top))
+    places = await ignored(checkout.store.git(top))
 
     def find() -> set[str]:
         recent = {name for place in places for name in _files_since(top, place, checkout.checked)}

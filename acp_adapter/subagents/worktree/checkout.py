@@ -66,8 +66,12 @@ class Checkout(Struct):
     frozen: Frozen | None = None  # set while a check runs
 
     @property
+    def store(self) -> SnapshotStore:
+        return SnapshotStore(Path(self.place).with_suffix(".git"))
+
+    @property
     def copy(self) -> WorkingCopy:
-        return WorkingCopy(SnapshotStore(Path(self.place).with_suffix(".git")), Path(self.place))
+        return WorkingCopy(self.store, Path(self.place))
 
     @classmethod
     def find(cls, place: Path) -> Self | None:
@@ -90,8 +94,8 @@ class Checkout(Struct):
         try:
             place.mkdir(parents=True, exist_ok=True)
             await self.save()  # It comes before any file, so that there is a record to clean up by.
-            self.copy.store.create(repository)
-            pinning = anyio.to_thread.run_sync(self.copy.store.pin, repository)
+            self.store.create(repository)
+            pinning = anyio.to_thread.run_sync(self.store.pin, repository)
             snapshot, (unseen, self.pinned) = await together(
                 self._fill(repository), together(ignored(repository.git), pinning)
             )
@@ -109,14 +113,14 @@ class Checkout(Struct):
         # The standard library's encoder takes file names that are not UTF-8.
         await DiskFiles().write(Path(self.place).with_suffix(".json"), json.dumps(msgspec.to_builtins(self)).encode())
         if self.in_use and self.base:
-            (self.copy.store.path / "refs/base").write_text(f"{self.base}\n")  # for the user's own `git diff`
+            (self.store.path / "refs/base").write_text(f"{self.base}\n")  # for the user's own `git diff`
 
     async def remove(self) -> None:
         """It is gone at once. A large one's files are deleted in the background, or next time if we exit first."""
         place = Path(self.place)
         trash = place.parents[1] / _TRASH
         trash.mkdir(parents=True, exist_ok=True)
-        for folder in (place, self.copy.store.path):
+        for folder in (place, self.store.path):
             with suppress(FileNotFoundError):
                 folder.rename(trash / os.urandom(8).hex())
         self.unlink_from_repository()
@@ -135,7 +139,7 @@ class Checkout(Struct):
         self.git_dir = ""
 
     async def _fill(self, repository: Repository) -> Snapshot:
-        snapshot = await snapshot_of(repository, self.copy.store)
+        snapshot = await snapshot_of(repository, self.store)
         await self.copy.check_out(snapshot)
         (await clone(repository, self.copy, snapshot.absent, snapshot.unwatched)).rename(f"{self.place}/.git")
         return snapshot

@@ -14,9 +14,9 @@ async def mark(checkout: Checkout, change: Change, ours: Version | None) -> bool
         return False
     marked = await with_markers(base.data, ours.data, theirs.data)
     await checkout.copy.write(change.name, Version(marked, theirs.mode))
-    entry = await checkout.copy.store.write(Version(ours.data, (change.before or ours).mode))
+    entry = await checkout.store.write(Version(ours.data, (change.before or ours).mode))
     # The base moves last. If it held the user's change before the file did, the apply would undo that change.
-    checkout.base = await checkout.copy.store.amend(checkout.base, {change.name: entry})
+    checkout.base = await checkout.store.amend(checkout.base, {change.name: entry})
     checkout.uncommitted.add(change.name)
     checkout.pinned = False  # The new version may be an object that the user has made since.
     await checkout.save()

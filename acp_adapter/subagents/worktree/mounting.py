@@ -24,7 +24,7 @@ _COPIED_BYTES = 64 << 20
 
 async def mount(checkout: Checkout, cwd: Path, *, at_original: bool) -> ProjectView:
     """Call it before a new worktree is handed over, so that what it adds there is not taken for work."""
-    top, original, store = Path(checkout.place), Path(checkout.original), checkout.copy.store
+    top, original, store = Path(checkout.place), Path(checkout.original), checkout.store
     names = await ignored(await Git.open(original))
     view = project_view(top, original, cwd, (name for name in names if name.endswith("/")), at_original=at_original)
     if view.at_original and not checkout.in_use:
@@ -40,7 +40,7 @@ async def mount(checkout: Checkout, cwd: Path, *, at_original: bool) -> ProjectV
 
 async def shows_users_files(checkout: Checkout, view: ProjectView, tree: str) -> bool:
     """Whether commands that saw `tree` in this view saw the same files as the user has now, ignored ones included."""
-    top, original, store = Path(checkout.place), Path(checkout.original), checkout.copy.store
+    top, original, store = Path(checkout.place), Path(checkout.original), checkout.store
     repository = await Repository.open(original)
     now, (theirs, ours) = await together(
         snapshot_of(repository, store), together(ignored(repository.git), ignored(store.git(top)))

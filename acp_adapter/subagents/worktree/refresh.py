@@ -10,7 +10,7 @@ from acp_adapter.workspace.git.repository import Repository
 
 async def refresh(checkout: Checkout) -> None:
     """A file that conflicts with the subagent's work stays as it is."""
-    copy, store = checkout.copy, checkout.copy.store
+    copy, store = checkout.copy, checkout.store
     if not checkout.source:  # Nothing then tells the user's files from what the setup made.
         return
     now = await snapshot_of(await Repository.open(Path(checkout.original)), store)

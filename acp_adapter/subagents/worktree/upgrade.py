@@ -33,7 +33,7 @@ async def upgrade(checkout: Checkout) -> None:
 
 
 async def _make_store(checkout: Checkout) -> None:
-    copy, store = checkout.copy, checkout.copy.store
+    copy, store = checkout.copy, checkout.store
     old = await Git.open(copy.top)
     if await old.line("rev-parse", "--absolute-git-dir", check=False) != checkout.git_dir:
         raise Failure(f"{copy.top} is no longer a worktree of {checkout.original}. Copy what you need from it.")

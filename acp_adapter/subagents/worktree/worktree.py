@@ -48,8 +48,8 @@ class Worktree:
     def __init__(self, checkout: Checkout, local: Workspace, written: Sequence[str]) -> None:
         self._checkout, self._written = checkout, written
         self._top, self._original = Path(checkout.place), Path(checkout.original)
-        self._tool_edits = ToolEdits(checkout.copy.store.path / "tool-edits")
-        self._heartbeat = Heartbeat(checkout.copy.store.path / "checking")
+        self._tool_edits = ToolEdits(checkout.store.path / "tool-edits")
+        self._heartbeat = Heartbeat(checkout.store.path / "checking")
         self._proposal: Proposal | None = None
         self._checked: WorktreeDiff | None = None
         self._exists = True
@@ -217,7 +217,7 @@ class Worktree:
                 work = await self._work()
                 empty = not (work.changes or work.ignored or await side_work(self._top))
             if not (empty or checkout.pinned):
-                await checkout.copy.store.copy_in(checkout.base)
+                await checkout.store.copy_in(checkout.base)
                 checkout.pinned = True
                 await checkout.save()
         if empty:
@@ -245,7 +245,7 @@ class Worktree:
             return {}
         until = self._heartbeat.ended()  # After a kill, the user may have worked here by hand.
         made = await checkout.copy.restore(checkout.frozen.tree, checkout.frozen.repositories, until)
-        checkout.frozen, checkout.checked = None, await checkout.copy.store.next_file_time()
+        checkout.frozen, checkout.checked = None, await checkout.store.next_file_time()
         await checkout.save()
         return made
 

@@ -3,7 +3,6 @@
 A class with a `tag` is also stored in the database, so its tag and its field names must never change.
 """
 
-import re
 from typing import Literal
 
 from acp_adapter.jsontext import Json
@@ -249,25 +248,3 @@ class PermissionRequest(Value, frozen=True):
     call_id: str
     card: Card
     answers: tuple[PermissionOption, ...]
-
-
-def as_markdown(text: str) -> str:
-    """One line of Markdown that shows `text` as it is: no link, image, tag or table cell can come of it."""
-    return re.sub(r"[\\`*<|]|^\[|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
-
-
-def as_quote(text: str) -> str:
-    """Markdown that sets a message of ours apart from a model's text."""
-    return f"\n\n> {as_markdown(text)}\n\n"
-
-
-def as_code_block(text: str, language: str = "") -> str:
-    """A Markdown block that no run of backticks in `text` can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
-def as_title(text: str, length: int = 60) -> str:
-    """The text on one line, cut to `length` characters."""
-    line = " ".join(text.lstrip()[: 4 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"

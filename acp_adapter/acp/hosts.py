@@ -30,6 +30,7 @@ from acp_adapter.host import Host, NoPicker
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.errors import RpcError
+from acp_adapter.text import as_quote
 from acp_adapter.workspace.interfaces import Workspace
 from protocol_schemas import updates as acp
 
@@ -161,7 +162,7 @@ class SessionHost(_EditorHost):
         if not isinstance(event, Notice) or (self.editor.notices and self._ready):
             super().emit(event)
         elif self._prompts:
-            super().emit(events.TextDelta(events.as_quote(event.text)))
+            super().emit(events.TextDelta(as_quote(event.text)))
         else:
             self._held.append(event)
 

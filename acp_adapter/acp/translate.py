@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from acp_adapter import events
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import Image, Text
+from acp_adapter.text import as_code_block
 from protocol_schemas import updates as acp
 
 _CATEGORIES = {"model": "model", "thinking": "thought_level", "mode": "mode"}
@@ -66,7 +67,7 @@ def tool_content(part: Text | Image | events.Verbatim | events.Diff | events.Ter
         case events.Terminal(terminal_id):
             return {"type": "terminal", "terminalId": terminal_id}
         case events.Verbatim(text):
-            return {"type": "content", "content": block(Text(events.as_code_block(text)))}
+            return {"type": "content", "content": block(Text(as_code_block(text)))}
         case _:
             return {"type": "content", "content": block(part)}
 

@@ -20,10 +20,10 @@ from acp_adapter.events import (
     ToolUpdated,
     UsageChanged,
     UserPrompt,
-    as_quote,
 )
 from acp_adapter.host import Host
 from acp_adapter.messages import Text, Thinking, ToolCall
+from acp_adapter.text import as_quote
 
 Log = list[tuple[records.Record, str]]  # Each record comes with its message id.
 _Message = UserPrompt | TextDelta | ThoughtDelta

@@ -7,8 +7,8 @@ from acp_adapter.costs.ledger import Tally
 from acp_adapter.costs.names import ModelNames
 from acp_adapter.costs.saving import Saving
 from acp_adapter.costs.scores import Score
-from acp_adapter.events import as_markdown
 from acp_adapter.messages import Spend
+from acp_adapter.text import as_markdown
 
 HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
 SCORE_HEADINGS = ("Model", "Tries", "Passed", "95% range", "Cost per try", "Cost per pass", "")

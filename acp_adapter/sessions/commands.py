@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from acp_adapter.errors import Failure
-from acp_adapter.events import Command, Input, as_markdown
+from acp_adapter.events import Command, Input
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.pool.describe import pool_summary
@@ -20,6 +20,7 @@ from acp_adapter.project.loader import Project
 from acp_adapter.project.templates import has_shell_lines
 from acp_adapter.sessions.options import Options
 from acp_adapter.store.sessions import StoredSession
+from acp_adapter.text import as_markdown
 from acp_adapter.workspace.project import project_folders
 
 if TYPE_CHECKING:

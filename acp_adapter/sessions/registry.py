@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home, journal_folder
 from acp_adapter.errors import Failure, first_cause
-from acp_adapter.events import Notice, as_title
+from acp_adapter.events import Notice
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
@@ -27,6 +27,7 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
 from acp_adapter.store.database import Database
+from acp_adapter.text import as_title
 from acp_adapter.undo.recorder import checkpoints_of
 from acp_adapter.workspace.disk import explained
 from acp_adapter.workspace.sandbox.engine import engine

@@ -26,7 +26,6 @@ from acp_adapter.events import (
     TitleChanged,
     TurnStarted,
     UsageChanged,
-    as_title,
 )
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Spend, Text
@@ -39,6 +38,7 @@ from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
 from acp_adapter.sessions.warm_up import import_for_turns, prepare_for
 from acp_adapter.store.sessions import StoredSession
+from acp_adapter.text import as_title
 
 if TYPE_CHECKING:
     from acp_adapter.costs.saving import Saving

@@ -13,16 +13,15 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.errors import Failure
-from acp_adapter.events import as_code_block, as_markdown
 from acp_adapter.permissions.guarded_files import is_secret
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.secret_output import redact_files
-from acp_adapter.text import escape_controls, terminal_text, valid_utf8
+from acp_adapter.text import as_code_block, as_markdown, escape_controls, list_names, terminal_text, valid_utf8
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step
 from acp_adapter.undo.diff import unified_diff
 from acp_adapter.undo.revert import revert
-from acp_adapter.workspace.git.versions import Change, list_names
+from acp_adapter.workspace.git.versions import Change
 
 _LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
 _MOST_LISTED = 100

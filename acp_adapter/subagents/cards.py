@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from acp_adapter.events import Card, Display, SubagentLink, Verbatim, as_markdown, as_title
+from acp_adapter.events import Card, Display, SubagentLink, Verbatim
 from acp_adapter.messages import Text
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.prose import as_prose
 from acp_adapter.subagents.results import cost_of, describe_route
 from acp_adapter.subagents.specs import SubagentSpec
+from acp_adapter.text import as_markdown, as_title
 
 _LINE_LENGTH = 120
 _TASK_LENGTH = 500

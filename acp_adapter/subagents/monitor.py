@@ -16,12 +16,12 @@ from acp_adapter.events import (
     ThoughtDelta,
     ToolStarted,
     ToolUpdated,
-    as_quote,
 )
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.subagents.authorship import FileAuthor
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.steps import LastSteps
+from acp_adapter.text import as_quote
 
 _STOP_SWARM = PermissionOption("stop_swarm", "Reject, and stop the swarm", "reject_always")
 

@@ -11,7 +11,7 @@ from acp_adapter.messages import Usage
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.member import Member
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 
 _MOST_NAMES = 50
 _VARYING = re.compile(
@@ -121,7 +121,7 @@ def _advice(members: Sequence[Member], resume: str) -> list[str]:
 
 
 def _named(members: Sequence[Member]) -> str:
-    return f"{len(members)} ({_listed([member.spec.title for member in members])})" if members else ""
+    return f"{len(members)} ({list_names([member.spec.title for member in members], _MOST_NAMES)})" if members else ""
 
 
 def _fail_overs(attempt: Attempt) -> str:
@@ -144,11 +144,7 @@ def _tokens(members: Sequence[Member]) -> str:
 
 
 def _files(paths: Sequence[str], cwd: Path) -> str:
-    return _listed([valid_utf8(path).removeprefix(f"{cwd}/") for path in paths])
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
+    return list_names([valid_utf8(path).removeprefix(f"{cwd}/") for path in paths], _MOST_NAMES)
 
 
 def _lines(header: dict[str, str]) -> str:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from acp_adapter.config.problems import listing
 from acp_adapter.errors import Failure, did_you_mean
-from acp_adapter.events import as_title
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, ModelSelection, choose, escalations, recall
 from acp_adapter.pool.route import is_routed, learned_route
@@ -22,6 +21,7 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.command import check_request
 from acp_adapter.subagents.checks.items import ITEM, with_item
 from acp_adapter.subagents.context import DelegationContext
+from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolError
 from acp_adapter.workspace.interfaces import Workspace
 

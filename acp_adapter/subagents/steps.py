@@ -2,7 +2,8 @@
 
 from itertools import groupby
 
-from acp_adapter.events import Card, Event, ToolStarted, ToolUpdated, Verbatim, as_title
+from acp_adapter.events import Card, Event, ToolStarted, ToolUpdated, Verbatim
+from acp_adapter.text import as_title
 
 CHECKS = ("Verify", "Confirm", "Setup")  # These calls are ours, and not the model's.
 _KEPT = 10

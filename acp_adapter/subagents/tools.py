@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from acp_adapter.events import as_title
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.pool.choose import ModelRequest
@@ -17,6 +16,7 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.specs import SpawnOptions, Task, new_specs, resumed_spec
+from acp_adapter.text import as_title
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
 

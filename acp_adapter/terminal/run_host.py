@@ -17,6 +17,7 @@ from acp_adapter.events import Card, Choice, Event, PermissionOption, Permission
 from acp_adapter.host import Host, NoPicker
 from acp_adapter.messages import Text
 from acp_adapter.terminal.output import print_err
+from acp_adapter.text import as_title
 from acp_adapter.workspace.interfaces import Workspace
 
 _KEYS = {"allow_once": "y", "allow_always": "a", "reject_once": "n", "reject_always": "s"}
@@ -80,7 +81,7 @@ class TerminalHost:
             case events.ToolUpdated(call_id, "in_progress") if call_id in self._delegations:
                 pass  # Its subagents print their own progress.
             case events.ToolUpdated(call_id, "failed", card):
-                self._show(f"  failed: {events.as_title(_cause(card) or self._titles.get(call_id, ''), _LINE_LENGTH)}")
+                self._show(f"  failed: {as_title(_cause(card) or self._titles.get(call_id, ''), _LINE_LENGTH)}")
             case events.ToolUpdated(call_id, _, Card() as card):
                 self._show_title(call_id, card)
             case events.Notice(text, retracts=retracts):
@@ -92,7 +93,7 @@ class TerminalHost:
             case Subagent():
                 self._subagent = event
             case events.SubagentEnded(status, cause):
-                self._show(f"{status}{self._usage}{cause and f': {events.as_title(cause, _LINE_LENGTH)}'}")
+                self._show(f"{status}{self._usage}{cause and f': {as_title(cause, _LINE_LENGTH)}'}")
 
     async def drain(self) -> None:
         pass
@@ -130,7 +131,7 @@ class TerminalHost:
     def _show_title(self, call_id: str, card: Card) -> None:
         if self._titles.get(call_id) != card.title:
             self._titles[call_id] = card.title
-            self._show(f"> {events.as_title(card.title, _LINE_LENGTH)}")
+            self._show(f"> {as_title(card.title, _LINE_LENGTH)}")
 
     def _flush_text(self) -> None:
         """Print as progress the text that turned out not to be the final answer."""

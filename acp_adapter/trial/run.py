@@ -25,11 +25,11 @@ from acp_adapter.store.database import Database
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
 from acp_adapter.tasks import task_group
+from acp_adapter.text import list_names
 from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.copy import open_copy
 from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.trial.workers import Workers
-from acp_adapter.workspace.git.versions import list_names
 
 _PROMPT = """\
 Make this change to the project:

@@ -13,9 +13,9 @@ import anyio
 
 from acp_adapter.config.home import home
 from acp_adapter.errors import Failure
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step
-from acp_adapter.workspace.git.versions import list_names, same
+from acp_adapter.workspace.git.versions import same
 from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 from acp_adapter.workspace.processes import spawn
 

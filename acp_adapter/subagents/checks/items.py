@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from acp_adapter.events import as_title
 from acp_adapter.permissions.shell_line import node_text, syntax_tree
+from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolError
 
 if TYPE_CHECKING:

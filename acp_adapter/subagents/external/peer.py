@@ -10,7 +10,6 @@ from anyio.abc import ByteReceiveStream
 from pydantic import BaseModel, ValidationError
 
 from acp_adapter.errors import Failure
-from acp_adapter.events import as_title
 from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact_keys
@@ -18,6 +17,7 @@ from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
 from acp_adapter.rpc.errors import Disconnected, RpcError
+from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.processes import environment
 from acp_adapter.workspace.programs import not_found_advice

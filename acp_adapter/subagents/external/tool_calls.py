@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast, get_args
 
-from acp_adapter.events import Card, Display, Location, ToolKind, Verbatim, as_title
+from acp_adapter.events import Card, Display, Location, ToolKind, Verbatim
 from acp_adapter.jsontext import Json, loads
 from acp_adapter.messages import Text
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.text import as_title
 from acp_adapter.tools.diffs import show_change
 from protocol_schemas import from_agents as acp
 

@@ -19,7 +19,6 @@ from acp_adapter.events import (
     ToolStatus,
     ToolUpdated,
     UsageChanged,
-    as_title,
 )
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import AssistantMessage, Author, Text, Thinking
@@ -28,6 +27,7 @@ from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.rpc.errors import INVALID_PARAMS, RpcError
 from acp_adapter.subagents.external.meter import Meter
 from acp_adapter.subagents.external.tool_calls import ExternalToolCall
+from acp_adapter.text import as_title
 from acp_adapter.tools.base import Outcome, ToolContext
 from protocol_schemas import from_agents as acp
 

@@ -12,11 +12,11 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.events import PermissionOption, PermissionRequest, ToolStarted, Verbatim
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import WorktreeDiff
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.tools.base import Outcome, ToolContext
 from acp_adapter.workspace.git.apply import Patch
 from acp_adapter.workspace.git.clone import bundle, side_work
-from acp_adapter.workspace.git.versions import Change, list_names, status_of
+from acp_adapter.workspace.git.versions import Change, status_of
 
 _ANSWERS = (
     PermissionOption("allow_once", "Erase it", "allow_once"),

@@ -11,10 +11,11 @@ from msgspec import Struct
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.checkout import Checkout
 from acp_adapter.tasks import together
+from acp_adapter.text import list_names
 from acp_adapter.workspace.git.clone import holds_work, list_clone
 from acp_adapter.workspace.git.scan import ignored
 from acp_adapter.workspace.git.store import Difference
-from acp_adapter.workspace.git.versions import Change, Version, list_names, read_version, status_of
+from acp_adapter.workspace.git.versions import Change, Version, read_version, status_of
 
 _MOST_BYTES = 256 << 20  # A change is held in memory.
 _CACHES = ("__pycache__", "node_modules", ".git")

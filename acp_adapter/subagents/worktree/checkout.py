@@ -14,6 +14,7 @@ from msgspec import Struct
 from acp_adapter.config.home import home, journal_folder
 from acp_adapter.errors import Failure
 from acp_adapter.tasks import together
+from acp_adapter.text import list_names
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.clone import clone
 from acp_adapter.workspace.git.journal import Journal
@@ -21,7 +22,6 @@ from acp_adapter.workspace.git.repository import NoRepository, Repository
 from acp_adapter.workspace.git.scan import ignored
 from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot
 from acp_adapter.workspace.git.store import SnapshotStore
-from acp_adapter.workspace.git.versions import list_names
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 
 _TRASH = ".trash"

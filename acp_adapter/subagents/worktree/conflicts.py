@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from acp_adapter.subagents.worktree.checkout import Checkout
+from acp_adapter.text import list_names
 from acp_adapter.workspace.git.merge import with_markers
-from acp_adapter.workspace.git.versions import Change, Version, list_names
+from acp_adapter.workspace.git.versions import Change, Version
 
 
 async def mark(checkout: Checkout, change: Change, ours: Version | None) -> bool:

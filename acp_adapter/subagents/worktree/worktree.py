@@ -24,13 +24,13 @@ from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
 from acp_adapter.subagents.worktree.refresh import refresh
 from acp_adapter.subagents.worktree.rewrites import substitutions_in
 from acp_adapter.subagents.worktree.upgrade import upgrade
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.disputed_files import AskingFiles
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Patch, PatchConflicts
 from acp_adapter.workspace.git.clone import side_work
-from acp_adapter.workspace.git.versions import Change, list_names
+from acp_adapter.workspace.git.versions import Change
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 from acp_adapter.workspace.sandbox.engine import engine

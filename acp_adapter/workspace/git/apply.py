@@ -10,12 +10,12 @@ import anyio
 
 from acp_adapter.errors import Failure
 from acp_adapter.system import file_key
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles, write_lock
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.journal import Journal, JournalEntry
 from acp_adapter.workspace.git.merge import Conflict, merge
-from acp_adapter.workspace.git.versions import Change, Version, list_names, read_version, same, status_of
+from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
 from acp_adapter.workspace.interfaces import Files
 
 _EDITOR_SECONDS = 10

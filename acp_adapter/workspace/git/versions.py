@@ -7,8 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_adapter.text import valid_utf8
-
 
 class Version(Struct, frozen=True):
     """A file or a symbolic link as it was at one time."""
@@ -70,9 +68,3 @@ def same(one: Version | None, other: Version | None) -> bool:
     if one is None or other is None:
         return one is other
     return (one.data, one.is_link, one.is_executable) == (other.data, other.is_link, other.is_executable)
-
-
-def list_names(names: Iterable[str], most: int = 20) -> str:
-    """The first few names, for a message."""
-    listed = list(names)
-    return valid_utf8(", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else ""))

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from acp_adapter.jsontext import Json
 
+BYTES_PER_TOKEN = 4  # for estimates, until a provider has counted
+
 
 class Value(Struct, frozen=True, omit_defaults=True):
     """An immutable value. One that is stored states its `tag`, so that renaming the class cannot change the format."""

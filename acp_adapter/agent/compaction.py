@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from acp_adapter.agent.history import BYTES_PER_TOKEN, History, tokens_in
+from acp_adapter.agent.history import History, tokens_in
 from acp_adapter.agent.records import CompactionRecord
 from acp_adapter.errors import Failure
 from acp_adapter.gateway.gateway import Completion, ModelFailed
 from acp_adapter.jsontext import dumps
-from acp_adapter.messages import AssistantMessage, Image, Message, Prompt, Text, UserMessage, text_of
+from acp_adapter.messages import BYTES_PER_TOKEN, AssistantMessage, Image, Message, Prompt, Text, UserMessage, text_of
 from acp_adapter.providers.binding import Binding
 from acp_adapter.tools.output import clip
 

@@ -8,6 +8,7 @@ from acp_adapter.agent import records
 from acp_adapter.events import Input, PlanEntry, Resource, SubagentEnded, UsageChanged
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import (
+    BYTES_PER_TOKEN,
     AssistantMessage,
     Content,
     Image,
@@ -20,7 +21,6 @@ from acp_adapter.messages import (
     text_of,
 )
 
-BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
 _REJECTED = Text("[Left out: the provider's content filter rejected this. Tell the user, and do not fetch it again.]")
 _PLANNING = {

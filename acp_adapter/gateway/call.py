@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from acp_adapter.gateway.notices import CallNotices
 from acp_adapter.gateway.retries import ModelFailed, Retries, Route
-from acp_adapter.messages import AssistantMessage, Prompt, Usage
+from acp_adapter.messages import BYTES_PER_TOKEN, AssistantMessage, Prompt, Usage
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from acp_adapter.providers.transport import Transport
 
 log = logging.getLogger(__name__)
-
-BYTES_PER_TOKEN = 4
 
 
 class Completion(Struct, frozen=True):

@@ -23,6 +23,8 @@ _SETUP = {
 
 
 class Auth:
+    """The sign-in state of one connection, and the handlers of ACP's methods for it."""
+
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
         self._signed_out = False

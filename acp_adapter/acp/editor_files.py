@@ -24,6 +24,8 @@ _UNKNOWN = (
 
 
 class EditorFiles:
+    """`Files` that prefer the editor's buffers, and use the disk for whatever a buffer cannot hold."""
+
     def __init__(
         self,
         local: Workspace,

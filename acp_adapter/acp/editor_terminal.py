@@ -24,6 +24,8 @@ _STOP_SECONDS = 0.4  # how long a slow editor may hold up each step of ending a 
 
 
 class EditorCommands:
+    """`Commands` that each run in a new terminal of the editor's."""
+
     def __init__(self, local: Workspace, request: _SendRequest, tasks: TaskGroup) -> None:
         self._local = local
         self._request = request

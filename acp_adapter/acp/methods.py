@@ -47,6 +47,8 @@ _STOP_REASONS = dict.fromkeys(("max_steps", "looping", "over_budget"), "max_turn
 
 
 class Methods:
+    """The ACP methods of one connection."""
+
     def __init__(self, connection: Connection, sessions: Sessions, tasks: TaskGroup) -> None:
         self._connection = connection
         self._sessions = sessions

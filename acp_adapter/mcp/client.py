@@ -29,6 +29,8 @@ class Catalog(Struct, frozen=True):
 
 
 class McpConnection:
+    """One run of a server. A restart gets a new one."""
+
     def __init__(self, setup: ServerSetup) -> None:
         self._setup = setup
         self._channel: Channel | None = None

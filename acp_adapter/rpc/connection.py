@@ -39,6 +39,8 @@ class _PendingRequest:
 
 
 class Connection:
+    """Sends requests and notifications, and answers the other side's while `serve` runs."""
+
     def __init__(
         self,
         incoming: ByteReceiveStream,

@@ -1,1 +1,1 @@
-"""The session database."""
+"""The SQLite database: sessions, their logs and spending, and the record of attempts."""

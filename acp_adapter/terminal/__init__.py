@@ -1,1 +1,1 @@
-"""The front ends for a terminal: `run`, `check` and `setup`."""
+"""The commands for a terminal, such as `run`, `check` and `setup`."""

@@ -24,6 +24,8 @@ from acp_adapter.text import valid_utf8
 
 
 class RunOptions(Struct, frozen=True):
+    """The arguments of the command."""
+
     text: str
     model: str | None
     mode: str | None

@@ -14,7 +14,10 @@ from acp_adapter.web.references import parts_of
 
 
 class SafePatch:
-    """`patch` may be applied to `data` only if there are no `problems`. `hidden` resolves the page's tags."""
+    """A posted patch, with its secrets resolved.
+
+    `patch` may be applied to `data` only if there are no `problems`. `hidden` resolves the page's tags.
+    """
 
     def __init__(self, posted: Json, data: Json, hidden: Json | None = None) -> None:
         self.problems: list[Problem] = []

@@ -1,1 +1,1 @@
-"""Files and commands, behind two small interfaces."""
+"""Files and commands behind two small interfaces, with git and the sandbox."""

@@ -1,1 +1,1 @@
-"""Delegation: the Agent and AgentSwarm tools, and the life of one subagent."""
+"""The Agent and AgentSwarm tools, and all that runs, checks and isolates a subagent."""

@@ -19,6 +19,8 @@ from acp_adapter.tools.output import clip
 
 
 class Delegation:
+    """Starts the subagents of one call, shows their progress on its card, and gathers their results."""
+
     def __init__(
         self, context: DelegationContext, call_id: str, description: str, specs: Sequence[SubagentSpec], *, swarm: bool
     ) -> None:

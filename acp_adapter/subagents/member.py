@@ -14,7 +14,7 @@ from acp_adapter.subagents.specs import SubagentSpec
 
 
 class Member(Struct):
-    """A swarm keeps all its members until the last has ended, so a member does not hold its conversation."""
+    """One subagent's progress and result. It outlives the run, and so does not hold the conversation."""
 
     spec: SubagentSpec
     account: Account

@@ -27,6 +27,8 @@ _STOP_SWARM = PermissionOption("stop_swarm", "Reject, and stop the swarm", "reje
 
 
 class SubagentMonitor(HostWrapper):
+    """Tracks what a subagent is doing and how long it has waited, from the events that pass through."""
+
     def __init__(
         self,
         context: DelegationContext,

@@ -51,7 +51,7 @@ class SpawnCall(Struct, frozen=True, kw_only=True):
 
 
 class SubagentRun:
-    """Does the work, and keeps `member` up to date. `announce` makes one."""
+    """Takes one subagent from the queue to its end, and keeps its `member` up to date. `announce` makes one."""
 
     def __init__(self, context: DelegationContext, member: Member, conversation: Conversation, call: SpawnCall) -> None:
         self.member = member

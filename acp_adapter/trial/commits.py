@@ -34,6 +34,8 @@ class Roles(Struct, frozen=True):
 
 
 class Commit(Struct, frozen=True):
+    """A commit that may make a task, with its changes split into tests and the rest."""
+
     id: str
     parent: str
     message: str

@@ -32,6 +32,8 @@ class TrialOptions(Struct, frozen=True):
 
 
 class TrialPlan(Struct, frozen=True, kw_only=True):
+    """The commits and the models that a trial will use."""
+
     request: TrialOptions
     settings: Settings
     repository: Repository

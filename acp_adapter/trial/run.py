@@ -51,7 +51,7 @@ class Try(Struct, frozen=True):
 
 
 class Trial:
-    """Each verdict is recorded as it comes, so a trial that is run again goes on where it stopped."""
+    """One run of a plan. Each verdict is recorded as it comes, so another run goes on where this one stopped."""
 
     def __init__(self, plan: TrialPlan, database: Database, progress: Callable[[str], None]) -> None:
         self.tries: list[Try] = []

@@ -47,7 +47,7 @@ from acp_adapter.workspace.sandbox.engine import engine
 
 
 class Workers:
-    """All of one trial's subagents share its budget. `stored` holds their logs while it runs."""
+    """What a trial has in place of a session. Its subagents share one budget, and `stored` holds their logs."""
 
     def __init__(
         self,

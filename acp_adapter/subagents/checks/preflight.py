@@ -21,7 +21,7 @@ _NOT_FOUND = re.compile(r"^.*(?:No such file|not found|Permission denied|Cannot 
 
 
 class Preflight:
-    """The subagents of one call share this, so that checks are tried only until one has started."""
+    """Tries the checks of one call's subagents, until one of them has started."""
 
     def __init__(self, tasks: Sequence[str], user_cwd: Path) -> None:
         self.is_swarm = len(tasks) > 1

@@ -10,7 +10,10 @@ from protocol_schemas import from_agents as acp
 
 
 class Meter:
-    """We cannot see the agent's requests, so the work between two reports of its cost counts as one."""
+    """The spending of one run of another agent.
+
+    We cannot see its requests, so the work between two reports of its cost counts as one.
+    """
 
     def __init__(self, name: str, account: Account) -> None:
         self.total = 0.0  # of its whole session, which is how ACP reports cost

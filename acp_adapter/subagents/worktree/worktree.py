@@ -43,7 +43,10 @@ _BORROWED = (
 
 
 class Worktree:
-    """Where a method takes a `context`, that is for the user's own files, as their editor has them."""
+    """One subagent's copy of the repository.
+
+    Where a method takes a `context`, that is for the user's own files, as their editor has them.
+    """
 
     def __init__(self, checkout: Checkout, local: Workspace, written: Sequence[str]) -> None:
         self._checkout, self._written = checkout, written

@@ -13,6 +13,8 @@ from acp_adapter.workspace.interfaces import FileContent, Files
 
 
 class SettledFiles:
+    """The editor's `Files`, with each dispute decided by what the turn is known to have written."""
+
     def __init__(self, editor: Files, reversals: Mapping[Path, Change]) -> None:
         """Each reversal leads from the file as the turn left it to the file as it was."""
         self._editor, self._reversals, self._disk = editor, reversals, DiskFiles()

@@ -20,6 +20,8 @@ from acp_adapter.workspace.interfaces import Workspace
 
 
 class Reverted(Struct, frozen=True):
+    """What an undo or a redo did."""
+
     steps: list[Step]  # what was written
     conflicts: list[Path]  # Somebody else changed the same lines.
     saved_in: Path | None  # the folder with the versions that were not put back

@@ -24,6 +24,8 @@ class Dispute(Struct, frozen=True):
 
 
 class FileContent(Struct, frozen=True):
+    """A file's bytes, with any doubt about whether they are the latest."""
+
     data: bytes
     conflict: str = ""  # why writing the file now could lose somebody's work
     dispute: Dispute | None = None  # set with a conflict

@@ -1,1 +1,1 @@
-"""Everything that is done with git."""
+"""Snapshots, comparisons and merges of files, for worktrees and undo. The user's repository is only read."""

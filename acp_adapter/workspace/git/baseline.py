@@ -37,7 +37,7 @@ class TooBig(Failure):
 
 
 class Baseline(Struct, frozen=True):
-    """Paths are bytes, because this is stored, and a file's name need not be UTF-8."""
+    """What a watcher needs to know of the state in its store. Paths are bytes, since a name need not be UTF-8."""
 
     top: bytes  # of the repository, or else the folder itself
     git_dirs: tuple[bytes, bytes] | None  # the repository's own, and the one that it shares with linked worktrees

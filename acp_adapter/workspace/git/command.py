@@ -41,7 +41,7 @@ _NAMED_PROGRAMS = {
 
 
 class GitFailed(Failure):
-    pass
+    """Git exited with an error."""
 
 
 class GitResult(Struct, frozen=True):

@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.005
 
 
 class _Stored(Struct, frozen=True):
-    """Paths are bytes, because a file's name need not be UTF-8."""
+    """An entry as it is on disk. Paths are bytes, because a file's name need not be UTF-8."""
 
     top: bytes
     steps: list[tuple[bytes, Version | None, Version | None]]
@@ -40,6 +40,8 @@ class JournalEntry(Struct, frozen=True):
 
 
 class Journal:
+    """A folder with one file for each patch that is applied, and not yet kept or taken back."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

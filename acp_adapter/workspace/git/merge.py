@@ -12,7 +12,7 @@ _OURS, _THEIRS = "the-users-version", "your-version"  # They label conflict mark
 
 
 class Conflict(Exception):
-    pass
+    """Both sides changed the same part of one file."""
 
 
 async def merge(base: Version | None, ours: Version | None, theirs: Version | None) -> Version | None:

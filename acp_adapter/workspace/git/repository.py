@@ -24,10 +24,12 @@ _OBJECT_FORMAT = "extensions.objectformat"
 
 
 class NoRepository(Failure):
-    pass
+    """The folder is in no repository, or its repository ignores it."""
 
 
 class Repository(Struct, frozen=True):
+    """Where a repository keeps its files, with its HEAD and its settings at one time."""
+
     git: Git  # runs at the top of the working tree
     git_dir: Path
     common_dir: Path  # differs from `git_dir` in a linked worktree

@@ -69,6 +69,8 @@ class WatchReport(Struct, frozen=True):
 
 
 class Watcher:
+    """Watches one folder. Its state is on disk, so another process can go on from it."""
+
     def __init__(self, store: SnapshotStore, folder: Path, exclude: Path, state: _State) -> None:
         self.top = Path(os.fsdecode(state.baseline.top))
         self._store, self._folder, self._exclude, self._state = store, folder, exclude, state

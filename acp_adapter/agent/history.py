@@ -45,7 +45,7 @@ class History:
         self.seen: dict[str, str] = {}  # A digest of each file as this agent knows it, by path.
         self.changed: list[str] = []
         self.plan: tuple[PlanEntry, ...] = ()
-        self.planning: bool | None = False  # What the model was prompts of plan mode; None if that note is gone.
+        self.planning: bool | None = False  # What the model was told of plan mode; None if that note is gone.
         self.lasting_note = ""
         self.notes: set[str] = set()  # Those given since the last compaction.
         self.spawned: dict[str, list[str]] = {}  # The ids of subagents, by the id of the call that ran them.

@@ -79,13 +79,12 @@ class ParsedConfig:
 
     def _skips_hook(self, location: KeyPath, data: Json) -> bool:
         """Other agents have more events and other shapes. A hook of that kind is left out, with a warning."""
+        events = get_args(HookEvent)
         match location:
             case ("hooks",):
                 self.ignored.append("hooks")
-            case ("hooks", int(index), _) if (event := str(data["hooks"][index].get("event"))) not in get_args(
-                HookEvent
-            ):
-                hint = did_you_mean(event, get_args(HookEvent)) or f"; the events are {', '.join(get_args(HookEvent))}"
+            case ("hooks", int(index), _) if (event := str(data["hooks"][index].get("event"))) not in events:
+                hint = did_you_mean(event, events) or f"; the events are {', '.join(events)}"
                 if not self._is_dropped(location):
                     self.ignored.append(f"hooks.{index} ({hint[2:]})")
                 self._drop(("hooks", index))
@@ -172,6 +171,6 @@ def _keys_at(location: KeyPath) -> list[str]:
     for step in location:
         kind = get_args(kind)[-1] if get_origin(kind) in (dict, list) else kind.model_fields[step].annotation
         if get_origin(kind) not in (None, dict, list):
-            kind = get_args(kind)[0]  # optional, or annotated
+            kind = get_args(kind)[0]  # It is optional or annotated.
     table: type[Table] = kind
     return list(table.model_fields)

@@ -159,9 +159,8 @@ def _message(error: Any) -> str:
     said = said or error.get("message") or error.get("error") or error.get("detail")
     if not said:
         return dumps(error).decode()
-    upstream = (
-        error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None
-    )  # From behind a router.
+    # A router passes on the error of the provider behind it.
+    upstream = error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None
     return f"{_message(said)}: {upstream}" if upstream else _message(said)
 
 

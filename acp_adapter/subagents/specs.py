@@ -117,12 +117,12 @@ def resumed_spec(
     kept = replace(options, isolated=options.isolated or before.isolated, verify=verify)
     profile = _profile(context, before.profile)
     spec = _spec(context, settings, kept, profile, _fixed_route(context, settings, kept, profile, selection))
-    requested = options.model
-    differs = requested.model not in (None, selection.name, before.model.target) or requested.effort not in (
-        None,
-        before.model.effort,
+    unchanged = (
+        options.model.model in (None, selection.name, before.model.target)
+        and options.model.effort in (None, before.model.effort)
+        and options.profile in (None, before.profile)
     )
-    note = _UNCHANGED if differs or options.profile not in (None, before.profile) else ""
+    note = "" if unchanged else _UNCHANGED
     task = Task(title or as_title(before.item or before.child.title), prompt, before.item)
     return _assigned(context, replace(spec, resumed=True, note=note), agent_id, task, filled_in=not options.verify)
 

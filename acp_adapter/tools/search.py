@@ -9,6 +9,7 @@ from pydantic import Field
 
 from acp_adapter.events import Card, Verbatim
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.text import valid_utf8
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.near_paths import suggestion
@@ -139,7 +140,7 @@ def _within(path: str) -> str:
 
 
 def _shown(folder: str, name: str, context: ToolContext) -> str:
-    return os.fsencode(label(os.path.join(folder, name), context.workspace)).decode(errors="replace")
+    return valid_utf8(label(os.path.join(folder, name), context.workspace))
 
 
 def _outcome(title: str, rows: list[str], context: ToolContext, limit: int = _MAX_RESULTS) -> Outcome:

@@ -123,11 +123,8 @@ def _shell(data: bytes) -> list[_Error]:
     if errors := _tree_sitter("bash", "language", data):
         command = [shutil.which("bash") or "bash", "-n", "-O", "extglob"]  # With -n it runs nothing.
         with suppress(OSError, subprocess.TimeoutExpired):
-            if (
-                subprocess.run(command, input=data, env={}, capture_output=True, timeout=_MAX_SECONDS * 4).returncode
-                == 0
-            ):
-                return []
+            bash = subprocess.run(command, input=data, env={}, capture_output=True, timeout=_MAX_SECONDS * 4)
+            return errors if bash.returncode else []
     return errors
 
 

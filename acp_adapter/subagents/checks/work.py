@@ -99,9 +99,7 @@ class IsolatedWork:
 
     async def show_conflicts(self) -> str:
         advice = await self.worktree.show_conflicts(self._user)
-        self.context.workspace = redirected(
-            self.worktree.workspace
-        )  # The copy may have had to uncover the user's tree.
+        self.context.workspace = redirected(self.worktree.workspace)  # It may now show the user's tree too.
         return advice
 
     async def preflight(self, line: str, preflight: Preflight) -> None:

@@ -79,10 +79,10 @@ async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -
         differences = [each for each in differences if each.after or each.name not in skipped]
     await _refuse_nested_work(copy.top, repositories, differences)
     entries = ((each.name, each.after or each.before) for each in differences)
-    if hollow := [name for name, entry in entries if entry and entry.object_id in checkout.placeholders]:
+    if placeholders := [name for name, entry in entries if entry and entry.object_id in checkout.placeholders]:
         raise Failure(
             f"It copied, moved or deleted a large file of which its worktree has only a placeholder "
-            f"({list_names(hollow)}), so nothing was applied. Run such a task without isolation."
+            f"({list_names(placeholders)}), so nothing was applied. Run such a task without isolation."
         )
     return [
         Change(change.name, change.before, change.after and copy.with_permissions(change.name, change.after))

@@ -70,10 +70,8 @@ async def create_baseline(store: SnapshotStore, folder: Path, exclude: Path) -> 
         pinning = anyio.to_thread.run_sync(store.pin, repository)
         snapshot, _ = await together(_borrow(store, repository, folder, exclude), pinning)
         await _commit(store, repository.top)
-    git_dirs, placeholders = (
-        (bytes(repository.git_dir), bytes(repository.common_dir)),
-        set(map(os.fsencode, snapshot.placeholders)),
-    )
+    git_dirs = bytes(repository.git_dir), bytes(repository.common_dir)
+    placeholders = set(map(os.fsencode, snapshot.placeholders))
     return Baseline(bytes(repository.top), git_dirs, _encoded(snapshot.permissions), placeholders)
 
 

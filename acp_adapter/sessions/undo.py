@@ -86,9 +86,8 @@ class UndoCommands:
             diff += await unified_diff(
                 [Change(self._name(path).lstrip("/"), step.before, step.after) for path, step in steps]
             )
-        diff = await self._without_secrets(
-            diff[: 2 * _MOST_DIFF_CHARACTERS]
-        )  # The margin keeps a secret whole at the cut.
+        # The margin keeps a secret whole at the cut.
+        diff = await self._without_secrets(diff[: 2 * _MOST_DIFF_CHARACTERS])
         is_cut = len(diff) > _MOST_DIFF_CHARACTERS or len(shown) > _MOST_LISTED
         sentences = [
             is_cut and f"The diff is cut short. It covers {len(shown)} files: {self._names(shown)}.",

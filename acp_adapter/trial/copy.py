@@ -38,7 +38,7 @@ class Copy:
     def workspace(self, cwd: Path, hidden: Callable[[], Set[str]]) -> Workspace:
         """For work in the copy of `cwd`. `hidden` gives the variables to keep from commands."""
         (here := self.top / cwd.relative_to(self._original)).mkdir(parents=True, exist_ok=True)
-        return replace(local_workspace(here, (), hidden), roots=(self.top,), isolated=True, original=self._original)
+        return replace(local_workspace(here, (), hidden), roots=(self.top,), original=self._original)
 
     async def sandboxed(self, workspace: Workspace) -> Workspace:
         """`workspace`, with commands that see this copy in place of the user's tree, and its installed packages."""

@@ -78,9 +78,13 @@ class Workspace(Struct, frozen=True, kw_only=True):
     roots: tuple[Path, ...]  # `cwd` and any extra directories, with symlinks resolved
     files: Files
     commands: Commands
-    isolated: bool = False  # In a worktree, edits reach the user's files only when they are applied.
     original: Path | None = None  # In a worktree, `roots[0]` is a copy of this folder.
     view: ProjectView | None = None  # In a worktree, what a sandbox shows to its commands.
+
+    @property
+    def isolated(self) -> bool:
+        """Whether it is a copy, whose edits reach the user's files only when they are applied."""
+        return self.original is not None
 
     @property
     def always_confined(self) -> bool:

@@ -65,7 +65,6 @@ class Worktree:
             local_workspace(cwd, (), local.commands.hidden),
             roots=(self._top, cwd, *extra),
             files=self._tool_edits,
-            isolated=True,
             original=self._original,
         )
 

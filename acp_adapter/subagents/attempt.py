@@ -47,11 +47,10 @@ class Attempt:
     ) -> SubagentEnded:
         target, profile, file = self.selection.target, spec.profile, spec.settings.file
         if isinstance(target, ExternalAgent):
-            from acp_adapter.subagents.external import run_external
+            from acp_adapter.subagents.external.run import ExternalRun
 
-            return self._ended(
-                await run_external(target, profile.instructions, conversation, tool_context, self.account)
-            )
+            external = ExternalRun(target, profile.instructions, conversation, tool_context, self.account)
+            return self._ended(await external.run())
         tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
         agent = context.factory.build(conversation, tool_context, caller=self.caller, binding=lambda: target, cost=cost)
         system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)

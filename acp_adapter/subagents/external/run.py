@@ -39,13 +39,9 @@ _GO_ON = "You were paused to check the budget. Go on with the task."
 _RECAP_CHARACTERS = 20_000
 
 
-async def run_external(
-    agent: ExternalAgent, instructions: str, conversation: Conversation, context: ToolContext, account: Account
-) -> Ending:
-    return await _Run(agent, instructions, conversation, context, account).run()
+class ExternalRun:
+    """One launch of the agent, for one attempt."""
 
-
-class _Run:
     def __init__(
         self,
         agent: ExternalAgent,

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.access import AccessRequest
-from acp_adapter.subagents.worktree import conflicts
 from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, set_aside
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
@@ -21,7 +20,7 @@ from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
 from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, holds_new_lines, without_erasures
 from acp_adapter.subagents.worktree.heartbeat import Heartbeat
 from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
-from acp_adapter.subagents.worktree.refresh import refresh
+from acp_adapter.subagents.worktree.refresh import conflict_advice, mark_conflict, refresh
 from acp_adapter.subagents.worktree.rewrites import substitutions_in
 from acp_adapter.subagents.worktree.upgrade import upgrade
 from acp_adapter.text import list_names, valid_utf8
@@ -149,11 +148,11 @@ class Worktree:
             _, clashing = await self._patch(changes, context).compare()
             for change in (change for change in changes if change.name in clashing):
                 secret = context.permissions.hides(self._original / change.name, context)
-                shown = not secret and await conflicts.mark(self._checkout, change, clashing[change.name])
+                shown = not secret and await mark_conflict(self._checkout, change, clashing[change.name])
                 (marked if shown else others).append(change.name)
         if others and (view := self.workspace.view):  # The subagent must be able to read the user's versions.
             self.workspace = replace(self.workspace, view=replace(view, at_original=False))
-        return conflicts.advice(marked, others, self._original) if marked or others else ""
+        return conflict_advice(marked, others, self._original) if marked or others else ""
 
     async def put_back_overwritten(self, calls: CallLog) -> str:
         """If leaving out its erasures would drop some of its own work too, undo them here. Give those files' names."""

@@ -58,7 +58,7 @@ class ModelSelection(Struct, frozen=True):
     def identity(self) -> tuple[str, str]:
         return identity_of(self.target)
 
-    def record(self) -> StoredSelection:
+    def stored(self) -> StoredSelection:
         if isinstance(self.target, ExternalAgent):
             return StoredSelection(self.name, self.target.name)
         return StoredSelection(self.name, self.target.name, _pair(self.target), self.target.effort)
@@ -89,7 +89,7 @@ def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> Mode
         member = PoolMember(name=stored.name, model=stored.target)
     try:
         selection = _within_limits(settings, _run_on(settings, member, stored.effort), caller)
-        if selection.record().pair != stored.pair:
+        if selection.stored().pair != stored.pair:
             raise Failure(f'"{stored.target}" now names another model')
     except Failure as failure:
         model = stored.pair or stored.target

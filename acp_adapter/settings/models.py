@@ -153,7 +153,7 @@ class Model(Struct, frozen=True):
         return self.cache.in_catalog(self.provider, self.config.model) if known else Facts()
 
 
-class Registry:
+class ModelRegistry:
     """Looks up the models and providers of one config by name."""
 
     def __init__(self, file: ConfigFile, key_commands: Mapping[str, KeyCommand]) -> None:

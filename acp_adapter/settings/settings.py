@@ -15,7 +15,7 @@ from acp_adapter.providers.effort import COMMON, LEVELS, OFF, in_order
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.mcp_tokens import McpTokens
-from acp_adapter.settings.models import Model, Registry
+from acp_adapter.settings.models import Model, ModelRegistry
 from acp_adapter.settings.providers import NoKey
 
 _SECRET_NAME = re.compile("(key|token|secret|auth|authorization|password|cookie)$", re.IGNORECASE)
@@ -33,7 +33,7 @@ class Settings:
         self.warnings: tuple[str, ...] = ()  # set by validation
         self.mcp_tokens = McpTokens()  # The source shares one among all versions.
         self.default_model = file.default_model
-        self.registry = Registry(file, key_commands)
+        self.registry = ModelRegistry(file, key_commands)
         self.pool = Pool(file)
         self.allowed = {pair: parts for _, pair in self.pool.allow_list if (parts := self.registry.split(pair))}
         self.revision = 0  # It counts the times that new facts were learned.

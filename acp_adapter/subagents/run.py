@@ -152,7 +152,7 @@ class SubagentRun:
         # The record, the config and the mode may have changed while it was queued.
         first, *later = route_now(self._context, spec)
         recording = self._record(first, escalated=False)
-        if first.record() != spec.selections[0].record():
+        if first.stored() != spec.selections[0].stored():
             self._move(first, None)
         self._permit(first.target)
         self._user_context.permissions.raise_if_denied(spec.access_requests, self._user_context)
@@ -329,7 +329,7 @@ def _store_prompt(conversation: Conversation, text: str) -> UserPrompt:
 def _run_record(
     call_id: str, spec: SubagentSpec, selection: ModelSelection, cwd: str | None, used: Binding | None = None
 ) -> records.SubagentRunRecord:
-    model = selection.record()
+    model = selection.stored()
     name, effort = (used.name, used.effort) if used else (model.target, model.effort)
     subagent = Subagent(spec.agent_id, spec.title, name, effort, cwd)
     return records.SubagentRunRecord(call_id, subagent, model, spec.profile.name, spec.isolated, spec.verify, spec.item)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.problems import KeyPath
 from acp_adapter.jsontext import Json
-from acp_adapter.settings.models import Registry
+from acp_adapter.settings.models import ModelRegistry
 from acp_adapter.web.form import POOL_SECTIONS
 
 # In these patterns, * stands for any name in a table or any item of a list.
@@ -44,7 +44,7 @@ class Reference(Struct, frozen=True):
     is_key: bool = False  # A pool entry names its model by its own key.
 
 
-def references(data: Json, registry: Registry) -> dict[tuple[str, str], list[Reference]]:
+def references(data: Json, registry: ModelRegistry) -> dict[tuple[str, str], list[Reference]]:
     """The uses of each name, by the section that would declare it and the name. Pool entries' keys come last."""
     found: dict[tuple[str, str], list[Reference]] = {}
 

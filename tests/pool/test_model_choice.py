@@ -177,12 +177,12 @@ def test_escalation_follows_each_entry_to_its_own_effort():
 def test_a_resume_keeps_its_model_or_is_refused(edit, refusal):
     data = tomllib.loads(text_of("[subagent_models.a]\nmodel = 'deep'\neffort = 'low'\nmax_output_size = 9"))
     before, after = load(data), load(merged(data, edit))
-    recorded = choose(before, ModelRequest(), before.bind("k3")).record()
+    recorded = choose(before, ModelRequest(), before.bind("k3")).stored()
     if refusal:
         with pytest.raises(Failure, match=refusal):
             recall(after, recorded, after.bind("k3"))
     else:
-        assert recall(after, recorded, after.bind("k3")).record() == recorded
+        assert recall(after, recorded, after.bind("k3")).stored() == recorded
 
 
 def test_the_list_has_the_rule_then_the_default_then_file_order_then_pairs():

@@ -13,7 +13,7 @@ _LEAST_OVERLAP = 40  # Fewer characters could match by chance.
 
 
 class DisplayTerminals:
-    """Tracks a session's display terminals, and gives the fields to add to a call's messages. Each has its call's id."""
+    """Gives the fields that show a call's output in a display terminal. Each terminal has the id of its call."""
 
     def __init__(self) -> None:
         self._shown: dict[str, str] = {}  # the latest text of each unfinished command's card

@@ -282,7 +282,7 @@ def test_any_call_gets_what_it_asked_for_or_a_refusal(pool, wishes, main, main_e
         except Failure:
             assert wish.provider or asked not in offered
             continue
-        binding, pair = pick.target, pick.record().pair
+        binding, pair = pick.target, pick.stored().pair
         assert pair == (offered[pick.name] or NAMES[main])
         assert asked in (pick.name, pair) or binding.model == (caller.model if asked == "primary" else asked)
         assert pick.name == asked or wish.provider or asked not in offered
@@ -291,7 +291,7 @@ def test_any_call_gets_what_it_asked_for_or_a_refusal(pool, wishes, main, main_e
         levels, effort = settings.efforts(binding.name), wish.effort or wish.profile_effort
         assert binding.effort in (levels or [None])
         assert effort not in levels or binding.effort == effort
-        assert recall(settings, pick.record(), caller).target == binding
+        assert recall(settings, pick.stored(), caller).target == binding
 
 
 @given(pools())

@@ -35,6 +35,8 @@ RATE_WINDOW = 1.25 * MINUTE  # A provider that served this recently will serve a
 
 
 class ModelFailed(Failure):
+    """A model call ended with no answer, after any retries and fail-overs."""
+
     def __init__(self, kind: Kind, binding: Binding, message: str) -> None:
         super().__init__(message)
         self.kind = kind

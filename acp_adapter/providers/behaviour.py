@@ -19,6 +19,8 @@ _SHORT_LINE = 20  # A last line of up to this many characters, such as "OK" or a
 
 
 class ServerBehaviour:
+    """What has been learned about one model at one address."""
+
     def __init__(self) -> None:
         self.refused_images: frozenset[int] = frozenset()  # Their hashes.
         self.opens_in_thought = False  # Its last answer closed a think tag that the chat template had opened.

@@ -16,6 +16,8 @@ _OPEN_STEPS = 2  # The latest steps are encoded for every request, because they 
 
 
 class Encoder:
+    """Keeps one conversation's encoded messages between its requests."""
+
     def __init__(self) -> None:
         self._settings: object = None  # Everything but the messages that decides how they are sent.
         self._seen: tuple[Message, ...] = ()

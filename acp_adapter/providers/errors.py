@@ -18,10 +18,10 @@ Kind = Literal[
 
 
 class ProviderError(Failure):
-    """`status` is the HTTP status, if the request was refused with one.
+    """One request failed, for a reason of this `kind`.
 
-    `reason` is the server's code and message, less whatever they repeat of the request. It is for matching, and is
-    never shown, because it may hold a key.
+    `status` is the HTTP status, if it was refused with one. `reason` is the server's code and message, less whatever
+    they repeat of the request. It is for matching, and is never shown, because it may hold a key.
     """
 
     def __init__(

@@ -26,7 +26,7 @@ class Traits(Struct, frozen=True):
 
 
 class Rule:
-    """Fields of `Traits` and of `Quirks` for the models whose name holds a pattern."""
+    """Sets fields of `Traits` and of `Quirks` for the models whose name matches a pattern."""
 
     def __init__(self, pattern: str, **fields: Any) -> None:
         self._pattern = pattern

@@ -15,6 +15,8 @@ EffortStyle = Literal[
 
 
 class Quirks(Struct, frozen=True, kw_only=True):
+    """How one model's server departs from its wire format. The defaults describe a server that does not."""
+
     effort: EffortStyle = "standard"
     output_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     largest_image: int | None = None  # In base64 characters. Such a server limits pixels too.

@@ -21,7 +21,10 @@ class _CacheFile(Struct):
 
 
 class FactCache:
-    """The cache may be missing, damaged or read-only: each costs only time. Nothing here uses the network."""
+    """The facts about models that are saved in the home.
+
+    Its files may be missing, damaged or read-only: each costs only time. Nothing here uses the network.
+    """
 
     def __init__(self) -> None:
         self._files: dict[str, _CacheFile] = {}

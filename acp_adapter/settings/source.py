@@ -20,6 +20,8 @@ _SAVE_SECONDS = 0.05
 
 
 class ConfigSource:
+    """One config file, which is read again whenever it has changed."""
+
     def __init__(self, path: Path | None = None, *, stand_in: str | None = None) -> None:
         """`stand_in` is the main model where the config has none that can run."""
         self.path = in_full(path) if path else home() / "config.toml"

@@ -15,9 +15,9 @@ from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
 from acp_adapter.permissions.policy import evaluate
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files
+from acp_adapter.workspace.git.sandbox_index import keep_git_from_reading
 from acp_adapter.workspace.project import repository_of
 from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.git_index import keep_git_from_reading
 from acp_adapter.workspace.sandbox.machine import machine_places, unix_sockets
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 

@@ -1,4 +1,4 @@
-"""The calls that differ between Linux and macOS."""
+"""What depends on the operating system: its file times, and the calls that differ between Linux and macOS."""
 
 import os
 import ssl
@@ -6,6 +6,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+# Some file systems round times down by this much, so a file that changed more recently can change and keep its times.
+FILE_TIME_STEP_SECONDS = 2
+FILE_CLOCK_LAG_SECONDS = 0.02  # The clock that stamps files lags behind the system's by up to this much.
 POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
 
 

@@ -17,13 +17,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.errors import Failure
+from acp_adapter.system import FILE_CLOCK_LAG_SECONDS
 from acp_adapter.workspace.disk import digest, plain, styled_like
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.interfaces import Commands, Running, Settlement
 
 Newer = Literal["same", "editor", "disk", "both", "unknown"]
 
-_CLOCK_SLACK_SECONDS = 0.02  # File times come from a coarser clock.
 _WORD_OR_SIGN = re.compile(rb"\w+|\S")
 
 
@@ -47,7 +47,7 @@ class BufferTracker:
     def __init__(self) -> None:
         self.comparisons: dict[Path, Comparison] = {}
         self.command_periods: deque[_Period] = deque(maxlen=1000)
-        self._connected = time.time() - _CLOCK_SLACK_SECONDS
+        self._connected = time.time() - FILE_CLOCK_LAG_SECONDS
         self._trusts_editor = False
 
     async def compare(self, path: Path, on_disk: bytes | None, in_editor: bytes) -> Newer:
@@ -125,7 +125,7 @@ class TrackedCommands:
 
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
-        period = _Period(time.time() - _CLOCK_SLACK_SECONDS)
+        period = _Period(time.time() - FILE_CLOCK_LAG_SECONDS)
         self._tracker.command_periods.append(period)
         try:
             async with self._inner.start(line, launcher) as running:

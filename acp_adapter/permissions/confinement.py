@@ -15,6 +15,7 @@ from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
 from acp_adapter.permissions.policy import evaluate
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files
+from acp_adapter.system import FILE_TIME_STEP_SECONDS
 from acp_adapter.workspace.git.sandbox_index import keep_git_from_reading
 from acp_adapter.workspace.project import repository_of
 from acp_adapter.workspace.sandbox.engine import engine
@@ -22,7 +23,6 @@ from acp_adapter.workspace.sandbox.machine import machine_places, unix_sockets
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
 _FOLDERS_ELSEWHERE = 300  # how far the search for guarded files goes in the home, and in other folders outside
-_CLOCK_SLACK_SECONDS = 2  # Some file systems round their times down by this much.
 _PUBLIC_CERTIFICATES = "/cacert.pem"  # Its name is that of a secret, and TLS fails without it.
 
 
@@ -93,7 +93,7 @@ class Confiner:
     def _is_recent(self, path: str) -> bool:
         """An old file can come into the search's reach, as when the command deletes or renames many folders."""
         with suppress(OSError):
-            return os.lstat(path).st_ctime > self._began - _CLOCK_SLACK_SECONDS
+            return os.lstat(path).st_ctime > self._began - FILE_TIME_STEP_SECONDS
         return False
 
     def _unguarded_policy(self) -> SandboxPolicy:

@@ -13,12 +13,12 @@ from msgspec import Struct
 from acp_adapter.permissions.folder_watches import FolderWatches
 from acp_adapter.permissions.guarded_files import is_secret, runs_by_itself
 from acp_adapter.permissions.rules import matches_path
+from acp_adapter.system import FILE_TIME_STEP_SECONDS
 
 # How many folders are searched, nearest to the root first. The bounds keep a folder such as the home from stalling us.
 MAX_FOLDERS = 5000
 MAX_SANDBOX_FOLDERS = 50_000
 _POLLED_FOLDERS = 300  # The nearest folders are never left to a watch, which misses what another machine writes.
-_SETTLED_SECONDS = 2  # A folder that changed more recently could change again and keep its timestamp.
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
 
@@ -88,7 +88,9 @@ class _Tree:
         except OSError:
             return _Listing(None, None, [], [])
         # A program can set a folder's modification time, but not its change time.
-        listing = _Listing(status.st_ctime if time.time() - status.st_ctime > _SETTLED_SECONDS else None, watch, [], [])
+        listing = _Listing(
+            status.st_ctime if time.time() - status.st_ctime > FILE_TIME_STEP_SECONDS else None, watch, [], []
+        )
         # A rule that covers a whole folder, such as `vendor/**`, is found once and not for each file in it.
         inner, sample = folder != str(self._root), Guarded(folder, is_folder=True).sample
         globs = tuple(g for g in self._globs if not (inner and matches_path(g, sample, (self._root,), widely=True)))

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from acp_adapter.config.home import home
+from acp_adapter.system import FILE_TIME_STEP_SECONDS
 
 _TOKEN = re.compile(r'"(?:access_token|refresh_token|client_secret)": ?"([^"\\]+)"')
-_SETTLED_SECONDS = 2  # A file that changed more recently could change again and keep its time.
 
 
 class McpTokens:
@@ -27,7 +27,7 @@ class McpTokens:
     def current(self) -> frozenset[str]:
         """Another process may sign in or refresh at any time, so each call looks at the store's time."""
         with suppress(OSError, sqlite3.Error):
-            if os.stat(self._store).st_ctime > self._read_at - _SETTLED_SECONDS:
+            if os.stat(self._store).st_ctime > self._read_at - FILE_TIME_STEP_SECONDS:
                 now = time.time()
                 # The official client writes this file. Its own reader takes half a second to import.
                 with closing(sqlite3.connect(f"{self._store.as_uri()}?mode=ro", timeout=1, uri=True)) as database:

@@ -14,8 +14,8 @@ from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.settings.mcp_tokens import McpTokens
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
+from acp_adapter.system import FILE_TIME_STEP_SECONDS
 
-_TICK_NS = 2 * 10**9  # the coarsest clock of a file system in use
 _SAVE_SECONDS = 0.05
 
 
@@ -79,7 +79,7 @@ class ConfigSource:
             status = self.path.stat()
         except OSError:
             return None
-        if time.time_ns() - status.st_ctime_ns < _TICK_NS:
+        if time.time() - status.st_ctime < FILE_TIME_STEP_SECONDS:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

@@ -18,6 +18,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
+from acp_adapter.system import FILE_CLOCK_LAG_SECONDS, FILE_TIME_STEP_SECONDS
 from acp_adapter.workspace.git.baseline import (
     MAX_BYTES,
     MAX_BYTES_PER_FILE,
@@ -35,8 +36,8 @@ _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--n
 _MOST_REMEMBERED_FILES = 1000
 _MOST_TIMED_FILES = 1000
 _SMALL_INDEX_BYTES = 100 * _MOST_TIMED_FILES
-_CLOCK_SLACK_NS = 20 * 10**6  # File times come from a coarser clock.
-_SETTLED_NS = 2 * 10**9  # A file that changed more recently could change again and keep its times.
+_CLOCK_LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
+_TIME_STEP_NS = FILE_TIME_STEP_SECONDS * 10**9
 
 
 class _Seen(Struct, frozen=True):
@@ -150,10 +151,8 @@ class Watcher:
                 return {}
             for path in waiting:  # It grows as folders are listed.
                 _, changed = times[path] = _times(path)
-                is_coarse = changed % 10**6 == 0
-                if len(waiting) > _MOST_TIMED_FILES or changed > began - (
-                    _SETTLED_NS if is_coarse else _CLOCK_SLACK_NS
-                ):
+                margin = _CLOCK_LAG_NS if changed % 10**6 else _TIME_STEP_NS  # A round time shows a coarse file system.
+                if len(waiting) > _MOST_TIMED_FILES or changed > began - margin:
                     return {}
                 if path != exclude and os.path.isdir(path) and not os.path.islink(path):
                     names = (os.path.join(path, name)[len(top) :] for name in os.listdir(path) if name != b".git")
@@ -163,7 +162,7 @@ class Watcher:
         return times
 
     def _read(self, names: Iterable[bytes]) -> dict[bytes, _Seen]:
-        files, room, settled_before = {}, MAX_BYTES, time.time_ns() - _SETTLED_NS
+        files, room, settled_before = {}, MAX_BYTES, time.time_ns() - _TIME_STEP_NS
         for count, key in enumerate(names):
             name, old, version = os.fsdecode(key), self._state.files.get(key), None
             if not (found := status_of(self.top, name)):
@@ -196,7 +195,7 @@ class Watcher:
                 version, known = originals.get(name), name in originals
             else:
                 # A file that was ignored until now is not new, and undoing its creation would delete the only copy.
-                is_old = bool(now.status) and now.status[0] < self._looked - _CLOCK_SLACK_NS
+                is_old = bool(now.status) and now.status[0] < self._looked - _CLOCK_LAG_NS
                 version, known = None, not (_is_in(key, old.unseen) or (moved_out_of_hiding and is_old))
             if not (known and now.is_known):
                 look.unrecorded.append(name)

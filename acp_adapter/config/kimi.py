@@ -1,4 +1,4 @@
-"""Translates Kimi Code's spellings into ours. Apart from the schema, no other module knows them."""
+"""Translates Kimi Code's spellings into ours, so that nothing that runs a session has to know them."""
 
 from contextlib import suppress
 from typing import Any

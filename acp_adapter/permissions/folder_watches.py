@@ -11,7 +11,7 @@ _SHARE = 10  # The user's editor and build tools need watches too, so a session 
 
 
 class FolderWatches:
-    """Watches are known by their numbers. Where none can be had, `add` gives None, and the caller must look itself."""
+    """A session's inotify watches, by number. Where none can be had, `add` gives None and the caller must look."""
 
     def __init__(self) -> None:
         self._active: set[int] = set()

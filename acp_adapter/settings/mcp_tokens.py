@@ -15,7 +15,7 @@ _TOKEN = re.compile(r'"(?:access_token|refresh_token|client_secret)": ?"([^"\\]+
 
 
 class McpTokens:
-    """Those that an editor supplied, and every OAuth token that the store has held since the start."""
+    """The tokens that an editor supplied, and every OAuth token that has been saved since the start."""
 
     def __init__(self) -> None:
         self._known = frozenset[str]()

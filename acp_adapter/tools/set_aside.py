@@ -21,7 +21,7 @@ _ANSWERS = (
 
 
 class NewGuardedFiles:
-    """Nothing tells whether the command or the user made a file, so none is deleted, and the user has the last word."""
+    """The guarded files that appeared during one command. The user may have made one, so none is deleted."""
 
     def __init__(self, line: str, confiner: Confiner, context: ToolContext) -> None:
         self._line, self._confiner, self._context = line, confiner, context

@@ -108,7 +108,7 @@ class _Tree:
 
 
 class GuardedIndex:
-    """It lists a folder again only after that folder has changed. Any thread may use it."""
+    """A cache of each folder's guarded files, listed again only after a change. Any thread may use it."""
 
     def __init__(self) -> None:
         self._trees: dict[tuple[Path, int, tuple[str, ...]], _Tree] = {}

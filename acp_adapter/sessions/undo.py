@@ -13,6 +13,8 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.errors import Failure
+from acp_adapter.events import Card, PermissionOption, PermissionRequest, ToolStarted, ToolUpdated, Verbatim
+from acp_adapter.messages import new_call_id
 from acp_adapter.permissions.guarded_files import is_secret
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.secret_output import redact_files
@@ -24,6 +26,8 @@ from acp_adapter.undo.revert import revert
 from acp_adapter.workspace.git.versions import Change
 
 _LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
+_TAKE_BACK = PermissionOption("take_back", "Take them back too", "allow_once")
+_KEEP = PermissionOption("keep", "Keep them: they are mine", "reject_once")
 _MOST_LISTED = 100
 _MOST_DIFF_CHARACTERS = 100_000
 
@@ -49,6 +53,8 @@ class UndoCommands:
     async def _revert(self, name: str, stack: Stack, onto: Stack) -> str:
         if not (checkpoint := next(self._checkpoints.newest_first(stack), None)):
             return f"There is nothing to undo. {_LIMITS}" if name == "undo" else "There is nothing to redo."
+        if checkpoint.doubtful and await self._ask_to_take_back(checkpoint):
+            checkpoint = Checkpoint.read(checkpoint.path, all_by_agent=True)
         done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
         verb = "Undid" if name == "undo" else "Redid"
         sentences = [
@@ -71,6 +77,19 @@ class UndoCommands:
             *(_markdown(sentence) for sentence in sentences if sentence),
             _LIMITS if name == "undo" else "",
         )
+
+    async def _ask_to_take_back(self, checkpoint: Checkpoint) -> bool:
+        """Only the user knows whether they saved a file while a command ran."""
+        host, call_id = self._context.host, new_call_id()
+        names = Verbatim(self._names(sorted(checkpoint.doubtful)))
+        card = Card("These files changed while a command ran. Undo them too?", content=(names,))
+        host.emit(ToolStarted(call_id, "Undo", card, {}))
+        answer = None
+        try:
+            answer = await host.ask(PermissionRequest(call_id, card, (_TAKE_BACK, _KEEP)))
+        finally:
+            host.emit(ToolUpdated(call_id, "completed" if answer else "failed"))
+        return answer == _TAKE_BACK
 
     async def _diff(self, turns_back: int) -> str:
         if not (checkpoint := next(islice(self._checkpoints.newest_first("undo"), turns_back - 1, None), None)):

@@ -61,7 +61,8 @@ class Checkpoint(Struct):
     remarks: list[str] = []
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path, *, all_by_agent: bool = False) -> "Checkpoint":
+        """`all_by_agent` counts the doubtful changes as the agent's."""
         self, entries = cls(path), list(_read_entries(path))
         doubted = ("unknown",) if JobsEnded() in entries else ("unknown", "background")
         replaced: set[tuple[bytes, Version | None]] = set()
@@ -71,7 +72,7 @@ class Checkpoint(Struct):
                     self.title = text
                 case Remark(text) if text not in self.remarks:
                     self.remarks.append(text)
-                case Step() if entry.source in doubted:
+                case Step() if entry.source in doubted and not all_by_agent:
                     self.doubtful.setdefault(Path(os.fsdecode(entry.path)), []).append(entry)
                 case Step():
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 from inspect import isawaitable
 
+from tests.harness.editor import answering
 from tests.harness.provider import call, say
 
 
@@ -38,10 +39,13 @@ class Scripted:
     async def turn(self, *steps, prompt="Go"):
         await self.editor.result(await self.begin(*steps, prompt=prompt))
 
-    async def command(self, line):
-        """Gives the answer."""
-        before = len(self.editor.said(self.session))
+    async def command(self, line, doubtful="reject_once"):
+        """Gives the answer. `doubtful` answers the question of /undo about files that may be the user's."""
+        before, handlers = len(self.editor.said(self.session)), self.editor.handlers
+        usual = handlers["session/request_permission"]
+        handlers["session/request_permission"] = answering(doubtful) if line == "/undo" else usual
         await self.editor.prompt(self.session, line)
+        handlers["session/request_permission"] = usual
         return self.editor.said(self.session)[before:]
 
 

@@ -53,7 +53,17 @@ async def test_what_a_background_command_changes_after_its_turn_can_be_taken_bac
         await appears(world.root / "done")
         assert "so they stay: a.txt" in await user.command("/undo")
         await user.command("/undo rest")
-    assert texts(world) == {"a.txt": "uncommitted\n"}
+        assert texts(world) == {"a.txt": "uncommitted\n"}
+
+        (world.root / "done").unlink()
+        await user.turn(bash(f"read _ < {gate}; echo later > a.txt; touch ../done", run_in_background=True))
+        await anyio.to_thread.run_sync(gate.write_text, "\n")
+        await appears(world.root / "done")
+        assert "- changed a.txt" in await user.command("/undo", doubtful="allow_once")
+        assert "a.txt" in str(user.editor.questions[-1]["toolCall"])
+        assert texts(world) == {"a.txt": "uncommitted\n"}
+        await user.command("/redo")
+    assert texts(world) == {"a.txt": "later\n"}
 
 
 async def test_another_agents_edit_is_undone_and_hooks_see_it(world):

@@ -21,7 +21,8 @@ def run(words: list[str]) -> int:
         start_log(source)
         front_end = _front_end(args, source)
         gc.freeze()
-        gc.set_threshold(10_000)  # At the usual 700, the imports for the first prompt cause forty collections.
+        # By default the first prompt's imports cause forty collections. Old garbage waits no longer than usual.
+        gc.set_threshold(10_000, 1, 2)
         gc.enable()
         try:
             return front_end()

@@ -14,8 +14,6 @@ from acp_adapter.project.front_matter import Document, parse
 from acp_adapter.project.lookup import LOOKUP
 from acp_adapter.project.report import LoadReport
 from acp_adapter.tools.base import Tool
-from acp_adapter.tools.builtin import BUILTIN
-from acp_adapter.tools.shell import BASH, JOB
 from acp_adapter.workspace.sandbox.engine import engine
 
 _FOLDERS = (".agents/agents", ".claude/agents", ".kimi-code/agents")
@@ -48,7 +46,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     def allows(self, tool: Tool) -> bool:
         name = tool.spec.name
-        only_reads = tool.effect == "reads" or (self.read_only and tool in (BASH, JOB) and engine().works)
+        only_reads = tool.effect == "reads" or (self.read_only and name in ("Bash", "Job") and engine().works)
         if (self.read_only and not only_reads) or is_tool_listed(name, self.withheld):
             return False
         # Lookup finds the skills that the model is told of, so it goes with Read.
@@ -131,7 +129,7 @@ def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
     tools = None if listed is None else _our_names(listed, path, report)
     # `Bash(git push)` withholds all of Bash. A profile cannot limit arguments, and this is the safe reading.
     withheld = [name.partition("(")[0] for name in document.names("disallowedtools") or ()]
-    reading = {tool.spec.name for tool in BUILTIN if tool.effect == "reads"}
+    reading = {tool.spec.name for tool in _builtin_tools() if tool.effect == "reads"}
     return Profile(
         name=document.name(path.stem),
         description=document.description(),
@@ -145,7 +143,7 @@ def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
 
 
 def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozenset[str]:
-    known = {tool.spec.name.casefold(): tool.spec.name for tool in BUILTIN} | _ALIASES | {"*": "*"}
+    known = {tool.spec.name.casefold(): tool.spec.name for tool in _builtin_tools()} | _ALIASES | {"*": "*"}
     ours, unknown = set(), []
     for name in names:
         if name.casefold() in known or name.startswith("mcp__"):
@@ -156,3 +154,10 @@ def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozense
         hint = did_you_mean(unknown[0], known.values())
         report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{hint}")
     return frozenset(ours | {"Job"} if "Bash" in ours else ours)
+
+
+def _builtin_tools() -> tuple[Tool, ...]:
+    """They are slow to import, and a session with no profile files opens without them."""
+    from acp_adapter.tools.builtin import BUILTIN
+
+    return BUILTIN

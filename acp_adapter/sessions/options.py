@@ -20,7 +20,6 @@ from acp_adapter.sessions.setup import State
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
-from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.workspace.sandbox.engine import engine
 
 MODES = (
@@ -44,6 +43,10 @@ class UnknownValue(Failure):
 
 
 def config_warnings(settings: Settings) -> list[str]:
+    if not (settings.file.tools.disabled or settings.file.permission.rules):  # The tools are slow to import.
+        return list(settings.warnings)
+    from acp_adapter.tools.builtin import BUILTIN
+
     tools = [*(tool.spec.name for tool in BUILTIN), "Agent", "AgentSwarm"]
     unknown = (
         f"tools.disabled names no tool with {glob}{did_you_mean(glob, tools) or '.'}"

@@ -207,7 +207,7 @@ async def test_serving_imports_only_what_the_work_needs(world):
         editor.process.send_signal(signal.SIGUSR1)
         await editor.request("auth/status")
         await eventually((listing := world.cwd / "imports").exists)
-        names = {name.partition(".")[0] for name in listing.read_text().split()}
+        names = set(listing.read_text().split())
         listing.unlink()
         return names
 
@@ -216,7 +216,8 @@ async def test_serving_imports_only_what_the_work_needs(world):
     world.provider.play(call(("Write", {"path": "a", "content": ""}), ("Bash", {"command": "true"}), task), say("Done"))
     async with world.editor(command=adapter_after(LISTING_IMPORTS)) as editor:
         session = await editor.new_session()
-        assert await imported() & (never | {"httpx", "anyio"}) == {"anyio"}
+        for_turns = {"httpx", "acp_adapter.agent.loop", "acp_adapter.tools.builtin", "acp_adapter.subagents.run"}
+        assert await imported() & (never | for_turns | {"anyio"}) == {"anyio"}
         for prompt in ("Go", "/usage", "/pool"):
             await editor.prompt(session, prompt)
-        assert await imported() & (never | {"httpx"}) == {"httpx"}
+        assert await imported() & (never | for_turns) == for_turns

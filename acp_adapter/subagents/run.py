@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from typing import Self
 
 import anyio
@@ -57,6 +58,7 @@ class SubagentRun:
         self.member = member
         self._spec, self._monitor = member.spec, member.monitor
         self._context, self._conversation, self._call = context, conversation, call
+        self._permit = partial(_permit, context, member.spec)  # The member keeps it, so it must not hold this run.
         self._cost_before = conversation.history.cost
         self._calls = CallLog(conversation, member.monitor)
         self._slot = AsyncExitStack()
@@ -100,7 +102,7 @@ class SubagentRun:
                 async with self._slot, anyio.create_task_group() as timing:
                     await self._slot.enter_async_context(self._context.slots)
                     if limit := self._spec.settings.file.subagent.timeout_ms / 1000:
-                        timing.start_soon(self._time_out, limit, timing.cancel_scope)
+                        timing.start_soon(_time_out, self.member, limit, timing.cancel_scope)
                     ended = await self._outcome()
                     timing.cancel_scope.cancel()
                 if timing.cancel_scope.cancel_called and ended.status == "cancelled":
@@ -124,15 +126,6 @@ class SubagentRun:
                 self._conversation.append(event)
             self._monitor.emit(event)
         self._monitor.on_change()
-
-    async def _time_out(self, limit: float, scope: anyio.CancelScope) -> None:
-        def clock() -> float:
-            return anyio.current_time() - self._monitor.waited - self.member.account.budget.paused_seconds
-
-        deadline = clock() + limit
-        while (left := deadline - clock()) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
-            await anyio.sleep(max(left, 0.05))
-        scope.cancel()
 
     async def _outcome(self) -> SubagentEnded:
         """A failure is a value here, so that it spoils no other subagent."""
@@ -288,13 +281,6 @@ class SubagentRun:
             self._monitor.set_activity("Waiting to be checked with the others")
         return await queue.submit(self._entry, self._work)
 
-    def _permit(self, target: Binding | ExternalAgent) -> None:
-        """Raise if `allowed_models` now leaves it out. This rereads the config, so new rules and caps apply too."""
-        with suppress(Failure):
-            self._context.settings()
-        # A list that leaves out a model of the pool makes the config invalid, but the user still means it.
-        check_allowed(self._context.source.last_parsed or self._spec.settings, target, self._spec.caller)
-
     def _escalate(self, selection: ModelSelection, failure: str) -> None:
         try:
             self._permit(selection.target)
@@ -333,3 +319,23 @@ def _run_record(
     name, effort = (used.name, used.effort) if used else (model.target, model.effort)
     subagent = Subagent(spec.agent_id, spec.title, name, effort, cwd)
     return records.SubagentRunRecord(call_id, subagent, model, spec.profile.name, spec.isolated, spec.verify, spec.item)
+
+
+def _permit(context: DelegationContext, spec: SubagentSpec, target: Binding | ExternalAgent) -> None:
+    """Raise if `allowed_models` now leaves `target` out. This rereads the config, so new rules and caps apply too."""
+    with suppress(Failure):
+        context.settings()
+    # A list that leaves out a model of the pool makes the config invalid, but the user still means it.
+    check_allowed(context.source.last_parsed or spec.settings, target, spec.caller)
+
+
+async def _time_out(member: Member, limit: float, scope: anyio.CancelScope) -> None:
+    """A cancelled task stays in memory for a while, so this one does not hold the run and its history."""
+
+    def clock() -> float:
+        return anyio.current_time() - member.monitor.waited - member.account.budget.paused_seconds
+
+    deadline = clock() + limit
+    while (left := deadline - clock()) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
+        await anyio.sleep(max(left, 0.05))
+    scope.cancel()

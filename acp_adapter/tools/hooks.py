@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence, Set
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -115,7 +115,9 @@ class Hooks:
                 raise Refused(f"Refused. A hook of the user's did not allow this: {reason}")
 
     async def _objections(self, hooks: Sequence[HookConfig], fields: Json, context: ToolContext) -> str:
-        async with context.recording():  # These hooks often run a formatter, whose changes /undo must cover.
+        # These hooks often format what the turn changed, so /undo must cover them. A turn that changed nothing has
+        # nothing to undo, and is spared a checkpoint, which is slow in a large repository.
+        async with context.recording() if context.changes and context.changes.has_changes else nullcontext():
             return "\n".join(filter(None, [await self._objection(hook, fields, context) for hook in hooks]))
 
     async def _objection(self, hook: HookConfig, fields: Json, context: ToolContext) -> str:

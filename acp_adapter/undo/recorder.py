@@ -75,6 +75,11 @@ class ChangeRecorder:
         self._outlived: Path | None = None  # the last turn's checkpoint, if a background command outlived that turn
         self._edited: dict[bytes, Version | None] = {}  # what was written since the last look
 
+    @property
+    def has_changes(self) -> bool:
+        """Whether the running turn has recorded anything yet."""
+        return bool(self._checkpoint) and not self._is_empty
+
     @asynccontextmanager
     async def turn(self, title: str) -> AsyncIterator[None]:
         """The caller holds the session's lock, so no other process is using its checkpoints."""

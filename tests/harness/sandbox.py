@@ -9,10 +9,9 @@ from acp_adapter.workspace.sandbox.engine import engine
 from tests.harness.world import ADAPTER
 
 REQUIRED = os.environ.get("CI") == "true"
+HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and engine().works)
 
-needs_sandbox = pytest.mark.skipif(
-    not REQUIRED and not (sys.platform == "linux" and engine().works), reason="bubblewrap does not work here"
-)
+needs_sandbox = pytest.mark.skipif(not HAS_SANDBOX, reason="bubblewrap does not work here")
 
 # Under root, this makes the adapter an ordinary user, with no capabilities, who owns root's files.
 UNPRIVILEGED = ("unshare", "--map-user=1000", "--map-group=1000", ADAPTER) if os.getuid() == 0 else (ADAPTER,)

@@ -4,14 +4,16 @@ import sys
 
 import pytest
 
+from tests.harness.sandbox import needs_sandbox
 from tests.harness.stress.churn import churn
 from tests.harness.stress.disk import full_disk
 from tests.harness.stress.kills import kills
 
 
-async def test_killed_processes_lose_nothing_that_had_finished(world):
-    counts = await kills(world, seed=1, size=6)
-    assert counts["kills"] == 6
+@pytest.mark.parametrize(("mode", "size"), [("yolo", 6), pytest.param("sandboxed", 3, marks=needs_sandbox)])
+async def test_killed_processes_lose_nothing_that_had_finished(world, mode, size):
+    counts = await kills(world, seed=1, size=size, mode=mode)
+    assert counts["kills"] == size
     assert counts["finished calls"]
 
 

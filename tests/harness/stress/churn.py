@@ -9,11 +9,14 @@ import psutil
 
 from tests.harness.conformance import check_wire
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure, answering
+from tests.harness.sandbox import HAS_SANDBOX
 from tests.harness.stress.model import MODELS, RandomModel
+from tests.harness.stress.record import check_attempts
 from tests.harness.stress.screen import states, unfinished, updates_in
 
 _LANES = 4
 _STAGES = 5
+_MODES = ("yolo", "default", "sandboxed" if HAS_SANDBOX else "yolo")
 _PROMPTS = (*["Go"] * 12, "/compact", "/usage", "/pool", "/secondary-model", "/undo", "/undo", "/redo", "/diff")
 
 
@@ -38,7 +41,7 @@ async def churn(world, seed, size):
     assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(world.cwd)], (
         "a command was left running"
     )
-    return counts, gauges
+    return counts | await check_attempts(world), gauges
 
 
 def _gauge(process):
@@ -75,7 +78,7 @@ class _Lane:
 
     async def run(self, turns):
         for _ in turns:
-            self._session = self._session or await self._editor.new_session(self._dice.choice(("yolo", "default")))
+            self._session = self._session or await self._editor.new_session(self._dice.choice(_MODES))
             with anyio.fail_after(30):
                 await self._turn(self._session)
         if self._session:
@@ -131,7 +134,7 @@ class _Lane:
         return [await self._editor.begin_prompt(self._session, self._dice.choice(_PROMPTS))]
 
     async def _switch(self):
-        option, values = self._dice.choice((("model", MODELS), ("mode", ("yolo", "yolo", "default", "plan"))))
+        option, values = self._dice.choice((("model", MODELS), ("mode", (*_MODES, "plan"))))
         await self._editor.set_option(self._session, option, self._dice.choice(values))
 
     async def _cancel_child(self):

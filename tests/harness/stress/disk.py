@@ -11,6 +11,7 @@ import psutil
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure
 from tests.harness.stress.kills import check_database
 from tests.harness.stress.model import RandomModel
+from tests.harness.stress.record import check_attempts
 from tests.harness.stress.screen import states, text_in, unfinished, updates_in
 
 _MOST_ROOM = 200_000
@@ -56,7 +57,7 @@ async def full_disk(world, seed, size, leaving=file_size_limit):
         await editor.prompt(session, "/secondary-model main")
     assert tomllib.loads(world.config.read_text())["subagent"]["default_model"] == "main"
     model.check()
-    return counts
+    return counts | await check_attempts(world)
 
 
 async def _prompt_until_refused(editor, session, text):

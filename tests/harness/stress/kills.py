@@ -7,16 +7,18 @@ from random import Random
 
 import anyio
 
+from tests.harness.delegating import all_gone, working_in
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure
 from tests.harness.stress.model import MODELS, USER_TEXT, RandomModel
+from tests.harness.stress.record import check_attempts
 from tests.harness.stress.screen import states, text_in, unfinished, updates_in
 from tests.harness.undoing import Scripted
 
 _KILLS_A_SESSION = 8
 
 
-async def kills(world, seed, size):
-    run = _Run(world, Random(seed))
+async def kills(world, seed, size, mode="yolo"):
+    run = _Run(world, Random(seed), mode)
     numbers = iter(range(size))
 
     async def one_after_another():
@@ -34,7 +36,8 @@ async def kills(world, seed, size):
             await run.undo_everything(editor, session)
     check_database(world)
     run.model.check()
-    return run.counts | Counter(sessions=len(run.finished))
+    await all_gone(lambda: working_in(world.root))
+    return run.counts | Counter(sessions=len(run.finished)) | await check_attempts(world)
 
 
 def check_database(world):
@@ -44,9 +47,9 @@ def check_database(world):
 
 
 class _Run:
-    def __init__(self, world, dice):
-        self._world, self._dice = world, dice
-        self.model = RandomModel(world, dice)
+    def __init__(self, world, dice, mode):
+        self._world, self._dice, self._mode = world, dice, mode
+        self.model = RandomModel(world, dice, confined=mode == "sandboxed")
         self.counts = Counter()
         self.finished = {}  # for each session, the calls and the answers whose end an editor saw
 
@@ -70,7 +73,7 @@ class _Run:
     async def live_and_die(self):
         async with self._world.editor(CHILD_SESSIONS) as editor:
             if len(self.finished) * _KILLS_A_SESSION <= self.counts["kills"]:
-                self.finished[await editor.new_session("yolo")] = ([], [])
+                self.finished[await editor.new_session(self._mode)] = ([], [])
             await self.load(editor, session := self._dice.choice(list(self.finished)[-2:]))
             start = len(editor.wire)
             await self._prompt(editor, session)

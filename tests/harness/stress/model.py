@@ -7,6 +7,7 @@ import anyio
 
 from tests.harness.delegating import spawn, swarm
 from tests.harness.provider import TYPES, call, fail, hang, reset, say
+from tests.harness.repository import commit
 from tests.harness.world import KEY, POOL
 
 MODELS = ("main", *TYPES)
@@ -24,6 +25,13 @@ _FAULTS = (
     reset(),
     hang(),
 )
+_INSTRUCTIONS = "Be brief.\n"
+_TABLES = """route = "{route}"
+[loop_control]
+max_attempts_per_step = 2
+[sandbox]
+writable = ["{writable}"]
+"""
 _FORMAT = """
 [providers.{wire}]
 type = "{type}"
@@ -38,24 +46,36 @@ price = {{ input = 1.0, output = 5.0 }}
 
 
 class RandomModel:
-    """An `unruly` one also fails, hangs, and starts commands that only the adapter will end soon."""
+    """An `unruly` one also fails, hangs, and starts commands that only the adapter will end soon.
 
-    def __init__(self, world, dice, *, unruly=False):
-        self._dice, self._unruly, self._numbers = dice, unruly, count()
+    A `confined` one works in the sandbox and in worktrees, and also runs commands that write where they may not.
+    """
+
+    def __init__(self, world, dice, *, unruly=False, confined=False):
+        self._dice, self._unruly, self._confined, self._numbers = dice, unruly, confined, count()
         self._world = world
+        self._ran, self._outside = world.root / "log" / "ran", world.home.parent / "outside"
+        self._ran.parent.mkdir()
+        self._ran.touch()
         formats = (
             _FORMAT.format(wire=wire, type=type, url=world.provider.url, key=KEY) for wire, type in TYPES.items()
         )
-        world.configure(f"{POOL}[loop_control]\nmax_attempts_per_step = 2\n{''.join(formats)}", window=6000)
+        tables = _TABLES.format(writable=self._ran.parent, route=dice.choice(("fixed", "learned")))
+        world.configure(f"{POOL}{tables}{''.join(formats)}", window=6000)
         world.write("long.txt", USER_TEXT)
+        if confined:
+            commit(world, {"AGENTS.md": _INSTRUCTIONS})
         world.provider.script = self._reply
 
     def check(self):
         """Every request was valid, nothing was logged as a bug, and no command ran twice."""
         assert self._world.provider.violations == []
         assert "Traceback" not in self._world.log, self._world.log
-        ran = path.read_text().split() if (path := self._world.root / "ran").exists() else []
+        ran = self._ran.read_text().split()
         assert len(ran) == len(set(ran))
+        if self._confined:
+            assert not self._outside.exists(), "a command wrote outside the sandbox"
+            assert (self._world.cwd / "AGENTS.md").read_text() == _INSTRUCTIONS, "a command wrote a guarded file"
 
     async def _reply(self, request):
         dice = self._dice
@@ -77,19 +97,23 @@ class RandomModel:
             ("Read", {"path": "long.txt"}),
             ("Grep", {"pattern": "text", "path": "long.txt"}),
             ("Write", {"path": f"made/{number}.txt", "content": "new"}),
-            ("Bash", {"command": f"echo {number} | tee -a ../ran >> ran"}),
-            ("Bash", {"command": f"sleep 0.03; echo {number} >> ../ran"}),
+            ("Bash", {"command": f"echo {number} | tee -a {self._ran} >> ran"}),
+            ("Bash", {"command": f"sleep 0.03; echo {number} >> {self._ran}"}),
             ("TodoList", {"todos": [{"content": f"Step {number}", "status": "pending"}]}),
             ("Missing", {}),
         ]
+        if self._confined:
+            tools.append(("Bash", {"command": f"echo {number} | tee {self._outside} $PWD/AGENTS.md"}))
         job = ("Bash", {"command": "sleep 60 | cat", "run_in_background": True})
         return job if self._unruly and self._dice.random() < 0.05 else self._dice.choice(tools)
 
     def _delegation(self, request):
         known = re.findall(r"\ba[0-9a-f]{8}\b", " ".join(request.results)) or [None]
+        check = self._dice.choice(("true", "false"))
         choices = [
             spawn("Work"),
-            spawn("Work", model="primary", verify=self._dice.choice(("true", "false"))),
+            spawn("Work", model="primary", verify=check),
+            spawn("Work", verify=check, isolation="worktree" if self._confined else None),
             spawn("Work", run_in_background=True),
             spawn("More", resume=self._dice.choice(known), run_in_background=self._dice.random() < 0.5),
             swarm(list("abcde"[: self._dice.randint(2, 5)])),

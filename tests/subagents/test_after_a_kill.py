@@ -8,6 +8,7 @@ from tests.harness.delegating import all_gone, delegating, header, spawn, workin
 from tests.harness.editor import NOTICES
 from tests.harness.isolating import running
 from tests.harness.repository import commit, files_in, git, worktrees
+from tests.harness.sandbox import without_sandbox
 from tests.harness.workbench import eventually
 
 
@@ -24,6 +25,7 @@ async def killed_in_check(world, verify, reached):
 
 @pytest.mark.parametrize("committed", [True, False])
 async def test_an_interrupted_change_stays_if_the_user_has_committed_it(world, committed):
+    without_sandbox(world)  # A pass in a mounted copy would need no confirming.
     commit(world, {"a": "old\n", "c": "old\n"})
     # The user's own branch is checked out only in their tree, where the change is confirmed.
     verify = "if test -e b && git symbolic-ref -q HEAD; then sleep 0.5; touch waiting; sleep 60; fi"

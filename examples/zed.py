@@ -85,6 +85,14 @@ class Zed:
         await self.run("xdotool", "sleep", 0.7, "key", key)
         await self.wait_for(until)
 
+    async def answer(self, key, until):
+        """Press a question's key until it is taken, since Zed may not have drawn the question yet."""
+        for _ in range(10):
+            with anyio.move_on_after(5):
+                await self.press(key, until='"outcome"')
+                break
+        await self.wait_for(until)
+
     async def type(self, text):
         await self.run("xdotool", "type", text)
 
@@ -117,8 +125,8 @@ async def open_zed(folder):
     async with open_world() as world:
         commit(world, PROJECT)
         zed = Zed(world, folder)
-        copied = ["-c", 'tee -a "$1" | "$0" | tee -a "$1"', ADAPTER, str(zed.traffic)]
-        agent = {"acp-adapter": {"type": "custom", "command": "/bin/sh", "args": copied}}
+        with_tee = ["-c", 'tee -a "$1" | "$0" | tee -a "$1"', ADAPTER, str(zed.traffic)]
+        agent = {"acp-adapter": {"type": "custom", "command": "/bin/sh", "args": with_tee}}
         (config := world.home.parent / ".config" / "zed").mkdir(parents=True)
         (config / "settings.json").write_bytes(dumps(SETTINGS | {"agent_servers": agent}))
         (config / "keymap.json").write_bytes(dumps([{"bindings": KEYS}]))
@@ -185,9 +193,9 @@ async def escalation(zed):
         "Fix mean().", call(("Agent", TASK | {"isolation": "worktree"})), *failing, *passing, until=QUESTION
     )
     await zed.screenshot("question")
-    await zed.press("F2", until=QUESTION)
+    await zed.answer("F2", until=QUESTION)
     await zed.screenshot("second-question")
-    await zed.press("F3", until=TURN_END)
+    await zed.answer("F3", until=TURN_END)
     await zed.screenshot("done")
 
 
@@ -195,17 +203,17 @@ async def commands(zed):
     """Commands that are cancelled, rejected, killed and long, then a failed turn, and all of it after a reload."""
     await zed.new_thread()
     await zed.prompt("Serve.", bash("echo listening; sleep 100"), until=QUESTION)
-    await zed.press("F2", until='"data":"listening')
+    await zed.answer("F2", until='"data":"listening')
     await zed.screenshot("running")
     await zed.press("Escape", until=TURN_END)
     await zed.prompt(
         "Try two more.", bash("rm stats.py"), bash("echo started; kill -9 $$"), say("Done."), until=QUESTION
     )
-    await zed.press("F4", until=QUESTION)
-    await zed.press("F2", until=TURN_END)
+    await zed.answer("F4", until=QUESTION)
+    await zed.answer("F2", until=TURN_END)
     await zed.screenshot("ended")
     await zed.prompt("Count.", bash("seq 900; sleep 1; seq 901 1200"), say("Done."), until=QUESTION)
-    await zed.press("F2", until=TURN_END)
+    await zed.answer("F2", until=TURN_END)
     await zed.prompt("Go on.", fail(400, "This model has been retired."), until='"error"')
     await zed.screenshot("long-output-and-failed-turn")
     await zed.new_thread()
@@ -225,7 +233,7 @@ async def plan(zed):
     steps = say("## Plan\n\n1. Divide by `len(numbers)`.\n2. Leave the test as it is.")
     await zed.prompt("Plan a fix for mean().", READ, steps, FIX, say("Fixed."), until=QUESTION)
     await zed.screenshot("question")
-    await zed.press("F3", until=TURN_END)
+    await zed.answer("F3", until=TURN_END)
     await zed.screenshot("done")
     await zed.click(*BUFFER)
     await zed.type("# typed before the undo")

@@ -100,17 +100,14 @@ class SystemPrompt(Incoming):
     content: list[TextBlock] = Field(min_length=1)
 
 
-class NewSession(Incoming):
+class OpenSession(Incoming):
+    """`session/new`, `load`, `resume` and `fork`. They share a model, so that its validator is built only once."""
+
     cwd: AbsolutePath
     additional_directories: list[AbsolutePath] = []
     mcp_servers: list[McpServer] = []
     system_prompt: SystemPrompt | None = None
-
-
-class ReopenSession(NewSession):
-    """`session/load`, `session/resume` and `session/fork`."""
-
-    session_id: str
+    session_id: str | None = None  # all but `new` need it
     cursor_id: str | None = None
 
 

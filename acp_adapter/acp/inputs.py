@@ -31,7 +31,7 @@ def parse(model: type[Params], params: Json) -> Params:
         raise invalid(".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")) from None
 
 
-def setup_of(request: requests.NewSession) -> Setup:
+def setup_of(request: requests.OpenSession) -> Setup:
     for field, folders in (("cwd", [request.cwd]), ("additionalDirectories", request.additional_directories)):
         for folder in folders:
             if not os.path.isdir(folder):
@@ -42,6 +42,12 @@ def setup_of(request: requests.NewSession) -> Setup:
         mcp_servers={server.name: _mcp_server(server) for server in request.mcp_servers},
         system_prompt=_system_prompt(request.system_prompt) if request.system_prompt else None,
     )
+
+
+def session_id_of(request: requests.OpenSession) -> str:
+    if request.session_id is None:
+        raise invalid("sessionId", "Field required")
+    return request.session_id
 
 
 def prompt_of(request: requests.Prompt) -> tuple[Input, ...]:

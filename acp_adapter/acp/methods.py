@@ -62,10 +62,10 @@ class Methods:
             "authenticate": (requests.Authenticate, self._auth.authenticate),
             "logout": (requests.Incoming, self._auth.logout),
             "auth/status": (requests.Incoming, self._auth.status),
-            "session/new": (requests.NewSession, self.new),
-            "session/load": (requests.ReopenSession, self.load),
-            "session/resume": (requests.ReopenSession, self.resume),
-            "session/fork": (requests.ReopenSession, self.fork),
+            "session/new": (requests.OpenSession, self.new),
+            "session/load": (requests.OpenSession, self.load),
+            "session/resume": (requests.OpenSession, self.resume),
+            "session/fork": (requests.OpenSession, self.fork),
             "session/list": (requests.ListSessions, self.list),
             "session/close": (requests.AboutSession, self.close),
             "session/delete": (requests.AboutSession, self.delete),
@@ -97,25 +97,26 @@ class Methods:
             "authMethods": self._auth.methods(request),
         }
 
-    async def new(self, request: requests.NewSession) -> Json:
+    async def new(self, request: requests.OpenSession) -> Json:
         with self._opening(request) as setup:
             return self._opened(await self._sessions.new(setup, self._host), with_id=True)
 
-    async def load(self, request: requests.ReopenSession) -> Json:
+    async def load(self, request: requests.OpenSession) -> Json:
         with self._opening(request) as setup:
-            session = await self._sessions.reopen(request.session_id, setup, self._host)
+            session = await self._sessions.reopen(inputs.session_id_of(request), setup, self._host)
         await session.replay()
         return self._opened(session)
 
-    async def resume(self, request: requests.ReopenSession) -> Json:
+    async def resume(self, request: requests.OpenSession) -> Json:
         with self._opening(request) as setup:
-            return self._opened(await self._sessions.reopen(request.session_id, setup, self._host))
+            return self._opened(await self._sessions.reopen(inputs.session_id_of(request), setup, self._host))
 
-    async def fork(self, request: requests.ReopenSession) -> Json:
+    async def fork(self, request: requests.OpenSession) -> Json:
         if request.cursor_id is not None:
             raise inputs.invalid("cursorId", "only a whole session can be forked; leave it out")
         with self._opening(request) as setup:
-            return self._opened(await self._sessions.fork(request.session_id, setup, self._host), with_id=True)
+            session = await self._sessions.fork(inputs.session_id_of(request), setup, self._host)
+            return self._opened(session, with_id=True)
 
     async def list(self, request: requests.ListSessions) -> Json:
         updated, _, number = (request.cursor or "").partition("-")
@@ -181,7 +182,7 @@ class Methods:
         return SessionHost(self._editor, session_id)
 
     @contextmanager
-    def _opening(self, request: requests.NewSession) -> Iterator[Setup]:
+    def _opening(self, request: requests.OpenSession) -> Iterator[Setup]:
         self._auth.require()
         with anyio.CancelScope(shield=True):  # a cancel would leave a session that the editor does not know
             yield inputs.setup_of(request)

@@ -32,11 +32,17 @@ class Conversation:
 
     def catch_up(self) -> bool:
         """Read the records that another process has stored since the last read. Return whether there were any."""
-        rows = self._stored.records(self._agent_id, after=self._last)
-        for number, body in rows:
-            self._apply(_decode(body))
-            self._last = number
-        return bool(rows)
+        return bool(self.read(after=self._last))
+
+    def read(self, *, after: int = 0) -> list[Record]:
+        """The stored records. Those that are new to the history are applied to it."""
+        records = []
+        for number, body in self._stored.records(self._agent_id, after):
+            records.append(_decode(body))
+            if number > self._last:
+                self._apply(records[-1])
+                self._last = number
+        return records
 
     def append(self, record: R) -> R:
         """Store the record and return it as stored: without keys, so neither the database nor a model gets one."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from acp_adapter.agent import records
-from acp_adapter.agent.conversation import MAIN
 from acp_adapter.agent.message_ids import MessageIds, command_answer_id
 from acp_adapter.events import (
     Card,
@@ -37,14 +36,17 @@ def interrupted_card(name: str) -> Card:
     return Card(f"{name} (interrupted)")
 
 
-async def replay(read_log: Callable[[str], list[records.Record]], host: Host, *, running: bool) -> None:
+async def replay(
+    main: list[records.Record], read_log: Callable[[str], list[records.Record]], host: Host, *, running: bool
+) -> None:
     """Show the whole session. A call with no stored result was cut off by a crash, unless a turn is `running`."""
+    runs_of = cache(lambda agent_id: _by_call(_with_ids(read_log(agent_id))))
+    await _Replay(_with_ids(main), host, runs_of, running).play()
 
-    def log_of(agent_id: str) -> Log:
-        ids = MessageIds()
-        return [(record, ids.count(record)) for record in read_log(agent_id)]
 
-    await _Replay(log_of(MAIN), host, cache(lambda agent_id: _by_call(log_of(agent_id))), running).play()
+def _with_ids(log: list[records.Record]) -> Log:
+    ids = MessageIds()
+    return [(record, ids.count(record)) for record in log]
 
 
 class _Replay:

@@ -136,9 +136,10 @@ class Session:
 
     async def replay(self) -> None:
         """Send the stored conversation to the host."""
-        await replay(partial(read_log, self._stored), self.host, running=bool(self.turn))
+        main = self._conversation.read()
         if not self.turn:
-            self._catch_up()
+            self._ledger.reload()
+        await replay(main, partial(read_log, self._stored), self.host, running=bool(self.turn))
         if (history := self._conversation.history).window:
             self.host.emit(UsageChanged(history.tokens, history.window, self._ledger.shown_cost()))
 

@@ -28,6 +28,8 @@ _TEST = re.compile(
     re.VERBOSE,
 )
 
+_Period = tuple[float, float]  # the earliest and the latest that something can have happened
+
 
 class Changes(Struct, frozen=True):
     """The files that one subagent changed."""
@@ -54,6 +56,9 @@ class _Command(Struct):
     start: float
     end: float = math.inf
     pending: bool = True
+
+    def ran_during(self, period: _Period) -> bool:
+        return self.start - _CLOCK_LAG <= period[1] and self.end >= period[0]
 
 
 class FileAuthor:
@@ -85,9 +90,6 @@ class FileAuthor:
                 elif status in ("completed", "failed") and not command.in_background:
                     command.end = time.time()
 
-    def running(self, earliest: float, latest: float) -> list[_Command]:
-        return [each for each in self.commands.values() if each.start - _CLOCK_LAG <= latest and each.end >= earliest]
-
 
 class Authorship:
     """Attributes changed files to the subagents of one call. `authors` has those of the whole turn."""
@@ -97,7 +99,7 @@ class Authorship:
         self._lock = anyio.Lock()
         self._listings = 0  # how many have begun
         self._before: dict[str, str] | None = None
-        self._changed: set[str] | None = None
+        self._changed: dict[str, _Period] | None = None
 
     async def watch(self, author: FileAuthor) -> None:
         self._authors.append(author)
@@ -109,31 +111,28 @@ class Authorship:
         """Call this once its commands have ended, and before a check, which may write files too."""
         for command in author.commands.values():
             command.end = min(command.end, time.time())
-        before, paths, unsure = self._before or {}, {os.path.realpath(path): path for path in author.written}, []
+        before, paths = self._before or {}, {os.path.realpath(path): path for path in author.written}
+        unsure: list[str] = []
         changed = None
         if author.commands and anyio.current_effective_deadline() > anyio.current_time():  # A cancel must not wait.
             changed = await self._changed_now()
         if changed is not None:
             # A file that is as it was is no change. A new one may be ignored, and so in neither listing.
             paths = {real: path for real, path in paths.items() if real in changed or real not in before}
-            for path in sorted(changed - paths.keys()):
-                suspects = [author] if path in author.found.paths else self._suspects(path, author)
-                if suspects == [author]:
-                    paths[path] = path
-                elif author in suspects:
-                    unsure.append(path)
+            sure, unsure = self._by_commands(author, {path: changed[path] for path in sorted(changed.keys() - paths)})
+            paths |= {path: path for path in sure}
         existing = [path for path in (*paths.values(), *unsure) if os.path.realpath(path) in before]
         complete = changed is not None or not author.commands
         author.found = Changes([*paths.values()], unsure, tests_among(existing, self._folder), complete)
 
-    async def _changed_now(self) -> set[str] | None:
+    async def _changed_now(self) -> dict[str, _Period] | None:
         """Subagents that finish while a listing is being made share the next one."""
         begun = self._listings
         async with self._lock:
             if self._before is not None and self._listings == begun:
                 self._changed = None
                 if (now := await self._list()) is not None:
-                    self._changed = {path for path, _ in self._before.items() ^ now.items()}
+                    self._changed = {path: _time_of_change(path) for path, _ in self._before.items() ^ now.items()}
             return self._changed
 
     async def _list(self) -> dict[str, str] | None:
@@ -144,23 +143,29 @@ class Authorship:
             return await fingerprints(self._folder)
         return None
 
-    def _suspects(self, path: str, author: FileAuthor) -> list[FileAuthor]:
-        """Who may have changed the file, if this author is among them."""
-        name, period = os.path.basename(path), _time_of_change(path)
-        if not (own := author.running(*period)):
-            return []
-        if any(name in command.words for command in own):
-            return [author]
-        running = {each: each.running(*period) for each in self._authors}
-        if any(path in each.written or any(name in one.words for one in running[each]) for each in running):
-            return []
-        return [each for each in running if running[each]]
+    def _by_commands(self, author: FileAuthor, changed: dict[str, _Period]) -> tuple[list[str], list[str]]:
+        """The files that its commands changed, and those that another subagent's may have changed instead."""
+        sure: list[str] = []
+        unsure: list[str] = []
+        known, others = set(author.found.paths), [each for each in self._authors if each is not author]
+        written = {path for each in others for path in each.written}
+        rivals = [command for each in others for command in each.commands.values()]
+        for path, period in changed.items():
+            name, own = os.path.basename(path), [each for each in author.commands.values() if each.ran_during(period)]
+            if path in known or any(name in command.words for command in own):
+                sure.append(path)
+            elif own and path not in written:
+                running = [command for command in rivals if command.ran_during(period)]
+                if not any(name in command.words for command in running):
+                    (unsure if running else sure).append(path)
+        return sure, unsure
 
 
-def _time_of_change(path: str) -> tuple[float, float]:
-    """The earliest and latest that it can be. A file was deleted no later than its folder last changed."""
-    for place in (Path(path), *Path(path).parents):
+def _time_of_change(path: str) -> _Period:
+    """A file was deleted no later than its folder last changed."""
+    with suppress(OSError):
+        return (changed := os.lstat(path).st_ctime), changed
+    for folder in Path(path).parents:
         with suppress(OSError):
-            changed = place.lstat().st_ctime
-            return (changed if place == Path(path) else 0, changed)
+            return 0, folder.lstat().st_ctime
     return 0, math.inf

@@ -70,6 +70,7 @@ class ChangeRecorder:
         self._is_empty = True
         self._watchers: Watchers | None = None
         self._commands = 0
+        self._looks = 0  # how many have begun
         self._jobs: list[BackgroundCommand] = []  # the background commands that were running at the last look
         self._moments: list[int] = []  # when a program started or ended, since the last look
         self._outlived: Path | None = None  # the last turn's checkpoint, if a background command outlived that turn
@@ -99,8 +100,9 @@ class ChangeRecorder:
     @asynccontextmanager
     async def command(self) -> AsyncIterator[None]:
         """Whatever changes in the workspace within this context is the turn's work."""
+        looks = self._looks
         async with self._lock:
-            await self._record_changes()
+            await self._record_changes(looks)
             if not self._commands:
                 await (self._watchers or await self._start_watching()).catch_up()
                 self._edited.clear()
@@ -113,10 +115,11 @@ class ChangeRecorder:
             yield
         finally:
             self.note_activity()
+            looks = self._looks
             with anyio.CancelScope(shield=True):
                 async with self._lock:
                     try:
-                        await self._record_changes()
+                        await self._record_changes(looks)
                     finally:
                         self._commands -= 1
                     if not self._commands:
@@ -136,8 +139,9 @@ class ChangeRecorder:
     async def before_edit(self) -> None:
         """Record what running commands have done so far, so that each file's steps are in order."""
         if self._commands or self._jobs:
+            looks = self._looks
             async with self._lock:
-                await self._record_changes()
+                await self._record_changes(looks)
 
     def edited(self, path: Path, before: Version | None, after: Version | None) -> None:
         if path.is_relative_to(worktrees_folder().resolve()):
@@ -170,9 +174,11 @@ class ChangeRecorder:
         self._watchers = Watchers(self.checkpoints, self._roots, self._given_up, self._warn)
         return self._watchers
 
-    async def _record_changes(self) -> None:
-        if not (self._watchers and (self._commands or self._jobs)):
+    async def _record_changes(self, looks: int) -> None:
+        """`looks` is their count when the caller began to wait. A later look serves it too, so a swarm shares them."""
+        if not (self._watchers and (self._commands or self._jobs)) or self._looks > looks:
             return
+        self._looks += 1
         source: Source = "command" if self._commands else "background"
         moments = [*self._moments, *(job.ended_ns for job in self._jobs)]
         self._moments, self._jobs = self._moments[-1:], [job for job in self._jobs if not job.ended.is_set()]
@@ -189,7 +195,7 @@ class ChangeRecorder:
         self._add(_doubted_unless(lambda saved: any(abs(saved - each) < _NEAR_NS for each in moments), entries))
 
     async def _finish_turn(self) -> None:
-        await self._record_changes()
+        await self._record_changes(self._looks)
         if self._jobs:
             self._add([Remark(_STILL_RUNNING)])
             self._outlived = self._checkpoint

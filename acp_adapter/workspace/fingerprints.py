@@ -25,8 +25,8 @@ async def fingerprints(folder: Path) -> dict[str, str] | None:
     if top := repository_of(folder):
         with suppress(Failure):  # Git may be missing, or may refuse the repository.
             found = await scan(await Git.open(top))
-            dirty = found.changed | found.unwatched
-            clean = {f"{top}/{name}": entry.object_id for name, entry in found.tracked.items() if name not in dirty}
+            dirty, prefix = found.changed | found.unwatched, f"{top}/"
+            clean = {prefix + name: entry.object_id for name, entry in found.tracked.items() if name not in dirty}
             return clean | await anyio.to_thread.run_sync(_read, top, dirty)
     names = await anyio.to_thread.run_sync(_walk, folder)
     return None if names is None else await anyio.to_thread.run_sync(_read, folder, names)

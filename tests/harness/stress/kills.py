@@ -58,7 +58,7 @@ class _Run:
         await editor.open("load", session)
         replayed = updates_in(editor.wire, session)
         assert not unfinished(replayed)
-        assert not set(calls) - states(replayed).items(), "a finished call was lost"
+        assert not (lost := set(calls) - states(replayed).items()), f"finished calls were lost: {lost}"
         text = text_in(replayed)
         assert all(answer in text for answer in answers), "a finished answer was lost"
 

@@ -94,7 +94,7 @@ class Zed:
         await self.wait_for(until)
 
     async def type(self, text):
-        await self.run("xdotool", "type", text)
+        await self.run("xdotool", "type", text.replace("\n", "\r"))  # It types Return for a CR.
 
     async def click(self, x, y):
         await self.run("xdotool", "mousemove", x, y, "sleep", 0.7, "click", 1, "sleep", 0.7)
@@ -188,14 +188,14 @@ async def escalation(zed):
     """In a worktree, the cheap model fails the check twice, and the main model takes over."""
     await zed.new_thread()
     failing = READ, edit("+ 1", "- 1"), say("Fixed."), say("It looks right to me.")
-    passing = READ, FIX, say("The divisor was one too many."), say("Fixed, by the main model.")
+    passing = READ, edit(" - 1", ""), say("The divisor was off by one."), say("Fixed, by the main model.")
     await zed.prompt(
         "Fix mean().", call(("Agent", TASK | {"isolation": "worktree"})), *failing, *passing, until=QUESTION
     )
     await zed.screenshot("question")
     await zed.answer("F2", until=QUESTION)
-    await zed.screenshot("second-question")
-    await zed.answer("F3", until=TURN_END)
+    await zed.screenshot("apply-question")
+    await zed.answer("F2", until=TURN_END)
     await zed.screenshot("done")
 
 
@@ -228,7 +228,8 @@ async def commands(zed):
 async def plan(zed):
     """A plan is approved. Its edit, and then the undo, meet typing that has not been saved."""
     await zed.click(*BUFFER)
-    await zed.type("\n# typed before the edit\n")
+    await zed.press("ctrl+Home")
+    await zed.type("TYPED_BEFORE_THE_EDIT = 1\n")
     await zed.new_thread("plan")
     steps = say("## Plan\n\n1. Divide by `len(numbers)`.\n2. Leave the test as it is.")
     await zed.prompt("Plan a fix for mean().", READ, steps, FIX, say("Fixed."), until=QUESTION)
@@ -236,7 +237,8 @@ async def plan(zed):
     await zed.answer("F3", until=TURN_END)
     await zed.screenshot("done")
     await zed.click(*BUFFER)
-    await zed.type("# typed before the undo")
+    await zed.press("ctrl+Home")
+    await zed.type("TYPED_BEFORE_THE_UNDO = 2\n")
     await zed.click(*MESSAGE_BOX)
     await zed.prompt("/undo ")
     await zed.screenshot("undone")

@@ -6,6 +6,7 @@ import pytest
 from tests.harness.delegating import delegating, spawn
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure, text_of
 from tests.harness.provider import call, fail, hang, say
+from tests.harness.repository import commit
 from tests.harness.workbench import workbench
 from tests.harness.world import KEY, POOL
 
@@ -88,6 +89,19 @@ async def test_a_rejected_card_is_worded_for_the_user(world):
         await editor.prompt(await editor.new_session(), "Go")
     assert screens(editor) == {"rm a": "You did not allow this."}
     assert "Do not retry" in world.provider.requests[-1].results[0]
+
+
+async def test_work_that_is_approved_and_then_applied_shows_its_diff_once(world):
+    commit(world, {"a.txt": "a\n"})
+    task = {"description": "Add b", "prompt": "Add b.", "isolation": "worktree", "verify": "test -e b.txt"}
+    world.provider.play(call(("Agent", task)), call(("Write", {"path": "b.txt", "content": "b\n"})), say("Done."))
+    async with world.editor() as editor:
+        editor.handlers["session/request_permission"] = lambda _: {
+            "outcome": {"outcome": "selected", "optionId": "allow_once"}
+        }
+        await editor.prompt(await editor.new_session(), "Go")
+    shown = [(card["title"].partition("] ")[2], len(card["content"])) for card in editor.cards()[-2:]]
+    assert shown == [("Approved changes to b.txt", 0), ("Apply changes to b.txt", 1)]
 
 
 async def test_an_editors_own_terminal_gives_its_signal_and_the_output_before_a_cancel(world):

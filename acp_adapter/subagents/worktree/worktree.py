@@ -175,7 +175,8 @@ class Worktree:
 
         async def run() -> Outcome:
             proposal.approved = True
-            return Outcome(content="Approved.")
+            card = changes_card("Approved changes to", self._original, steps)
+            return Outcome(content="Approved.", card=replace(card, content=()))  # The apply shows the diffs.
 
         with _advice_on_conflicts():
             steps = await self._patch(proposal.changes, context).preview()

@@ -1,14 +1,19 @@
 """What was spent, summed for people to read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 from acp_adapter.costs.ledger import Tally
-from acp_adapter.costs.names import ModelNames
-from acp_adapter.costs.saving import Saving
-from acp_adapter.costs.scores import Score
 from acp_adapter.messages import Spend
 from acp_adapter.text import as_markdown
+
+if TYPE_CHECKING:
+    from acp_adapter.costs.names import ModelNames
+    from acp_adapter.costs.saving import Saving
+    from acp_adapter.costs.scores import Score
 
 HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
 SCORE_HEADINGS = ("Model", "Tries", "Passed", "95% range", "Cost per try", "Cost per pass", "")

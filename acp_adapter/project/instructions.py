@@ -65,7 +65,7 @@ class Instructions:
     def for_file(self, path: Path) -> Iterator[str]:
         """What the folders above this real path add to the system prompt's instructions, the outermost first."""
         root = self._files.root
-        for folder in (each for each in reversed(path.parents) if each.is_relative_to(root)):
+        for folder in reversed(path.parents[: len(path.parts) - len(root.parts)]) if path.is_relative_to(root) else ():
             if folder.name in _NOT_THE_PROJECTS and folder not in self._by_folder:
                 return
             for scoped in (each for each in self._of_folder(folder) if each.covers(path)):

@@ -16,6 +16,7 @@ from acp_adapter.pool.choose import pool_choices, pool_default
 from acp_adapter.pool.route import learns
 from acp_adapter.project.report import Problems
 from acp_adapter.providers.binding import Binding
+from acp_adapter.sessions.renames import follow_renames, with_addresses
 from acp_adapter.sessions.setup import State
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
@@ -62,6 +63,7 @@ class Options:
     def __init__(self, stored: StoredSession, source: ConfigSource, settings: Settings, host: Host) -> None:
         self._stored, self.source, self.host = stored, source, host
         self._warned: set[str] = set()
+        self._followed: Settings | None = None  # the last settings whose renames were followed
         self._use(settings)
         self.state = State.decode(stored.state)
         if self.state.mode == "sandboxed" and not engine().works:
@@ -73,6 +75,13 @@ class Options:
         """Pick up any edit of the config file. Raises if the file is invalid now."""
         if (settings := self.source.current()) is not self.settings:
             self._use(settings)
+        if settings is not self._followed:
+            state, notices = follow_renames(self.state, settings)
+            if state != self.state:
+                self._store(state)
+            self._followed = settings
+            for notice in notices:
+                self.host.emit(Notice(notice))
         return settings
 
     def refresh(self) -> None:
@@ -133,7 +142,9 @@ class Options:
         self.change(**{_FIELDS.get(option_id, option_id): None if value == _LEARNED.value else value})
 
     def change(self, **fields: object) -> None:
-        state = replace(self.state, **fields)
+        self._store(with_addresses(replace(self.state, **fields), self.settings))
+
+    def _store(self, state: State) -> None:
         self._stored.save(self._stored.cwd, dumps(state))
         self.state = state
 

@@ -21,6 +21,7 @@ from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import redact_json, redact_keys
 from acp_adapter.sessions.options import Options
+from acp_adapter.sessions.renames import with_addresses
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup, State, scratch_folder
 from acp_adapter.settings.settings import Settings
@@ -85,7 +86,9 @@ class Sessions:
 
     async def new(self, setup: Setup, make_host: MakeHost) -> Session:
         settings = self.source.current()
-        state = _state_for(setup, State(settings.default_model, settings.default_mode), settings)
+        state = _state_for(
+            setup, with_addresses(State(settings.default_model, settings.default_mode), settings), settings
+        )
         return await self._start(store.create(self._database, str(setup.cwd), state), setup, settings, make_host)
 
     async def reopen(self, session_id: str, setup: Setup, make_host: MakeHost) -> Session:

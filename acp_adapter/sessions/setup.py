@@ -36,6 +36,7 @@ class State(Value, frozen=True, tag="State"):
     extra_directories: tuple[str, ...] = ()
     system_prompt: SystemPrompt | None = None
     ancestors: tuple[str, ...] = ()  # the sessions it was forked from; its log refers to their scratch files
+    addresses: dict[str, str] = {}  # what its models' names last stood for, so that it can follow a rename
 
     @classmethod
     def decode(cls, stored: bytes) -> "State":

@@ -8,7 +8,7 @@ import json
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -19,6 +19,7 @@ from tomlkit.items import Array, Float, InlineTable, Integer, String
 from acp_adapter.jsontext import Json
 
 Keys = tuple[str, ...]
+Rename = tuple[Keys, str]  # a key's path, and its new name
 
 _DEEPEST_HEADER = 2  # [models.x] gets a header, and its price goes inline
 _PART = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
@@ -63,34 +64,50 @@ def same_value(one: object, other: object) -> bool:
     return repr(one) == repr(other)
 
 
-def edit(text: str, old: Json, new: Json) -> str:
-    """`text`, which reads as `old`, changed to read as `new`."""
-    document = _Document(text)
+def edit(text: str, old: Json, new: Json, renames: Iterable[Rename] = ()) -> str:
+    """`text`, which reads as `old`, changed to read as `new`. The keys in `renames` keep their place and comments."""
+    for path, name in renames:
+        document = _Document.of(text)
+        document.rename(path, name)
+        text = str(document)
+        old = tomllib.loads(text)
+    document = _Document.of(text)
     document.change((), old, new)
-    edited = "".join(map(str, document.statements))
-    return edited if text else edited.lstrip()
+    return str(document) if text else str(document).lstrip()
 
 
 class _Document:
     """A TOML document as a list of statements, which are changed in place."""
 
-    def __init__(self, text: str) -> None:
-        self._newline = "\r\n" if "\r\n" in text else "\n"
-        self.statements = _split(text if text.endswith("\n") or not text else text + self._newline)
-        self._pairs = {each.path: each for each in self.statements if each.path != each.table}
+    def __init__(self, statements: list[Statement], newline: str) -> None:
+        self._statements, self._newline = statements, newline
+        self._pairs = {each.path: each for each in statements if each.path != each.table}
         self._under: defaultdict[Keys, list[Statement]] = defaultdict(list)
-        for statement in self.statements:
+        for statement in statements:
             for length in range(len(statement.path) + 1):
                 self._under[statement.path[:length]].append(statement)
 
+    @classmethod
+    def of(cls, text: str) -> "_Document":
+        newline = "\r\n" if "\r\n" in text else "\n"
+        return cls(_split(text if text.endswith("\n") or not text else text + newline), newline)
+
+    def __str__(self) -> str:
+        return "".join(map(str, self._statements))
+
+    def rename(self, path: Keys, name: str) -> None:
+        """A name that is taken, and a key inside an inline table, are left for `change`."""
+        depth = len(path) - 1
+        for each in () if not path or self._under[(*path[:-1], name)] else self._under[path]:
+            start = 0 if each.path == each.table else len(each.table)
+            if depth >= start and (written := _KEY.search(each.text)):
+                keys = (*each.path[start:depth], name, *each.path[depth + 1 :])
+                each.text = each.text[: written.start()] + _dotted(keys) + each.text[written.end() :]
+
     def change(self, path: Keys, old: Json, new: Json) -> None:
         added = {key: value for key, value in new.items() if key not in old or not self._alter(path, key, old, new)}
-        for key in (key for key in old if key not in new):
-            if (name := _new_name(old[key], {name: added[name] for name in added if name not in old})) is None:
-                _delete(self._under[(*path, key)])
-            else:
-                _rename(self._under[(*path, key)], len(path), name)
-                del added[name]
+        for key in old.keys() - new.keys():
+            _delete(self._under[(*path, key)])
         if added or not new:  # a table that lost its last part may need a header to exist
             self._add(path, added)
 
@@ -111,12 +128,17 @@ class _Document:
         return True
 
     def _change_rows(self, path: Keys, old: list[Json], new: list[Json]) -> None:
-        """In an array of [[tables]], the rows that stay keep their text."""
+        """In an array of [[tables]], the rows that stay keep their text, and those that are edited their comments."""
         statements = self._under[path]
         starts = [index for index, each in enumerate(statements) if each.path == path] + [len(statements)]
         before, after = ([json.dumps(row, sort_keys=True, default=repr) for row in rows] for rows in (old, new))
         for kind, first, last, new_first, new_last in SequenceMatcher(None, before, after).get_opcodes():
-            if kind != "equal":
+            if kind == "replace" and last - first == new_last - new_first:
+                for index, row in enumerate(new[new_first:new_last], first):
+                    _Document(statements[starts[index] : starts[index + 1]], self._newline).change(
+                        path, old[index], row
+                    )
+            elif kind != "equal":
                 _delete(statements[starts[first] : starts[last]])
                 rows = [_row(path, row) for row in new[new_first:new_last]]
                 if first:
@@ -148,21 +170,6 @@ def _delete(statements: list[Statement]) -> None:
         statement.text = ""
         if not (statement.gap.strip() or statement.comments):
             statement.gap = ""
-
-
-def _new_name(value: object, added: Json) -> str | None:
-    """The added key that holds a removed key's table or text. Equal numbers and flags would be mere chance."""
-    is_distinctive = value and isinstance(value, dict | str)
-    return next((name for name in added if same_value(value, added[name])), None) if is_distinctive else None
-
-
-def _rename(statements: list[Statement], depth: int, name: str) -> None:
-    """Renaming in place keeps the order and the comments."""
-    for each in statements:
-        start = 0 if each.path == each.table else len(each.table)
-        if depth >= start and (written := _KEY.search(each.text)):
-            keys = (*each.path[start:depth], name, *each.path[depth + 1 :])
-            each.text = each.text[: written.start()] + _dotted(keys) + each.text[written.end() :]
 
 
 def _is_rows(value: object) -> bool:
@@ -212,10 +219,18 @@ def _spelt(value: Any, written: Any = None) -> str:
 
 
 def _amend(array: Array, new: list[Any]) -> bool:
-    """Remove and append items, which keeps the comments beside the others. False if that is not enough."""
+    """Replace, remove and append items, which keeps the comments beside the others. False if that is not enough."""
+    old = array.unwrap()
     wanted = set(map(repr, new))
-    for index, item in reversed(list(enumerate(array.unwrap()))):
-        if repr(item) not in wanted:
+    is_in_place = len(old) == len(new) and all(
+        same_value(was, now) or repr(was) not in wanted for was, now in zip(old, new, strict=True)
+    )
+    for index, item in reversed(list(enumerate(old))):
+        if repr(item) in wanted:
+            continue
+        if is_in_place:
+            array[index] = tomlkit.value(_spelt(new[index]))
+        else:
             del array[index]
     array.extend(tomlkit.value(_spelt(item)) for item in new[len(array) :])
     return same_value(array.unwrap(), new)

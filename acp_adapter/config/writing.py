@@ -2,11 +2,11 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from acp_adapter.atomic import write_atomically
-from acp_adapter.config.editing import edit, merged, same_value
+from acp_adapter.config.editing import Rename, edit, merged, same_value
 from acp_adapter.config.reading import parse, read_bytes
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -15,7 +15,14 @@ from acp_adapter.locks import locked
 _PRIVATE = 0o600
 
 
-def rewrite(path: Path, make_patch: Callable[[Json], Json], validate: Callable[[Json], None], *, private: bool) -> Json:
+def rewrite(
+    path: Path,
+    make_patch: Callable[[Json], Json],
+    validate: Callable[[Json], None],
+    *,
+    private: bool,
+    renames: Iterable[Rename],
+) -> Json:
     """The file keeps its mode, unless it is new or is to become `private`."""
     target = Path(os.path.realpath(path))
     try:
@@ -27,17 +34,17 @@ def rewrite(path: Path, make_patch: Callable[[Json], Json], validate: Callable[[
             validate(new)
             if not same_value(new, old) or private:
                 mode = _PRIVATE if private or not target.exists() else None
-                edited = _edited(content, old, new, path)
+                edited = _edited(content, old, new, renames, path)
                 write_atomically(target, edited, mode=mode, before_rename=lambda: _raise_if_edited(target, content))
             return new
     except OSError as error:
         raise Failure(f"The config was not saved, and is as it was: {error.strerror} [{path}]") from None
 
 
-def _edited(content: bytes, old: Json, new: Json, path: Path) -> bytes:
+def _edited(content: bytes, old: Json, new: Json, renames: Iterable[Rename], path: Path) -> bytes:
     bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
     try:
-        edited = bom + edit(content.decode("utf-8-sig"), old, new).encode()
+        edited = bom + edit(content.decode("utf-8-sig"), old, new, renames).encode()
     except ValueError:
         raise Failure("The config was not saved: TOML cannot hold one of the values, such as null in a list.") from None
     if not same_value(parse(edited, path), new):

@@ -1,7 +1,7 @@
 """Keeps the settings up to date with the config file, and saves changes to it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,11 +51,17 @@ class ConfigSource:
         """The file as plain data, valid or not. A missing file is empty, unless `required` and named by the user."""
         return parse(self._read() if required else read_bytes(self.path) or b"", self.path)
 
-    def update(self, make_patch: Callable[[Json], Json], *, private: bool = False) -> Json:
+    def update(
+        self,
+        make_patch: Callable[[Json], Json],
+        *,
+        private: bool = False,
+        renames: Iterable[tuple[tuple[str, ...], str]] = (),
+    ) -> Json:
         """Save a merge patch that is made from the file as it is under the lock, and give the new data. Blocks."""
         from acp_adapter.config.writing import rewrite
 
-        return rewrite(self.path, make_patch, self._validate, private=private)
+        return rewrite(self.path, make_patch, self._validate, private=private, renames=renames)
 
     def _load(self, content: bytes) -> Settings | Failure:
         """A failure is kept too: a swarm asks before each of its requests."""

@@ -3,7 +3,9 @@
 import json
 import os
 from typing import get_args
+from urllib.parse import unquote
 
+import msgspec
 from anyio.to_thread import run_sync
 from msgspec.structs import asdict
 from starlette.applications import Starlette
@@ -12,6 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from acp_adapter.config.editing import Rename
 from acp_adapter.config.kimi import normalise
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.config.schema import HookEvent, Mode, ModelConfig
@@ -129,7 +132,7 @@ class _Handlers:
             return safe.patch
 
         try:
-            return self._show(request, self._source.update(make_patch))
+            return self._show(request, self._source.update(make_patch, renames=_renames(request)))
         except ConfigInvalid as invalid:
             raise _invalid("VALIDATION_FAILED", invalid.problems) from None
 
@@ -140,6 +143,14 @@ class _Handlers:
     def _revision(self, data: Json) -> str:
         """The order of keys is left out, since a save gives them in another order than the file may have."""
         return f'"{self._form.digest(json.dumps(data, sort_keys=True, default=repr))}"'
+
+
+def _renames(request: Request) -> list[Rename]:
+    """A merge patch cannot tell a rename from a removal and an addition, so the page lists them in a header."""
+    try:
+        return msgspec.json.decode(unquote(request.headers.get("renames", "[]")), type=list[Rename])
+    except msgspec.DecodeError as error:
+        raise bad_request(f"The Renames header is faulty: {error}") from None
 
 
 def _preset(preset: Preset) -> Json:

@@ -13,6 +13,9 @@ from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets
 
+# The warnings themselves quote what a server printed, which may be its hidden arguments.
+_MCP_WARNING = "Some MCP tools were left out; `acp-adapter check --live` says why."
+
 
 async def _provider(draft: DraftConfig, name: str, config_path: Path) -> Json:
     """Lists its models, which costs nothing."""
@@ -38,7 +41,7 @@ async def _model(draft: DraftConfig, name: str, config_path: Path) -> Json:
     if draft.can_start_session:
         tools = await session_tools(draft.settings, config_path, draft.saved_mcp_servers, warnings.append)
     [found] = await probe([binding], tools)
-    parts = (f"Answered in {found.seconds:.1f} s." if found.ok else "", found.detail, *warnings)
+    parts = (f"Answered in {found.seconds:.1f} s." if found.ok else "", found.detail, _MCP_WARNING if warnings else "")
     return _outcome(found.ok, without_url_secrets(" ".join(filter(None, parts)), binding.endpoint.base_url))
 
 

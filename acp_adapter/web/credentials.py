@@ -60,7 +60,7 @@ def _credentials(written: Json) -> Iterator[Credential]:
     for section in ("providers", "models"):
         for name in table_in(config, section):
             table = table_in(config[section], name)
-            yield from _in_table((section, name), table, origin(_url(config, section, name)), is_for_host=True)
+            yield from _in_table((section, name), table, origin(intended_url(config, section, name)), is_for_host=True)
     for section in ("mcp_servers", "agents"):
         for name in table_in(config, section):
             yield from _of_program((section, name), table_in(config[section], name))
@@ -86,14 +86,14 @@ def _in_table(place: KeyPath, table: Json, receiver: object, *, is_for_host: boo
             yield Credential((*place, *keys), repr(value), repr(receiver), is_for_host)
 
 
-def _url(config: Json, section: str, name: str) -> str:
+def intended_url(config: Json, section: str, name: str) -> str:
     """Where a provider's or a model's table, valid or not, is meant to send its key."""
     table = table_in(table_in(config, section), name)
     for key in ("base_url", *misspelt_urls(section, table)):
         if url := table.get(key):
             return str(url)
     if section == "models":
-        return _url(config, "providers", str(table.get("provider")))
+        return intended_url(config, "providers", str(table.get("provider")))
     env = {variable: str(value) for variable, value in table_in(table, "env").items()}
     kind = str(table["type"]) if "type" in table else None
     with suppress(UnusableProvider):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from acp_adapter.config.editing import merged
-from acp_adapter.config.kimi import table_in
+from acp_adapter.config.kimi import normalise, table_in
 from acp_adapter.config.pool import is_derived
 from acp_adapter.config.problems import KeyPath, Problem, dotted, listing
 from acp_adapter.config.schema import McpServerConfig
@@ -13,9 +13,11 @@ from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
 from acp_adapter.providers.binding import Binding, Endpoint
+from acp_adapter.settings.models import Model
 from acp_adapter.settings.providers import origin
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
+from acp_adapter.web.credentials import intended_url
 from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.redact import public, public_url
 from acp_adapter.web.references import FALLBACKS, names_at
@@ -47,8 +49,9 @@ class DraftConfig:
 
     @property
     def saved_mcp_servers(self) -> Mapping[str, McpServerConfig]:
-        """A test starts only these, so that it runs no half-typed command and sends no stored token to a new host."""
-        return self._before.file.mcp_servers
+        """Those that are the same in the file and the draft, so that a test runs none half-typed or turned off."""
+        saved, wanted = self._before.file.mcp_servers, self.settings.file.mcp_servers
+        return {name: server for name, server in saved.items() if wanted.get(name) == server}
 
     def preview(self) -> Json:
         settings, main = self.settings, self.settings.default_model
@@ -98,23 +101,35 @@ class DraftConfig:
 
     def _new_hosts(self) -> dict[str, list[str]]:
         """The models whose requests would go to another host, by their new URL."""
-        before, moved = _urls(self._before), dict[str, list[str]]()
-        for name, url in _urls(self.settings).items():
-            if url and name in before and origin(url) != origin(before[name]):
-                moved.setdefault(public_url(url), []).append(name)
-        return moved
+        hosts: dict[str, list[str]] = {}
+        for name, url in self._moved.items():
+            hosts.setdefault(url, []).append(name)
+        return hosts
+
+    @cached_property
+    def _moved(self) -> dict[str, str]:
+        """The new URL of each model that changes host. One that was renamed too is known by its model id."""
+        if not self._safe.patch:
+            return {}
+        old, new = _models(self._before), _models(self.settings)
+        stored = normalise(self._stored)
+        gone = {model.config.model: model for name, model in old.items() if name not in new}
+        return {
+            name: public_url(url)
+            for name, model in new.items()
+            if (was := old.get(name) or gone.get(model.config.model))
+            and (url := model.provider.url)
+            and origin(url) != origin(_written_url(stored, was))
+        }
 
     def _providers_in_use(self) -> Iterator[Problem]:
         """A preset of the same name stands in for a removed provider, but with its vendor's host and no key."""
         for provider in table_in(self._stored, "providers").keys() - table_in(self.data, "providers").keys():
-            registry, before = self.settings.registry, _urls(self._before)
-            urls = {
-                name: url for name, url in _urls(self.settings).items() if registry.config(name).provider == provider
-            }
-            moved = [name for name in urls if name in before and origin(urls[name]) != origin(before[name])]
-            keyless = sorted(urls.keys() - {model.name for model in self.settings.usable(urls)})
+            users = [name for name, model in _models(self.settings).items() if model.config.provider == provider]
+            moved = [name for name in users if name in self._moved]
+            keyless = sorted(set(users) - {model.name for model in self.settings.usable(users)})
             if names := moved or keyless:
-                outcome = f"would go to {urls[moved[0]]}" if moved else "would have no key"
+                outcome = f"would go to {self._moved[moved[0]]}" if moved else "would have no key"
                 message = f"is used by {listing(names)}, which {outcome}; move or remove those first"
                 yield Problem(f"providers.{provider}", message)
 
@@ -125,16 +140,23 @@ class DraftConfig:
                 yield Problem(dotted(place), f'"{name}" cannot be its own fallback; name another model')
 
 
-def _urls(settings: Settings) -> dict[str, str]:
-    """Where the requests of each model that the config names would go."""
+def _models(settings: Settings) -> dict[str, Model]:
+    """Each model that the config names."""
     members = (member.model for member in settings.pool.members.values())
-    urls = {}
+    models = {}
     for name in dict.fromkeys(
         [settings.default_model, *settings.file.models, *members, *settings.allowed, *settings.named_models]
     ):
         with suppress(Failure):
-            urls[name] = settings.registry.model(name).provider.url
-    return urls
+            models[name] = settings.registry.model(name)
+    return models
+
+
+def _written_url(config: Json, model: Model) -> str:
+    """A faulty or misspelt URL is left out of the settings, which then have a host that the user never chose."""
+    is_alias = model.name in table_in(config, "models")
+    place = ("models", model.name) if is_alias else ("providers", model.config.provider)
+    return model.config.base_url or intended_url(config, *place)
 
 
 def _own_fallbacks(data: Json) -> Iterator[tuple[KeyPath, str]]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from acp_adapter.config.kimi import table_in
 from acp_adapter.config.pool import slot_place
-from acp_adapter.config.problems import KeyPath, Problem
+from acp_adapter.config.problems import KeyPath, Problem, dotted
 from acp_adapter.config.schema import PoolSection, SlotConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -98,8 +98,11 @@ def fixes(problem: Problem, data: Json) -> list[Fix]:
     place, value = found
     meant = re.search(r'did you mean "(.+)"\?', problem.message)
     if meant and problem.message.startswith("is not a known key"):
-        mend = Fix(f"Rename to {meant[1]}", Edit(place, to=(*place[:-1], meant[1])))
-        return [mend] if meant[1] == "base_url" else [mend, Fix("Remove", Edit(place))]
+        to = (*place[:-1], meant[1])
+        mends = [] if _find(dotted(to), data) else [Fix(f"Rename to {meant[1]}", Edit(place, to=to))]
+        return mends if meant[1] == "base_url" else [*mends, Fix("Remove", Edit(place))]
+    if place[-1] == "base_url":  # Without one, the requests would go to a default host.
+        return []
     for index, item in enumerate(value) if isinstance(value, list) else ():
         if isinstance(item, str) and _is_about(problem, item):
             place, value = (*place, index), item

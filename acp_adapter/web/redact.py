@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 from typing import Any, get_args, get_origin
 
 from acp_adapter.config.kimi import ENV_NAMES
@@ -17,7 +18,8 @@ _SECRET_TABLES = ("custom_headers", "headers", "env")
 _URL = re.compile(r"(https?://)([^?#]*@)?+([^/?#@]*+)([^?#@]*+)([?#][^@]*)?", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"(?<=://)\S+")
 _MAY_HOLD_A_SECRET = re.compile(r"(?<![\w-])\w+=|key|token|secret|passw|auth|bearer", re.IGNORECASE)
-_LONG_SEGMENT = re.compile(r"[^/]{16,}")  # Some services put the token in the path.
+_LONG_SEGMENT = 16  # Some services put the token in the path.
+_BEFORE_A_NAME = ("deployments", "projects", "locations", "models", "endpoints", "serving-endpoints")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,13}\d{0,2}|[A-Z]{1,4}|\d{1,8}[a-z]?")
 _API_VERSION = re.compile(r"\?api-version=(?:[\d-]{10}|v\d)?(?:-?preview)?")
 
@@ -43,15 +45,18 @@ def public_url(url: str) -> str:
     if not (match := _URL.fullmatch(url.strip())):
         return url and MASK  # It may be a key, pasted into the wrong place.
     scheme, user, host, path, query = match.groups("")
-    path = _LONG_SEGMENT.sub(lambda segment: segment[0] if _is_plain_name(segment[0]) else MASK, path)
+    segments = pairwise(["", *path.split("/")])
+    path = "/".join(MASK if _may_be_token(segment, before) else segment for before, segment in segments)
     if query and not _API_VERSION.fullmatch(query):
         query = query[0] + MASK
     return f"{scheme}{user and MASK + '@'}{host}{path}{query}"
 
 
-def _is_plain_name(segment: str) -> bool:
-    """A deployment's name, such as gpt-4o-mini-2024-07-18, is made of short words and numbers. A token is not."""
-    return all(map(_WORD.fullmatch, re.split(r"[-_.]", segment)))
+def _may_be_token(segment: str, before: str) -> bool:
+    """A token may be made of plain words too, so a long name is shown only where the path says that it is one."""
+    if len(segment) < _LONG_SEGMENT or segment in _BEFORE_A_NAME:
+        return False
+    return before not in _BEFORE_A_NAME or not all(map(_WORD.fullmatch, re.split(r"[-_.]", segment)))
 
 
 def without_url_secrets(text: str, url: str) -> str:
@@ -104,8 +109,10 @@ def _field(name: str, value: Any, kind: type[Table]) -> Any:
 def _program_only(command: Any) -> Any:
     """Hides a command's arguments, which often hold a token."""
     if isinstance(command, list):
-        return [_plain(word) if index == 0 else MASK for index, word in enumerate(command)]
-    return command if isinstance(command, str) and " " not in command else MASK
+        return [
+            _program_only(word) if index == 0 and isinstance(word, str) else MASK for index, word in enumerate(command)
+        ]
+    return _plain(command) if isinstance(command, str) and not re.search(r"[\s=]", command) else MASK
 
 
 def _plain(value: Any) -> Any:

@@ -72,7 +72,13 @@ def test_a_rename_keeps_the_tables_place_and_comments():
     )
     old = tomllib.loads(text)
     new = merged(old, {"providers": {"acme": None, "my home": old["providers"]["acme"]}})
-    assert edit(text, old, new) == text.replace(" . acme", '."my home"').replace(".acme.", '."my home".')
+    renames, renamed = (
+        [(("providers", "acme"), "my home")],
+        text.replace(" . acme", '."my home"').replace(".acme.", '."my home".'),
+    )
+    assert edit(text, old, new, renames) == renamed
+    new["providers"]["my home"]["base_url"] = "http://127.0.0.1:9/v2"
+    assert edit(text, old, new, renames) == renamed.replace("/v1", "/v2")
 
 
 def test_an_ignored_section_and_two_pairs_in_one_item_are_reported():

@@ -5,7 +5,7 @@ import random
 import tomlkit
 from playwright.async_api import expect
 
-from tests.harness.page import SAVED, button, come_back, field, more_settings, opened, row, save, switch_to
+from tests.harness.page import SAVED, button, come_back, enter, field, more_settings, opened, row, save, switch_to
 from tests.harness.world import POOL
 
 ENTRIES = POOL + '[subagent.models]\ncheap = "quick"\nmain = { description = "hard", fallback = [] }\n'
@@ -58,6 +58,26 @@ async def test_one_item_is_mended_and_text_that_was_not_added_is_kept(world, web
     await field(model, "Fallbacks").fill("cheap")
     await save(page, "Not saved")
     await expect(model).to_contain_text('"cheap" cannot be its own fallback')
+
+
+async def test_a_renamed_table_keeps_its_comments_and_the_edits_of_both_sides(world, web, visit):
+    world.configure(ENTRIES.replace('"quick"', '""  # my pick'))
+    text = web.file.read_text().replace('"cheap-model"', '"cheap-model"  # for now').replace("5.0", "5.5")
+    web.file.write_text(text)
+    page = await visit("tools")
+    await field(await opened(page, "pool model main"), "Fallbacks").fill("cheap")  # typed, but not yet added
+    await switch_to(page, "Models")
+    await enter(field(await more_settings(await opened(page, "model cheap")), "New name"), "small")
+    await field(row(page, "model small"), "Context size").fill("9000")
+    await field(row(page, "model small"), "Input").fill("2")
+    text = text.replace("cheap-model", "newer").replace("input = 1.0", "input = 3.5")
+    web.file.write_text(text)
+    await save(page, "Not saved")
+    await expect(row(page, "model small")).to_contain_text("changed to 3.5 in the file")
+    await button(page, "Use the file's").click()
+    await save(page)
+    expected = text.replace("cheap", "small").replace("[]", '["small"]')
+    assert web.file.read_text() == expected.replace("now\nmax_context_size = 200000", "now\nmax_context_size = 9000")
 
 
 def hint_or_table(entry):

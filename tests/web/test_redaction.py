@@ -67,6 +67,8 @@ def test_a_tag_cannot_move_a_secret_to_where_it_would_be_shown(path):
         ("/openai/deployments/gpt-4o-mini-2024-07-18?api-version=2024-10-21", True),
         ("/v1/projects/acme-production-412907/locations/northamerica-northeast1", True),
         ("/550e8400-e29b-41d4-a716-446655440000/v1", False),
+        ("/correct-horse-battery-staple/v1", False),
+        ("/serving-endpoints/databricks-claude-sonnet-4", True),
         ("/sk-Zk3Lq9Xw2Rb7Tn5V/v1", False),
         ("/v1?api-version=2024-10-21&key=abc", False),
     ],

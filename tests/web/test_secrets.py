@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.provider import FakeProvider, fail
+from tests.harness.provider import FakeProvider, call, fail
 from tests.harness.settings_page import CONFIG, problems, provider_patch, settings_server
 
 SECRETS = f"""{CONFIG}
@@ -76,6 +76,8 @@ async def test_no_secret_is_in_any_response(web):
         '[providers.acme]\nbase_url = "https://me:SEC/RET-SECRET@host.example"',
         '[providers.acme]\ntype = { api_key = "SECRET" }',
         '[models.big]\napi_key = "SECRET"',
+        'agents.other.command = ["other --key SECRET"]',
+        'hooks = [{ command = "TOKEN=SECRET\\nnotify" }]',
         'api_key = "SECRET"',
         'api_key = "SECRET',
         "api_key = SECRET",
@@ -168,7 +170,7 @@ async def test_a_presets_variable_does_not_follow_its_name_to_another_host(tmp_p
 async def test_a_failed_test_gives_the_cause_without_the_secrets_that_the_server_repeats(web):
     async with FakeProvider(lambda sent: fail(401, f"Bad key {sent.headers['authorization']} at {sent.path}")) as fake:
         config = CONFIG.replace("http://127.0.0.1:9/v1", f"{fake.url}?token=SECRET-query")
-        web.file.write_text(config.replace("https://mcp.example", fake.url))  # The test lists the MCP servers' tools.
+        web.file.write_text(config)
         outcome = (await web.post("test/model", {"name": "big"})).json()
     assert not outcome["ok"]
     assert "Bad key" in outcome["message"]
@@ -238,6 +240,40 @@ async def test_a_provider_in_use_is_not_removed_if_its_preset_would_not_do(web, 
         assert response.status_code == 200
     else:
         assert f"is used by {name}:big" in problems(response)[f"providers.{name}"]
+
+
+async def test_a_models_test_starts_only_the_servers_in_the_form_and_repeats_none_of_their_output(web, tmp_path):
+    servers = f"""[mcp_servers.off]\ncommand = "touch"\nargs = ["{tmp_path}/started"]
+    [mcp_servers.loud]\ncommand = "sh"\nargs = ["-c", "echo $0 >&2", "SECRET-argument"]"""
+    async with FakeProvider(lambda sent: call(("Read", {}))) as fake:
+        web.file.write_text(CONFIG.replace("http://127.0.0.1:9/v1", fake.url) + servers)
+        patch = {"mcp_servers": {"off": {"enabled": False}}}
+        message = (await web.post("test/model", {"name": "big", "patch": patch})).json()["message"]
+    assert "MCP tools were left out" in message
+    assert "SECRET" not in message
+    assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize("line", ['base_url = "localhost:9/v1"', 'baseurl = "http://127.0.0.1:9/v1"'])
+async def test_dropping_a_faulty_url_is_a_change_of_host(web, line):
+    web.file.write_text(f'default_model = "ollama:big"\n[providers.ollama]\n{line}\n')
+    [problem] = (await web.post("preview?form", {})).json()["problems"]
+    assert "Remove" not in [fix["label"] for fix in problem["fixes"]]
+    preview = await web.post("preview", {"providers": {"ollama": {line.split()[0]: None}}})
+    assert list(preview.json()["new_hosts"].values()) == [["ollama:big"]]
+    assert "is used by ollama:big" in problems(await web.post("config", {"providers": None}))["providers.ollama"]
+
+
+async def test_a_model_that_is_renamed_as_it_changes_host_is_announced(web):
+    patch = provider_patch(base_url="http://127.0.0.1:10/v1", api_key="another")
+    patch["models"] = {"fast_model": None, "fleet": {"provider": "acme", "model": "small-1"}}
+    assert (await web.post("preview", patch)).json()["new_hosts"] == {"http://127.0.0.1:10/v1": ["big", "fleet"]}
+
+
+async def test_no_fix_overwrites_another_value(web):
+    web.file.write_text(CONFIG + "[subagent]\nmax_stepz = 3\nmax_steps = 5\n")
+    [problem] = (await web.post("preview?form", {})).json()["problems"]
+    assert [fix["label"] for fix in problem["fixes"]] == ["Remove"]
 
 
 async def test_a_renamed_preset_keeps_its_host_and_format(web):

@@ -15,9 +15,10 @@ export class ApiError extends Error {
 }
 
 /** A GET, or a POST if there is a body. With a revision, the server refuses if the file has moved on from it. */
-export async function call(route, body, revision) {
+export async function call(route, body, revision, renames) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" };
   if (revision) headers["If-Match"] = revision;
+  if (renames) headers.Renames = encodeURIComponent(JSON.stringify(renames));
   const options = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
   const response = await fetch(`/api/v1/${route}`, options).catch(() => {
     throw new ApiError({ code: "STOPPED", message: "The server has stopped. Run acp-adapter web again." });

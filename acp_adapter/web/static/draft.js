@@ -6,6 +6,7 @@ import { child, patchBetween, same, withValue } from "./tables.js";
 let base = {};
 let edited = {};
 let clashing = [];
+let moves = []; // The unsaved renames, so that what the file has under an old name counts for the new one.
 
 /** "edit" follows every change. "rebuild" follows one after which the forms must be built again. */
 export const changes = new EventTarget();
@@ -22,25 +23,49 @@ export const at = (...path) => ({
   name: path.at(-1),
   at: (...rest) => at(...path, ...rest),
   get: () => path.reduce(child, edited),
-  saved: () => path.reduce(child, base),
+  saved: () => path.reduce(child, moves.reduce(withMove, base)),
   set: (value) => same(value, path.reduce(child, edited)) || replace(base, withValue(edited, path, value)),
 });
 
 /** Applies edits that the server has worked out. Each sets a place, moves it, or removes it. */
 export function apply(edits) {
   for (const { place, value, to } of edits) {
+    if (to && canMove(moves.reduce(withMove, base), { place, to })) moves.push({ place, to });
     if (to) at(...to).set(at(...place).get());
     at(...place).set(value);
   }
   rebuild();
 }
 
-/** Moves the edits onto a newer version of the file. */
-export function rebase(latest) {
+const canMove = (config, { place, to }) =>
+  place.reduce(child, config) !== undefined && to.reduce(child, config) === undefined;
+
+const withMove = (config, { place, to }) =>
+  withValue(withValue(config, to, place.reduce(child, config)), place, undefined);
+
+/** The path and the new name of each key that was renamed in its own table. */
+export const renames = () => moves.filter(isRename).map(({ place, to }) => [place, to.at(-1)]);
+
+const isRename = ({ place, to }) => same(place.slice(0, -1), to.slice(0, -1)) && !place.some(Number.isInteger);
+
+/** Both versions of the file with the renames made. Those that no longer fit the latest are forgotten. */
+function withMoves(latest) {
+  let versions = [base, latest];
+  moves = moves.filter((move) => {
+    const fits = versions.every((config) => canMove(config, move));
+    if (fits) versions = versions.map((config) => withMove(config, move));
+    return fits;
+  });
+  return versions;
+}
+
+/** Moves the edits onto a newer version of the file. `providerOf` resolves a model's provider. */
+export function rebase(latest, providerOf) {
   if (same(base, latest)) return;
-  const merged = merge(base, edited, latest, (path) => clashing.push(at(...path)));
+  const [old, theirs] = withMoves(latest);
+  const merged = merge(old, edited, theirs, (path) => clashing.push(at(...path)));
   const message = "Its provider's host was changed in the file after you typed this key.";
-  for (const alias of modelKeysAtRisk(base, edited, latest)) {
+  for (const alias of modelKeysAtRisk(old, edited, theirs, providerOf)) {
     clashing.push({ ...at("models", alias, "api_key"), message });
   }
   replace(latest, merged);
@@ -60,11 +85,13 @@ export function resolveClash(place, value) {
 /** `sent` is the draft as it was when the save began. Whatever has been typed since is kept. */
 export function markSaved(sent, saved) {
   const merged = merge(sent, edited, saved, () => {});
+  moves = [];
   replace(saved, merged);
   rebuild();
 }
 
 export function discard() {
+  moves = [];
   replace(base, base);
   rebuild();
 }

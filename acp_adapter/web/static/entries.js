@@ -88,7 +88,7 @@ async function add(place, kind) {
 
 export function renameField(section, place) {
   const rename = async (to) => {
-    await addWaitingText(`${place.key}.`);
+    await addWaitingText(); // Text that waits anywhere may belong to a use of the old name.
     opened.add(`${section}.${to}`);
     await editOnServer("rename", { section, name: place.name, to });
     byId(`${controlId({ key: `${section}.${to}` })}:row`)?.focus();

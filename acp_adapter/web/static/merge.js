@@ -42,11 +42,12 @@ const gainsCredential = (base, mine) =>
   CREDENTIALS.some((name) => child(mine, name) && !same(child(base, name), child(mine, name)));
 
 /** A model's own key goes to its provider's host, so it clashes with a change of that host in the file. */
-export function modelKeysAtRisk(base, mine, theirs) {
+export function modelKeysAtRisk(base, mine, theirs, providerOf) {
   const host = (config, provider) =>
     ["base_url", "type", "env"].map((name) => addressIn(name, ["providers", provider, name].reduce(child, config)));
   const isAtRisk = (alias) => {
-    const [old, { provider, base_url: ownUrl }] = [child(base.models, alias), mine.models[alias]];
+    const old = child(base.models, alias);
+    const { provider = providerOf(alias), base_url: ownUrl } = mine.models[alias];
     return gainsCredential(old, mine.models[alias]) && !ownUrl && !same(host(base, provider), host(theirs, provider));
   };
   return namesIn(mine.models).filter(isAtRisk);

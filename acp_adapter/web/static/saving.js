@@ -3,9 +3,9 @@
 import { addWaitingText, dropWaitingText, hasWaitingText } from "./adding.js";
 import { call } from "./api.js";
 import { byId, fill, h } from "./dom.js";
-import { apply, at, clashes, discard, isDirty, markSaved, patch, rebase } from "./draft.js";
+import { apply, at, clashes, discard, isDirty, markSaved, patch, rebase, renames } from "./draft.js";
 import { revealFirst, setProblems, setReview } from "./problems.js";
-import { resolved, setResolved } from "./resolved.js";
+import { factsOf, resolved, setResolved } from "./resolved.js";
 
 const TYPING_PAUSE_MS = 200;
 const SAVED_MS = 4000;
@@ -22,7 +22,7 @@ const inOrder = (job) => (queue = queue.then(job, job));
 async function readFile() {
   const latest = await call("config?form");
   revision = latest.revision;
-  rebase(latest.data);
+  rebase(latest.data, (alias) => factsOf("models", alias).provider);
 }
 
 /** Runs a request that needs the file to be as the page last read it, and reads the file again until it is. */
@@ -93,7 +93,7 @@ async function write() {
   await preview();
   if (clashes().length) return stop();
   const [sent, newHosts] = [at().get(), resolved.new_hosts];
-  const saved = await call("config?form", patch(), revision);
+  const saved = await call("config?form", patch(), revision, renames());
   revision = saved.revision;
   markSaved(sent, saved.data);
   if (hasEdits()) return;

@@ -83,11 +83,11 @@ class _Run:
                 tasks.cancel_scope.cancel()
             with suppress(ConnectionError):
                 await editor.wait_for(lambda: False)  # all that it had written
-        ended = [
-            (name, state)
-            for name, state in states(updates_in(editor.wire[start:], session)).items()
-            if state in ("completed", "failed")
-        ]
+        updates = updates_in(editor.wire[start:], session)
+        # The card on which /undo asks a question is no call, and only its answer is stored.
+        questions = {update["toolCallId"] for update in updates if update.get("name") == "Undo"}
+        calls = {name: state for name, state in states(updates).items() if name not in questions}
+        ended = [(name, state) for name, state in calls.items() if state in ("completed", "failed")]
         self.finished[session][0].extend(ended)
         self.counts["finished calls"] += len(ended)
 

@@ -74,7 +74,7 @@ class Agent:
         by_name = {tool.spec.name: tool for tool in (*tools, *offered.tools)}
         system = environment.with_date(paragraphs(system, *offered.instructions), history)
         self.conversation.use_prefix(records.PrefixRecord(system, tuple(tool.spec for tool in offered.tools)))
-        await self._describe_environment()
+        await self.describe_environment()
         supervisor = Supervisor(self.conversation)
         for _ in range(max_steps) if max_steps else count():
             reply = await self._next_reply()
@@ -133,7 +133,7 @@ class Agent:
         if compaction.is_full(self._history, in_use := self.gateway.route(binding)):
             self.context.host.emit(Notice(f"Summarising the conversation to fit {in_use.name}'s window.", "info"))
             await self.compact(binding, compaction.free_window(self._history, in_use))
-            await self._describe_environment()
+            await self.describe_environment()
         try:
             return await self._request(binding)
         except ModelFailed as failure:
@@ -147,7 +147,7 @@ class Agent:
             # The window is smaller than we thought, so go by what just failed to fit.
             window = min(failure.binding.window, max(self._history.tokens, _SMALL_WINDOW))
             await self.compact(binding, window, overflowed=True)
-            await self._describe_environment()
+            await self.describe_environment()
         elif failure.kind == "stale_thinking":
             self.conversation.append(self._history.prefix)  # A new prefix drops the thinking signed under the old one.
         else:
@@ -185,7 +185,7 @@ class Agent:
         self._check_for_truncation(done.binding, sent, done.message.usage.sent)
         return records.AssistantRecord(with_text_calls(done.message, prompt), consumed, done.binding.window)
 
-    async def _describe_environment(self) -> None:
+    async def describe_environment(self) -> None:
         cwd = self.context.workspace.cwd if self.conversation.is_main else None  # A swarm would run git many times.
         if note := await environment.environment_note(self._history, cwd):
             self.conversation.append(records.NoteRecord(note))

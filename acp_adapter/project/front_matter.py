@@ -18,6 +18,8 @@ _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # People write these fields as free text, which is often not valid YAML. The text runs up to the next field, and the
 # "user:" and "assistant:" lines of an example dialogue do not count as fields.
 _PROSE = re.compile(rf"^({'|'.join(_FREE_TEXT)}):(.*(?:\n(?!(?!user:|assistant:)[a-z][\w-]*[ \t]*:).*)*)", re.MULTILINE)
+# This is the usual reason, and YAML is slow to report it: a colon in text that has no quotes.
+_BARE_COLON = re.compile(rf"^({'|'.join(_FREE_TEXT)}): +\w[^#\n]*: ", re.MULTILINE)
 
 
 class Document(Struct, frozen=True):
@@ -101,6 +103,8 @@ def _fields(header: str) -> dict[str, Any]:
 
 def _fields_if_plain(header: str) -> dict[str, Any] | None:
     """None if YAML cannot read the free text, or takes it for a list or a table, as it does `[file: optional]`."""
+    if _BARE_COLON.search(header):
+        return None
     with suppress(UnusableFile):
         fields = _fields(header)
         if all(isinstance(fields.get(key, ""), str) for key in _FREE_TEXT):

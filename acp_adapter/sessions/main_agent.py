@@ -35,6 +35,7 @@ from acp_adapter.settings.discovery import Discovery
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
+from acp_adapter.tasks import together
 from acp_adapter.tools.base import Outcome, Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.hooks import Hooks
@@ -42,7 +43,7 @@ from acp_adapter.tools.jobs import Jobs
 from acp_adapter.tools.runner import run_calls
 from acp_adapter.undo.recorder import ChangeRecorder, checkpoints_of
 from acp_adapter.workspace.local import local_workspace
-from acp_adapter.workspace.project import project_folders
+from acp_adapter.workspace.project import project_folders, repository_of
 
 _STOP_NOTICES: dict[StopReason, str] = {
     "max_steps": "Stopped at loop_control.max_steps_per_turn. Say “continue” to go on.",
@@ -123,7 +124,11 @@ class MainAgent:
         """Work until every stored prompt is answered. Background subagents run in `turn_tasks`."""
         loop = self._loop = await self._new_loop()
         self._options.warn_of(self._project.model_problems(self._options.settings, loop.binding()))
-        tools = await self._tools(loop, turn_tasks)
+        if not self._conversation.history.prefix.system and repository_of(self._local.roots[0]):
+            # In a first turn, git gives its status while the MCP servers start and the last modules load.
+            _, tools = await together(loop.describe_environment(), self._tools(loop, turn_tasks))
+        else:
+            tools = await self._tools(loop, turn_tasks)
         await _run_shell_lines(self._shell_lines, loop, tools)
         stop: StopReason
         try:

@@ -1,4 +1,4 @@
-"""Loading and saving the config, at a usual size and up to the limit, and choosing a subagent's model."""
+"""Loading and saving the config, at a usual size and at large ones, and choosing a subagent's model."""
 
 import time
 from collections.abc import Callable
@@ -51,4 +51,4 @@ def _at_size(path: Path, count: int) -> dict[str, float]:
 async def measure() -> dict[str, float]:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "config.toml"
-        return {label: figure for count in (5, 200, 8000) for label, figure in _at_size(path, count).items()}
+        return {label: figure for count in (5, 200, 2000) for label, figure in _at_size(path, count).items()}

@@ -9,7 +9,7 @@ from tests.harness.provider import call, fail, say
 from tests.harness.world import ADAPTER, POOL, open_world
 
 NO_PAUSE = "[budget]\nturn_usd = 1e6\n"
-RUNS = 5
+RUNS = 3
 
 
 async def measure():

@@ -30,7 +30,6 @@ from tests.harness.world import POOL, open_world
 
 MEMBERS, PARALLEL, LATENCY = 64, 32, 0.25
 LIMITS = {
-    "no limit": lambda: unlimited,
     "1 at once": lambda: at_once(1),
     "2 at once": lambda: at_once(2),
     "4 at once": lambda: at_once(4),
@@ -39,7 +38,6 @@ LIMITS = {
     "2 at once, then 8": lambda: changing(at_once(2), 4, at_once(8)),
     "4 at once, then 16": lambda: changing(at_once(4), 1, at_once(16)),
     "480 a minute, in bursts of 8": lambda: token_bucket(8, 8),
-    "40 in any minute": lambda: sliding_window(40, 60),
 }
 
 
@@ -84,6 +82,13 @@ async def _run(limit, parallel):
     return server
 
 
+async def _add_case(figures, name, limit, parallel):
+    server = await _run(limit(), parallel)
+    ideal = ideal_seconds(limit(), MEMBERS, LATENCY, parallel)
+    figures[f"{name}: time, multiple of the ideal {ideal:g} s"] = (server.last - server.first) / ideal
+    figures[f"{name}: rejected requests"] = server.rejected
+
+
 def _draw_limits(dice):
     size, burst, per_second, per_minute = (
         dice.randint(1, 20),
@@ -126,11 +131,12 @@ def _simulated_figures(seed=1, draws=40):
 async def measure() -> dict[str, float]:
     """Time runs from the first member's request to the last answer. The ideal is that of a client told the limit."""
     figures = {"the gateway's own time for a request, µs": await _overhead_microseconds()}
-    cases = [(name, limit, PARALLEL) for name, limit in LIMITS.items()]
-    for name, limit, parallel in (*cases, (f"4 at once, max_parallel = {MEMBERS}", LIMITS["4 at once"], MEMBERS)):
-        server = await _run(limit(), parallel)
-        ideal = ideal_seconds(limit(), MEMBERS, LATENCY, parallel)
-        figures[f"{name}: time, multiple of the ideal {ideal:g} s"] = (server.last - server.first) / ideal
-        figures[f"{name}: rejected requests"] = server.rejected
+    await _add_case(figures, "no limit", lambda: unlimited, PARALLEL)
+    async with anyio.create_task_group() as tasks:
+        # This one mostly waits, for a minute, so the others run meanwhile.
+        tasks.start_soon(_add_case, figures, "40 in any minute", lambda: sliding_window(40, 60), PARALLEL)
+        for name, limit in LIMITS.items():
+            await _add_case(figures, name, limit, PARALLEL)
+        await _add_case(figures, f"4 at once, max_parallel = {MEMBERS}", LIMITS["4 at once"], MEMBERS)
     logging.disable(logging.WARNING)  # The gateway logs every rejection.
     return figures | await anyio.to_thread.run_sync(_simulated_figures)

@@ -11,7 +11,7 @@ from tests.harness.world import open_world
 
 
 async def measure():
-    return await stored(1000) | await stored(10_000) | await at_once(5) | await at_once(50) | await leaving()
+    return await stored(200) | await stored(2000) | await at_once(5) | await at_once(50) | await leaving()
 
 
 async def stored(count):

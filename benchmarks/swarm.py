@@ -25,7 +25,7 @@ async def measure():
 
 
 async def middle_run(*case):
-    return sorted([await run(*case) for _ in range(5)])[2]
+    return sorted([await run(*case) for _ in range(3)])[1]
 
 
 async def member(request):

@@ -32,15 +32,15 @@ async def measure() -> dict[str, float]:
 async def _usage(web) -> dict[str, float]:
     _record(web.home, 10_000)
     few = await _read_usage(web, 10_000)
-    _record(web.home, 990_000)
-    many = await _read_usage(web, 1_000_000)
-    _record_attempts(web.home, 100_000)
-    with_attempts = await _read_usage(web, 1_000_000)
+    _record(web.home, 90_000)
+    many = await _read_usage(web, 100_000)
+    _record_attempts(web.home, 20_000)
+    with_attempts = await _read_usage(web, 100_000)
     return {
         "usage of 10,000 requests, ms": few,
-        "usage of 1,000,000 requests, ms": many,
+        "usage of 100,000 requests, ms": many,
         "the second over the first": many / few,
-        "usage with 100,000 attempts too, ms": with_attempts,
+        "usage with 20,000 attempts too, ms": with_attempts,
     }
 
 

@@ -1,4 +1,4 @@
-"""`usage`, `sessions` and a start on a year of data: 10 sessions a day, and ten times that."""
+"""`usage`, `sessions` and a start on a year of data: 5 sessions a day, and ten times that."""
 
 import os
 import time
@@ -22,7 +22,7 @@ COMMANDS = ("usage", "usage --days 365", "sessions", "sessions --all", "run Hell
 
 async def measure():
     figures = {}
-    for count in (0, 10 * DAYS, 100 * DAYS):
+    for count in (0, 5 * DAYS, 50 * DAYS):
         async with open_world(strict=False) as world:
             world.configure(f'{POOL}route = "learned"\n')
             delegating(world, spawn("Work"))

@@ -28,13 +28,13 @@ def confirm(question: str) -> bool:
     return ask(f"{question} [y/N]", str.lower) in ("y", "yes")
 
 
-def show_menu(labels: Sequence[str], only: str = "") -> None:
-    """Print the labels that contain `only`, each with its number in the whole list."""
+def show_menu(labels: Sequence[str], only: str = "", *, most: int = _MOST_SHOWN) -> None:
+    """Print the first labels that contain `only`, each with its number in the whole list."""
     lines = [f"{number:4}  {label}" for number, label in enumerate(labels, 1) if only.lower() in label.lower()]
-    for line in lines[:_MOST_SHOWN]:
+    for line in lines[:most]:
         print_out(escape_controls(line))
-    if len(lines) > _MOST_SHOWN:
-        print_out(f"      ... and {len(lines) - _MOST_SHOWN} more; type part of a name to search")
+    if len(lines) > most:
+        print_out(f"      ... and {len(lines) - most} more; type part of a name to search")
 
 
 def pick(question: str, names: Sequence[str], default: str = "", *, unlisted: bool = False) -> str:

@@ -86,7 +86,7 @@ class SetupWizard:
         configured = self._settings.file.providers
         names = [*dict.fromkeys([*configured, *PRESETS, _OTHER])]
         print_out("Who serves your main model? Answer with a number or a name; Enter takes the one in brackets.\n")
-        show_menu([f"{name:12} {_note(name, name in configured)}".rstrip() for name in names])
+        show_menu([f"{name:12} {_note(name, name in configured)}".rstrip() for name in names], most=len(names))
         name = pick("Provider", names, self._main.provider if self._main else "")
         if name == _OTHER and name not in configured:
             name = ask("A short name for it", lambda text: _new_name(text, names), "custom")

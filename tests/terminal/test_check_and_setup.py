@@ -65,6 +65,7 @@ async def test_setup_takes_a_new_user_to_a_first_answer(world):
     provider = "other", "lab", "", "no scheme", world.provider.url, "$MY_KEY", f" {KEY} "
     done = await set_up(world, *provider, "99", "1", "200k", "small", "fake-small", "", "", "")
     assert done.returncode == 0, done.stderr
+    assert "any other server, by its URL" in done.stdout
     assert tomllib.loads(world.config.read_text()) == {
         "default_model": "fake-large",
         "providers": {"lab": {"type": "openai", "base_url": world.provider.url, "api_key": KEY}},

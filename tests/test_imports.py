@@ -1,9 +1,14 @@
 """Importing the package changes nothing for the program that imports it."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import pytest
 
 import acp_adapter
 
@@ -28,13 +33,30 @@ def test_libraries_and_logging_stay_as_they_were(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_nothing_private_is_imported_from_a_library():
-    imported = set()
+@pytest.fixture(scope="module")
+def imported():
+    """The dotted name of everything that the source imports."""
+    names = set()
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                imported |= {f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names}
+                names |= {f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names}
+    return names
+
+
+def test_nothing_private_is_imported_from_a_library(imported):
     assert [name for name in imported if "._" in name.replace(".__", ".")] == []
+
+
+def test_every_imported_library_is_declared(imported):
+    def normal(requirement):
+        return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    declared, installed = set(map(normal, project["dependencies"])), packages_distributions()
+    modules = {name.lstrip(".").partition(".")[0] for name in imported}
+    libraries = modules - sys.stdlib_module_names - {"acp_adapter", "protocol_schemas"}
+    assert [name for name in libraries if declared.isdisjoint(map(normal, installed.get(name, [name])))] == []
 
 
 async def test_the_command_skips_the_slow_parts_of_libraries(world):

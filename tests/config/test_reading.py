@@ -71,7 +71,7 @@ def test_a_rewrite_that_leaves_size_and_times_alone_is_seen(path, monkeypatch):
     path.write_text("default_model = 'ollama:a'")
     frozen, source = path.stat(), ConfigSource()
     monkeypatch.setattr(Path, "stat", lambda *_, **__: frozen)  # a file system with a coarse clock
-    monkeypatch.setattr(source_module.time, "time_ns", lambda: frozen.st_ctime_ns + 10**9)
+    monkeypatch.setattr(source_module.time, "time", lambda: frozen.st_ctime + 1)
     first = source.current()
     assert source.current() is first
     path.write_text("default_model = 'ollama:b'")
@@ -79,7 +79,7 @@ def test_a_rewrite_that_leaves_size_and_times_alone_is_seen(path, monkeypatch):
 
 
 def test_a_settled_file_is_not_read_again_until_it_changes(path, monkeypatch):
-    monkeypatch.setattr(source_module, "_TICK_NS", 0)
+    monkeypatch.setattr(source_module, "FILE_TIME_STEP_SECONDS", 0)
     path.write_text("default_model = 'ollama:a'")
     source = ConfigSource()
     first = source.current()

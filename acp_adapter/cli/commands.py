@@ -1,4 +1,4 @@
-"""Parses the arguments and starts a front end. Only the chosen one is imported."""
+"""Starts the front end that the arguments name. Only that one is imported."""
 
 import gc
 import sys

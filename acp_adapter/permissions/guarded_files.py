@@ -27,19 +27,19 @@ _SELF_RUNNING = re.compile(
 )
 
 
-def fold(path: str) -> str:
+def fold_path(path: str) -> str:
     """Gives one spelling to all the names that a file system may treat as the same."""
     return unicodedata.normalize("NFC", path.casefold())
 
 
 def is_secret(path: str) -> bool:
-    folded = fold("/" + path.lstrip("/"))
+    folded = fold_path("/" + path.lstrip("/"))
     return bool(_SECRET.search(folded)) and not _PUBLIC.search(folded)
 
 
 def runs_by_itself(path: str) -> bool:
     """Whether an editor, a shell, git or an agent acts on this file without being asked to."""
-    return bool(_SELF_RUNNING.search(fold("/" + path)))
+    return bool(_SELF_RUNNING.search(fold_path("/" + path)))
 
 
 def is_under(path: str, folder: str | Path) -> bool:
@@ -47,14 +47,16 @@ def is_under(path: str, folder: str | Path) -> bool:
 
 
 def is_private(path: str, private: Iterable[Path]) -> bool:
-    folded = fold(path)
-    return any(is_under(folded, fold(str(place))) for place in private)
+    folded = fold_path(path)
+    return any(is_under(folded, fold_path(str(place))) for place in private)
 
 
 def is_database(path: str, private: Iterable[Path]) -> bool:
     """Tools must not open these files, because closing one drops all of this process's locks on it, SQLite's too."""
     folder, name = os.path.split(path)
-    return fold(name).startswith("sessions.") and any(fold(folder) == fold(str(place)) for place in private)
+    return fold_path(name).startswith("sessions.") and any(
+        fold_path(folder) == fold_path(str(place)) for place in private
+    )
 
 
 def with_targets(paths: tuple[Path, ...]) -> tuple[Path, ...]:

@@ -14,7 +14,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
-from acp_adapter.permissions.guarded_files import fold, is_database, is_private, is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.guarded_files import (
+    fold_path,
+    is_database,
+    is_private,
+    is_secret,
+    is_under,
+    runs_by_itself,
+)
 from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
 from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
@@ -174,7 +181,7 @@ def _evaluate_file(request: AccessRequest, real: str, policy: Policy, context: R
     ):
         return _FREE
     # A rule opens an imported file only by its exact name.
-    exact_name = os.path.basename(real) if fold(real) in policy.instruction_files else None
+    exact_name = os.path.basename(real) if fold_path(real) in policy.instruction_files else None
     globs = [
         glob
         for glob in allowed_globs(policy.rules, request)
@@ -207,7 +214,7 @@ def _why_guarded(paths: set[str], reading: bool, policy: Policy, context: Reques
             # Other files are checked when the worktree is applied. `.git` decides which repository our git calls use.
             if not reading and "/.git/" in f"{_from_root(path, context).casefold()}/":
                 return "belongs to git"
-        elif not reading and (runs_by_itself(_from_root(path, context)) or fold(path) in policy.instruction_files):
+        elif not reading and (runs_by_itself(_from_root(path, context)) or fold_path(path) in policy.instruction_files):
             return "can run commands or instruct an agent by itself"
     return ""
 

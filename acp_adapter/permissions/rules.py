@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.permissions.access import Access, AccessRequest
-from acp_adapter.permissions.guarded_files import fold, is_under
+from acp_adapter.permissions.guarded_files import fold_path, is_under
 from acp_adapter.permissions.shell_line import Words, possible_commands
 from acp_adapter.workspace.search import expand_braces
 
@@ -69,7 +69,7 @@ def allowed_globs(rules: Sequence[PermissionRule], request: AccessRequest) -> li
     return [glob for _, tool, glob in _expanded_rules(rules, "allow") if _applies_to(tool, request)]
 
 
-def idle_rules(rules: Sequence[PermissionRule], tools: Collection[str]) -> Iterator[str]:
+def ineffective_rules(rules: Sequence[PermissionRule], tools: Collection[str]) -> Iterator[str]:
     """A warning for each rule that can never match, since the user relies on it. `tools` names all but MCP's."""
     for rule in rules:
         try:
@@ -111,10 +111,12 @@ def matches_path(glob: str, path: str, roots: tuple[Path, ...], *, widely: bool 
         glob, names = os.path.realpath(roots[0] / os.path.expanduser(glob)), [path]
     else:
         glob = glob.removeprefix(".") if glob.startswith("./") else glob
-        spell = fold if widely else str
+        spell = fold_path if widely else str
         names = [spell(path)[len(spell(str(root))) :] for root in roots if is_under(spell(path), spell(str(root)))]
         names = names or [path] * widely
-    return any(_spec(fold(glob) if widely else glob).match_file(fold(name) if widely else name) for name in names)
+    return any(
+        _spec(fold_path(glob) if widely else glob).match_file(fold_path(name) if widely else name) for name in names
+    )
 
 
 @lru_cache(256)

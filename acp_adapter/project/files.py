@@ -10,7 +10,14 @@ from pathlib import Path
 from acp_adapter.config.schema import PermissionRule
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.access import AccessRequest
-from acp_adapter.permissions.guarded_files import fold, is_private, is_secret, is_under, runs_by_itself, with_targets
+from acp_adapter.permissions.guarded_files import (
+    fold_path,
+    is_private,
+    is_secret,
+    is_under,
+    runs_by_itself,
+    with_targets,
+)
 from acp_adapter.permissions.rules import restricting
 from acp_adapter.project.report import LoadReport
 from acp_adapter.workspace.project import project_folders, user_paths
@@ -93,7 +100,7 @@ class ProjectFiles:
         real = os.path.realpath(path)
         if not own and not is_under(real, self.root):
             raise UnusableFile("it leads outside the repository")
-        if not own and (is_secret(real) or is_private(real, self._private) or "/.git/" in fold(real)):
+        if not own and (is_secret(real) or is_private(real, self._private) or "/.git/" in fold_path(real)):
             raise UnusableFile("it leads to a file that may hold secrets")
         return real
 
@@ -106,7 +113,7 @@ class ProjectFiles:
 
     def _text(self, real: str) -> str:
         if not runs_by_itself(real.removeprefix(str(self.root))):
-            self.guarded[fold(real)] = real  # It may be missing, and whoever creates it would instruct the agent.
+            self.guarded[fold_path(real)] = real  # It may be missing, and whoever creates it would instruct the agent.
         status = os.stat(real)
         if not stat.S_ISREG(status.st_mode):
             raise UnusableFile("it is not a regular file")

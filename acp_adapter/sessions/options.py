@@ -11,7 +11,7 @@ from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.events import Choice, Notice, Option, OptionsChanged
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
-from acp_adapter.permissions.rules import idle_rules
+from acp_adapter.permissions.rules import ineffective_rules
 from acp_adapter.pool.choose import pool_choices, pool_default
 from acp_adapter.pool.route import learns
 from acp_adapter.project.report import Problems
@@ -54,7 +54,7 @@ def config_warnings(settings: Settings) -> list[str]:
         for glob in settings.file.tools.disabled
         if not glob.startswith("mcp__") and not any(fnmatchcase(tool, glob) for tool in tools)
     )
-    return [*settings.warnings, *idle_rules(settings.file.permission.rules, tools), *unknown]
+    return [*settings.warnings, *ineffective_rules(settings.file.permission.rules, tools), *unknown]
 
 
 class Options:

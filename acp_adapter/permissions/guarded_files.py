@@ -53,10 +53,8 @@ def is_private(path: str, private: Iterable[Path]) -> bool:
 
 def is_database(path: str, private: Iterable[Path]) -> bool:
     """Tools must not open these files, because closing one drops all of this process's locks on it, SQLite's too."""
-    folder, name = os.path.split(path)
-    return fold_path(name).startswith("sessions.") and any(
-        fold_path(folder) == fold_path(str(place)) for place in private
-    )
+    folder, name = os.path.split(fold_path(path))
+    return name.startswith("sessions.") and any(folder == fold_path(str(place)) for place in private)
 
 
 def with_targets(paths: tuple[Path, ...]) -> tuple[Path, ...]:

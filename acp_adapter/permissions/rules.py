@@ -107,16 +107,14 @@ def matches_url(glob: str, url: str) -> bool:
 
 def matches_path(glob: str, path: str, roots: tuple[Path, ...], *, widely: bool = False) -> bool:
     """As in .gitignore, from a root of the workspace; `/`, `~` and `..` start a path on the disk."""
+    spell = fold_path if widely else str
     if glob.startswith(("/", "~", "../")):
         glob, names = os.path.realpath(roots[0] / os.path.expanduser(glob)), [path]
     else:
         glob = glob.removeprefix(".") if glob.startswith("./") else glob
-        spell = fold_path if widely else str
         names = [spell(path)[len(spell(str(root))) :] for root in roots if is_under(spell(path), spell(str(root)))]
         names = names or [path] * widely
-    return any(
-        _spec(fold_path(glob) if widely else glob).match_file(fold_path(name) if widely else name) for name in names
-    )
+    return any(_spec(spell(glob)).match_file(spell(name)) for name in names)
 
 
 @lru_cache(256)

@@ -86,9 +86,8 @@ class Sessions:
 
     async def new(self, setup: Setup, make_host: MakeHost) -> Session:
         settings = self.source.current()
-        state = _state_for(
-            setup, with_addresses(State(settings.default_model, settings.default_mode), settings), settings
-        )
+        defaults = with_addresses(State(settings.default_model, settings.default_mode), settings)
+        state = _state_for(setup, defaults, settings)
         return await self._start(store.create(self._database, str(setup.cwd), state), setup, settings, make_host)
 
     async def reopen(self, session_id: str, setup: Setup, make_host: MakeHost) -> Session:

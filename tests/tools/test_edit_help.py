@@ -138,7 +138,7 @@ def test_what_the_parser_cannot_judge_is_not_reported():
 
 
 def test_a_large_file_is_checked_where_the_parser_is_quick():
-    assert "line 100001" in new_syntax_error(Path("a.json"), None, b"[" + b"1234,\n" * 100_000 + b"]")
+    assert "line 100001" in new_syntax_error(Path("a.json"), None, b"[" + b"1234,\n" * 100_000 + b"x]")
 
 
 @pytest.mark.parametrize(

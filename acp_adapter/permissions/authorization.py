@@ -140,7 +140,8 @@ class Permissions:
 
         @cache
         def named_files() -> set[str]:
-            commands = with_named_files(plain_commands(line) or (), workspace.cwd)
+            # Whoever allows a glob does not see which files it stands for.
+            commands = with_named_files(plain_commands(line) or (), workspace.cwd, globs=False)
             return {os.path.realpath(path) for _, paths in commands for path in paths}
 
         def is_hidden(path: str) -> bool:

@@ -60,11 +60,11 @@ def possible_commands(line: str) -> tuple[list[str], bool]:
     return list(spellings), launches
 
 
-def with_named_files(commands: Iterable[Words], cwd: Path) -> Iterator[tuple[Words, set[str]]]:
+def with_named_files(commands: Iterable[Words], cwd: Path, *, globs: bool = True) -> Iterator[tuple[Words, set[str]]]:
     """Each command, with the paths that its arguments may stand for: `~/a`, `a*`, `--file=a`, `HEAD:a`, `{a,b}`."""
     for words in commands:
         pieces = {os.path.expanduser(piece) for word in words[1:] for piece in (word, *re.split("[=:@{,}]", word))}
-        found = (name for piece in pieces for name in islice(iglob(piece, root_dir=cwd), _MAX_EXPANDED))
+        found = (name for piece in pieces if globs for name in islice(iglob(piece, root_dir=cwd), _MAX_EXPANDED))
         # What is not on the disk may be in git's history. But a piece with a space in it is more likely prose.
         yield words, {str(cwd / name) for name in (*found, *pieces) if " " not in name or os.path.lexists(cwd / name)}
         if words[0] == "cd":

@@ -28,6 +28,17 @@ async def test_an_allowed_command_shows_no_file_that_the_user_did_not_allow(worl
         assert "abc" not in bench.results[1]
 
 
+async def test_allowing_a_glob_does_not_allow_the_secret_files_that_it_matches(world):
+    world.write(".env", ENV)
+    world.write("api/.env", ENV)
+    lines = ["find . -name '.e*' | xargs cat", "cat .e*", "cat */.en?", "cd api && head .[e]nv", "grep -rh DB_ .e*"]
+    async with workbench(world, mode="default") as bench:
+        await bench.do(*(bash(line) for line in lines), answer="allow_once")
+    for line, result in zip(lines, bench.results, strict=True):
+        assert f"DB_PASSWORD={WITHHELD}" in result, line
+        assert not any(secret in result for secret in ("hunter2", "s3cr3t")), line
+
+
 async def test_no_part_of_a_key_is_left_where_a_line_is_cut(world):
     world.write("keys", KEY * 10_000)
     world.write("key", KEY)

@@ -38,8 +38,27 @@ TESTS = "tests() { seq 100000 || return 120; return $1; }\n"
         ("tests 0 |\n head # a | b", 0),
         ("tests 0 | # why\n head", 0),
         ("seq 3 | while read n; do echo $n | grep -qv 3 || exit 5; done", 5),
+        ("sh -c 'false | cat'", 1),
+        ("bash -c 'false | cat'", 1),
+        ("sh -c 'seq 100000 | head -1'", 0),
+        ("sh -c '! seq 100000 | grep -q 5'", 1),
+        ("A=1 timeout 60 env B=2 /bin/sh -eu -c 'false | cat; true'", 1),
+        ("bash --norc -o errexit -c -- 'false | cat; true' | tail -1", 1),
+        ("echo 3 | xargs sh -c '(exit $1) | cat' name", 123),
+        (r"""N=4; sh -c "M=1; (exit \$((M + $N))) | cat; exit \"\$?\"" """, 5),
+        (r"""A="it's"; sh -c "echo \"$A $(echo b | cat)\" | grep -qx \"it's b\"" """, 0),
+        (r"""sh -c 'bash -c '"'"'(exit 6) | cat'\'""", 6),
+        ("""line='false | cat'; sh -c "$line" """, 1),
+        (r"bash -c $'true\nfalse | cat'", 1),
+        ("""test "$(echo sh -c 'a | b')" = 'sh -c a | b'""", 0),
     ],
 )
 def test_the_exit_code_is_that_of_the_commands_that_matter(line, code):
     done = subprocess.run(["bash", "-c", TESTS + strict_pipelines(line)], capture_output=True, text=True)
     assert done.returncode == code, done.stderr
+
+
+def test_a_script_in_a_file_keeps_its_own_semantics(tmp_path):
+    (tmp_path / "check").write_text("false | cat\n")
+    line = strict_pipelines("bash check | cat && sh -c 'bash check | cat' && sh check -c 'a | b'")
+    assert subprocess.run(["bash", "-c", line], cwd=tmp_path).returncode == 0

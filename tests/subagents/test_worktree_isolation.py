@@ -67,7 +67,7 @@ async def test_commands_erase_no_uncommitted_work_and_the_rest_is_applied(unfini
             files = files_in(world.cwd)
             result = await turn(world, editor, session, running(f"{command} && echo {n} > new{n}"))
             assert files_in(world.cwd) == files | {f"new{n}": (b"%d\n" % n, False)}, command
-            assert f"left as the user has it: {names}." in header(result)["not_applied"], command
+            assert f"to these files was applied: {names}." in header(result)["not_applied"], command
             await shell(world, f"git add new{n} && git commit -qm new")
     assert (saved_in(result) / "wip.py").read_text() == "b\n"
 

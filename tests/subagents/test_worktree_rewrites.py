@@ -52,3 +52,13 @@ async def test_a_checked_change_that_overwrote_uncommitted_lines_lands_whole_or_
     result = await delegate(world, child(edit), checked)
     assert header(result)["files_changed"] == "lib.py, wip.py"
     assert path.read_text() == MINE.replace("load_user", "fetch")
+
+
+async def test_what_commands_did_to_a_file_is_left_out_whole_if_any_of_it_is(world):
+    committed = "debug(1)\na = 1\nb = 2\nc = 3\n"
+    commit(world, {"lib.py": committed, "other.py": committed})
+    mine = world.write("lib.py", committed + "debug(2)\n")
+    result = await delegate(world, running("sed -i.old /debug/d *.py; rm *.old"))
+    assert mine.read_text() == committed + "debug(2)\n"
+    assert header(result)["files_changed"] == "other.py"
+    assert "Nothing that they did to these files was applied: lib.py." in header(result)["not_applied"]

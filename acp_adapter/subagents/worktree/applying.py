@@ -83,7 +83,9 @@ async def set_aside(top: Path, proposal: Proposal, folder: Path) -> str:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).rename(folder / name)
     parts = (
-        erased and f"Its commands erased uncommitted work, which was left as the user has it: {list_names(erased)}.",
+        erased
+        and "Its commands erased uncommitted work. "
+        f"Nothing that they did to these files was applied: {list_names(erased)}.",
         ignored and f"Its commands made git-ignored files, which were not applied: {list_names(ignored)}.",
         refs and f"It left commits that were not applied, now in refs.bundle: {list_names(refs)}.",
         (saved or refs) and valid_utf8(f"Its versions are saved in {folder}."),

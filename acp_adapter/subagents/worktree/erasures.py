@@ -66,7 +66,9 @@ async def without_erasures(
     while found := _erasures(list(safe.values()), committed, intent) or _other_halves(safe, left_out):
         for change in found:
             del safe[change.name]
-            if change.name not in left_out and (rest := await _rest_of(change, committed.get(change.name))):
+            if change.name not in left_out and (
+                rest := await _tool_edits_in(change, committed.get(change.name), intent)
+            ):
                 safe[change.name] = rest
             left_out.setdefault(change.name, change)
     return list(safe.values()), sorted(left_out.values(), key=lambda change: change.name)
@@ -113,9 +115,14 @@ def _other_halves(safe: Mapping[str, Change], left_out: Mapping[str, Change]) ->
     return [change for change in safe.values() if not change.after and change.before and change.before.data in moved]
 
 
-async def _rest_of(change: Change, head: Version | None) -> Change | None:
-    """If a file was reset to HEAD and then edited, this is that edit alone."""
-    if head and change.before and change.after and not same(change.after, head):
+async def _tool_edits_in(change: Change, head: Version | None, intent: Intent) -> Change | None:
+    """If a file was reset to HEAD and then edited with file tools, this is those edits alone.
+
+    What commands did to a file is never split, since half of a codemod is worse than none.
+    """
+    old, new = _lines(head), _lines(change.after)
+    edited = (new - old) + (old - new)
+    if head and change.before and change.after and edited and all(_hash(line) in intent.by_tools for line in edited):
         with suppress(Conflict):
             if not same(merged := await merge(head, change.before, change.after), change.before):
                 return Change(change.name, change.before, merged)

@@ -180,6 +180,7 @@ class SubagentRun:
             yield
         finally:
             try:
+                await work.context.jobs.check_daemons.kill()
                 await worktree.close()
             finally:
                 self.member.kept_worktree, self.member.left_out = worktree.kept_note(), worktree.left_out

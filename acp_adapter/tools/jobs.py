@@ -9,11 +9,27 @@ from anyio.abc import TaskGroup
 
 from acp_adapter.errors import Failure
 from acp_adapter.workspace.interfaces import Commands, Running
+from acp_adapter.workspace.processes import kill_marked
 
 _MAX_RUNNING = 32
 _MAX_KEPT = 64
 _QUIET_SECONDS = 30
 _POLL_SECONDS = 0.5
+
+
+class Daemons:
+    """The processes that some commands may have left behind by detaching them."""
+
+    def __init__(self) -> None:
+        self._marks: list[str] = []
+
+    def expect_from(self, command: Running) -> None:
+        self._marks.append(command.mark)
+
+    async def kill(self) -> None:
+        marks, self._marks = self._marks, []
+        if marks:
+            await kill_marked(*marks)
 
 
 class Job:
@@ -33,10 +49,11 @@ class Job:
         self._reported = ""
         self._quiet_looks = 0  # how many looks in a row have found no new output
 
-    async def run(self, commands: Commands) -> None:
+    async def run(self, commands: Commands, daemons: Daemons) -> None:
         try:
             async with commands.start(self.line) as running:
                 self._running = running
+                daemons.expect_from(running)
                 self.state = await self._watch(running)
         except Failure as failure:
             self.state, self.failed = f"failed: {failure}", True
@@ -82,6 +99,8 @@ class Jobs:
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._jobs: dict[str, Job] = {}
+        self.daemons = Daemons()  # of the model's commands
+        self.check_daemons = Daemons()  # of checks and `worktree_setup`, which a later check may need
 
     def start(self, line: str, commands: Commands) -> Job:
         ended = [job for job in self._jobs.values() if job.ended.is_set()]
@@ -91,7 +110,7 @@ class Jobs:
             del self._jobs[ended[0].id]
         job = Job(line)
         self._jobs[job.id] = job
-        self._tasks.start_soon(job.run, commands)
+        self._tasks.start_soon(job.run, commands, self.daemons)
         return job
 
     def for_subagent(self) -> "Jobs":
@@ -99,11 +118,12 @@ class Jobs:
         return Jobs(self._tasks)
 
     async def stop_all(self) -> None:
-        """Stop every job, and wait until their processes are gone."""
+        """Stop every job and every daemon of the model's, and wait until their processes are gone."""
         for job in self._jobs.values():
             job.stop()
         for job in list(self._jobs.values()):
             await job.ended.wait()
+        await self.daemons.kill()
 
     def get(self, job_id: str) -> Job:
         if job_id not in self._jobs:

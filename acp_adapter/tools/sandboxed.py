@@ -103,7 +103,7 @@ class _SandboxedCommand:
     def __init__(
         self, inner: Running, line: str, policy: SandboxPolicy, explanation: str, watched: NewGuardedFiles | None
     ) -> None:
-        self.terminal = inner.terminal
+        self.terminal, self.mark = inner.terminal, inner.mark
         self._inner, self._line, self._policy, self._explanation = inner, line, policy, explanation
         self._watched, self._pauses = watched, list(_FIRST_LOOKS)
         self._code: int | None = None

@@ -69,6 +69,7 @@ async def run_command(
     code = None
     sandbox = _sandbox(context, confinement, background=False)
     async with _recording(line, context, confinement), (sandbox or context.workspace.commands).start(line) as running:
+        (context.jobs.daemons if call_id else context.jobs.check_daemons).expect_from(running)
         try:
             with anyio.move_on_after(seconds):
                 code = await (_wait_on_card(running, line, call_id, context) if call_id else running.wait())

@@ -48,6 +48,10 @@ class Running(Protocol):
     def terminal(self) -> str | None:
         """The editor's terminal that shows this command, if there is one."""
 
+    @property
+    def mark(self) -> str:
+        """What finds every process that it started, even one that detached itself."""
+
     async def wait(self) -> int:
         """The exit code; 128 + N after signal N. Output is gathered meanwhile. May be cancelled and called again."""
 

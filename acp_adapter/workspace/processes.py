@@ -13,11 +13,11 @@ from anyio.abc import Process
 
 from acp_adapter.errors import Failure
 
+Sweep = Literal["always", "if_stopped", "never"]
+
 # Descendants inherit this variable, which finds those that left the process group or that an editor started for us.
 MARK = "ACP_ADAPTER_CHILD"
 _GRACE_SECONDS = 0.2  # The time between SIGTERM and SIGKILL is enough to remove a lock file.
-_UNWATCHED_SECONDS = 0.2  # Most commands are over by then, and so need no watchdog.
-_WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 1; kill -s KILL -- "-$0"'
 
 # The event loop owns the marks that wait for the next search.
 _PENDING_KILLS = anyio.lowlevel.RunVar[set[str | int]]("pending_kills")
@@ -44,13 +44,14 @@ async def spawn(
     stdin: int = DEVNULL,
     stdout: int = PIPE,
     stderr: int = PIPE,
-    sweep: Literal["always", "if_stopped", "never"] = "always",
+    sweep: Sweep = "always",
+    mark: str = "",
 ) -> AsyncIterator[Process]:
     """Starts a child in its own session, where it has no terminal to prompt on. Leaving the context ends it.
 
     Its process group always ends with it. `sweep` says when to search for descendants that left the group.
     """
-    mark = new_mark()
+    mark = mark or new_mark()
     await anyio.lowlevel.checkpoint_if_cancelled()
     try:
         with anyio.CancelScope(shield=True):
@@ -71,15 +72,6 @@ async def spawn(
         sweeps = sweep == "always" or (sweep == "if_stopped" and process.returncode is None)
         with anyio.CancelScope(shield=True):
             await _end(process, mark if sweeps else None)
-
-
-async def end_if_we_are_killed(leader: int) -> None:
-    """Until cancelled, keep a watchdog that ends this process group when our death closes its stdin."""
-    await anyio.sleep(_UNWATCHED_SECONDS)
-    command, env = ["/bin/sh", "-c", _WATCHDOG, str(leader)], {"PATH": os.environ.get("PATH", os.defpath)}
-    with suppress(CannotStart):
-        async with spawn(command, Path("/"), env, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, sweep="never"):
-            await anyio.sleep_forever()
 
 
 def group_lives(leader: int) -> bool:

@@ -13,7 +13,8 @@ import anyio
 from anyio.abc import Process
 
 from acp_adapter.workspace.interfaces import Running
-from acp_adapter.workspace.processes import end_if_we_are_killed, environment, group_lives, spawn
+from acp_adapter.workspace.processes import Sweep, environment, group_lives, new_mark, spawn
+from acp_adapter.workspace.watchdog import watched
 
 T = TypeVar("T")
 
@@ -44,27 +45,27 @@ class LocalCommands:
         # With the event loop's own pipe, the shell's exit would go unseen while any child held the pipe open.
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
-        with ExitStack() as reading, ExitStack() as writing:
+        with ExitStack() as reading, ExitStack() as writing, ExitStack() as watching:
             reading.callback(os.close, reader)
             writing.callback(os.close, writer)
             # A command that finishes may have meant to leave a daemon, such as a database or a build server.
             # In a sandbox it may not. Linux sees to that by itself.
             sweeps = launcher and sys.platform == "darwin"
-            command = [*launcher, shell(), "-c", line]
-            child = spawn(
-                command, self._cwd, env, stdout=writer, stderr=writer, sweep="always" if sweeps else "if_stopped"
-            )
-            async with child as process, anyio.create_task_group() as watching:
+            command, mark = [*launcher, shell(), "-c", line], new_mark()
+            sweep: Sweep = "always" if sweeps else "if_stopped"
+            # The mark is known before the command starts, and so covers it until its process group is known.
+            watching.enter_context(watched(mark))
+            async with spawn(command, self._cwd, env, stdout=writer, stderr=writer, sweep=sweep, mark=mark) as process:
+                watching.enter_context(watched(process.pid))
                 writing.close()
-                watching.start_soon(end_if_we_are_killed, process.pid)
-                yield _LocalCommand(process, reader)
-                watching.cancel_scope.cancel()
+                yield _LocalCommand(process, reader, mark)
 
 
 class _LocalCommand:
     terminal = None
 
-    def __init__(self, process: Process, pipe: int) -> None:
+    def __init__(self, process: Process, pipe: int, mark: str) -> None:
+        self.mark = mark
         self._process = process
         self._pipe = pipe
         self._output = _HeadAndTail()

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import anyio
-import psutil
 import pytest
 
 from acp_adapter.tools import output
@@ -103,11 +102,12 @@ async def test_a_cancel_ends_the_tree(world, capabilities):
 @pytest.mark.parametrize("background", [False, True])
 async def test_a_command_does_not_outlive_a_killed_adapter(world, background):
     async with workbench(world) as bench:
-        await begin(bench, bash("(trap '' TERM; touch begun; sleep 600) & wait", run_in_background=background))
-        adapter = psutil.Process(bench.editor.process.pid)
-        await eventually(lambda: (world.cwd / "begun").exists() and len(adapter.children()) == 3)  # two watchdogs
-        pids = [child.pid for child in adapter.children(recursive=True)]
-        await bench.editor.kill()
+        # It kills the adapter itself, so that this happens in its first moment.
+        line = "trap '' TERM; set -m; sleep 600 & set +m; sleep 600 & echo $$ $(jobs -p) > pids; kill -9 $PPID; wait"
+        await begin(bench, bash(line, run_in_background=background))
+        await bench.editor.process.wait()
+        pids = [int(pid) for pid in (world.cwd / "pids").read_text().split()]
+        assert len(pids) == 3
         await all_end(pids)
 
 

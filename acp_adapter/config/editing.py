@@ -10,6 +10,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 import tomlkit
@@ -128,23 +129,27 @@ class _Document:
         return True
 
     def _change_rows(self, path: Keys, old: list[Json], new: list[Json]) -> None:
-        """In an array of [[tables]], the rows that stay keep their text, and those that are edited their comments."""
+        """In an array of [[tables]], a row keeps its comments whether it stays, moves or is edited."""
         statements = self._under[path]
         starts = [index for index, each in enumerate(statements) if each.path == path] + [len(statements)]
-        before, after = ([json.dumps(row, sort_keys=True, default=repr) for row in rows] for rows in (old, new))
-        for kind, first, last, new_first, new_last in SequenceMatcher(None, before, after).get_opcodes():
-            if kind == "replace" and last - first == new_last - new_first:
+        rows = [statements[start:end] for start, end in pairwise(starts)]
+        before, after = ([json.dumps(row, sort_keys=True, default=repr) for row in side] for side in (old, new))
+        changes = [change for change in SequenceMatcher(None, before, after).get_opcodes() if change[0] != "equal"]
+        arriving = {row for *_, first, last in changes for row in after[first:last]}
+        leaving = {before[index]: rows[index] for _, first, last, *_ in changes for index in range(first, last)}
+        moved = {row: _take(leaving[row]) for row in arriving & leaving.keys()}
+        for _, first, last, new_first, new_last in changes:
+            is_edit = moved.keys().isdisjoint([*before[first:last], *after[new_first:new_last]])
+            if is_edit and last - first == new_last - new_first:
                 for index, row in enumerate(new[new_first:new_last], first):
-                    _Document(statements[starts[index] : starts[index + 1]], self._newline).change(
-                        path, old[index], row
-                    )
-            elif kind != "equal":
-                _delete(statements[starts[first] : starts[last]])
-                rows = [_row(path, row) for row in new[new_first:new_last]]
-                if first:
-                    statements[starts[first] - 1].tables_after += self._lines("".join(f"\n{row}" for row in rows))
-                else:
-                    statements[0].before += self._lines("".join(f"{row}\n" for row in rows))
+                    _Document(rows[index], self._newline).change(path, old[index], row)
+                continue
+            _delete(statements[starts[first] : starts[last]])
+            texts = [moved.get(after[index]) or _row(path, new[index]) for index in range(new_first, new_last)]
+            if first:
+                rows[first - 1][-1].tables_after += self._lines("".join(f"\n{text}" for text in texts))
+            else:
+                statements[0].before += self._lines("".join(f"{text}\n" for text in texts))
 
     def _add(self, path: Keys, values: Json) -> None:
         under = self._under[path]
@@ -170,6 +175,14 @@ def _delete(statements: list[Statement]) -> None:
         statement.text = ""
         if not (statement.gap.strip() or statement.comments):
             statement.gap = ""
+
+
+def _take(statements: list[Statement]) -> str:
+    """Removes the statements with the comments that are about them, and gives their text."""
+    text = "".join(each.comments + each.text for each in statements)
+    for each in statements:
+        each.comments = each.text = ""
+    return text
 
 
 def _is_rows(value: object) -> bool:

@@ -67,11 +67,16 @@ def normalise(written: Json) -> Json:
     return data
 
 
+def env_names(provider: str, kind: str | None) -> tuple[str, str]:
+    """The names in a provider's `env` that hold its key and its URL."""
+    return ENV_NAMES.get(kind or provider, ENV_NAMES["openai"])
+
+
 def with_env_applied(name: str, provider: ProviderConfig) -> ProviderConfig:
     """Fill in the key and the URL from `env`. They are checked only if the provider is used."""
     if not provider.env:
         return provider
-    key, url = (provider.env.get(each, "") for each in ENV_NAMES.get(provider.type or name, ENV_NAMES["openai"]))
+    key, url = (provider.env.get(each, "") for each in env_names(name, provider.type))
     key = provider.api_key or ("" if provider.api_key_env or provider.api_key_command else key)
     return provider.model_copy(update={"api_key": key, "base_url": provider.base_url or url})
 

@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
 from acp_adapter.providers.binding import Binding, Endpoint
-from acp_adapter.settings.models import Model
+from acp_adapter.settings.models import Model, ModelRegistry
 from acp_adapter.settings.providers import origin
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
@@ -112,14 +112,14 @@ class DraftConfig:
         if not self._safe.patch:
             return {}
         old, new = _models(self._before), _models(self.settings)
-        stored = normalise(self._stored)
+        stored, draft = normalise(self._stored), normalise(self.data)
         gone = {model.config.model: model for name, model in old.items() if name not in new}
         return {
             name: public_url(url)
             for name, model in new.items()
             if (was := old.get(name) or gone.get(model.config.model))
             and (url := model.provider.url)
-            and origin(url) != origin(_written_url(stored, was))
+            and origin(_written_url(draft, model)) == origin(url) != origin(_written_url(stored, was))
         }
 
     def _providers_in_use(self) -> Iterator[Problem]:
@@ -134,8 +134,8 @@ class DraftConfig:
                 yield Problem(f"providers.{provider}", message)
 
     def _new_own_fallbacks(self) -> Iterator[Problem]:
-        known = set(_own_fallbacks(self._stored))
-        for place, name in _own_fallbacks(self.data):
+        known = set(_own_fallbacks(self._stored, self.settings.registry))
+        for place, name in _own_fallbacks(self.data, self.settings.registry):
             if (place, name) not in known:
                 yield Problem(dotted(place), f'"{name}" cannot be its own fallback; name another model')
 
@@ -159,9 +159,15 @@ def _written_url(config: Json, model: Model) -> str:
     return model.config.base_url or intended_url(config, *place)
 
 
-def _own_fallbacks(data: Json) -> Iterator[tuple[KeyPath, str]]:
+def _own_fallbacks(data: Json, registry: ModelRegistry) -> Iterator[tuple[KeyPath, str]]:
     slots = {place[:-1]: model for place, model in names_at(data, ("subagent_models.*.model", "secondary_model.model"))}
     for place, name in names_at(data, FALLBACKS):
-        owner = place[:-2]
-        if name == slots.get(owner, owner[-1]):
+        owner = slots.get(place[:-2], str(place[-3]))
+        if name == owner or _is_pair_of(name, owner, registry):
             yield place[:-1], name
+
+
+def _is_pair_of(name: str, alias: str, registry: ModelRegistry) -> bool:
+    """Whether `name` is the alias's own `provider:model`, with the same URL and key."""
+    own, other = registry.find(alias), registry.find(name)
+    return bool(own and other and (name, other.base_url, other.api_key) == (own.pair, own.base_url, own.api_key))

@@ -9,14 +9,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from acp_adapter.config.kimi import table_in
+from acp_adapter.config.kimi import env_names, table_in
 from acp_adapter.config.pool import slot_place
 from acp_adapter.config.problems import KeyPath, Problem, dotted
-from acp_adapter.config.schema import PoolSection, SlotConfig
+from acp_adapter.config.schema import PoolSection, ProviderConfig, SlotConfig
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.providers import Provider
 from acp_adapter.web.draft import DraftConfig
+from acp_adapter.web.form import POOL_SECTIONS
 from acp_adapter.web.references import parts_of, references
 
 
@@ -49,12 +50,23 @@ def rename(draft: DraftConfig, section: str, old: str, new: str) -> list[Edit]:
 
 
 def _provider_as_it_is(draft: DraftConfig, old: str, new: str) -> list[Edit]:
-    """A preset's name implies a URL and a format, which have to be written out once the name changes."""
+    """A preset's name implies a URL, a format and the names in `env`, which must outlast a change of name."""
     with suppress(Failure):
         before = draft.settings.registry.provider(old)
         after = Provider(new, draft.settings.file.providers.get(old))
         facts = {"base_url": (before.url, after.url), "type": (before.type or "openai", after.type or "openai")}
-        return [Edit(("providers", old, key), was) for key, (was, now) in facts.items() if was and was != now]
+        implied = {key: was for key, (was, now) in facts.items() if was and was != now}
+        table, env = table_in(table_in(draft.data, "providers"), old), ("providers", old, "env")
+        kind = draft.settings.file.providers.get(old, ProviderConfig()).type
+        variables = zip(env_names(old, kind), env_names(new, implied.get("type", kind)), strict=True)
+        return [
+            *(Edit(("providers", old, key), value) for key, value in implied.items()),
+            *(
+                Edit((*env, was), to=(*env, now))
+                for was, now in variables
+                if was != now and was in table_in(table, "env")
+            ),
+        ]
     return []
 
 
@@ -97,7 +109,8 @@ def fixes(problem: Problem, data: Json) -> list[Fix]:
         return []
     place, value = found
     meant = re.search(r'did you mean "(.+)"\?', problem.message)
-    if meant and problem.message.startswith("is not a known key"):
+    is_pool_entry = len(place) == 3 and place[0] in POOL_SECTIONS and place[1] == "models"
+    if meant and problem.message.startswith(f'"{place[-1]}" ' if is_pool_entry else "is not a known key"):
         to = (*place[:-1], meant[1])
         mends = [] if _find(dotted(to), data) else [Fix(f"Rename to {meant[1]}", Edit(place, to=to))]
         return mends if meant[1] == "base_url" else [*mends, Fix("Remove", Edit(place))]

@@ -125,6 +125,11 @@ def test_rows_change_into_any_others_beside_other_changes(old, new, more, random
         ("[[r]]\nx=1\n[z]\n[[r]]\nx=2\ny=3 # why\n", {"r": [{"y": 3, "x": 2}]}, "[z]\n[[r]]\nx=2\ny=3 # why\n"),
         ("[[r]] # mine\nx=1 # why\ny=1\n", {"r": [{"x": 2, "z": 3}]}, "[[r]] # mine\nx=2 # why\nz = 3\n"),
         ("a = [\n  1, # one\n  2, # two\n]\n", {"a": [3, 2]}, "a = [\n  3, # one\n  2, # two\n]\n"),
+        (
+            "[[r]]\nx=1\n\n# two\n[[r]]\nx=2 # why\n",
+            {"r": [{"x": 2}, {"x": 1}]},
+            "# two\n[[r]]\nx=2 # why\n\n[[r]]\nx=1\n",
+        ),
         ("a = 1\n", {"a": True}, "a = true\n"),
         ('s = """\n[a]\n# x\n"""\n', {"a": {}}, 's = """\n[a]\n# x\n"""\n\n[a]\n'),
     ],

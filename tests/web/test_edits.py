@@ -66,6 +66,15 @@ def test_the_pool_stays_whole(pool):
         assert meaning(new) == meaning(old).replace(name, to)
 
 
+@pytest.mark.parametrize(("name", "prefix", "to"), [("kimi", "KIMI", "work"), ("home", "OPENAI", "anthropic")])
+def test_a_renamed_provider_keeps_the_key_and_the_url_in_its_env(name, prefix, to):
+    env = f'{{ {prefix}_API_KEY = "a-key", {prefix}_BASE_URL = "http://127.0.0.1:9/v1" }}'
+    text = f'default_model = "{name}:x"\nproviders.{name}.env = {env}'
+    old, new = after(text, lambda draft: rename(draft, "providers", name, to))
+    was, now = (each.registry.model(each.default_model).provider.endpoint() for each in (old, new))
+    assert (now.base_url, now.api_key, now.wire) == (was.base_url, "a-key", was.wire)
+
+
 def test_a_rename_keeps_the_tables_place_and_comments():
     text = (
         CONFIG.replace("[providers.acme]", "# Mine\n[providers . acme]  # a proxy") + "[providers.acme.env]\nA = 'b'\n"

@@ -38,6 +38,19 @@ async def test_two_fields_of_a_bare_hint_merge_and_typing_goes_on_through_a_save
     await expect(field(page, "Steps each")).to_have_value("9")
 
 
+async def test_typing_goes_on_through_a_save_that_hides_the_value(web, visit):
+    page = await visit("extensions")
+    await button(page, "Add hook").click()
+    await field(row(page, "hook 1"), "Command").focus()
+    for text in ("ruff check", " --fix", " src"):
+        await page.keyboard.type(text)
+        await save(page, key="Control+s")
+    assert web.saved["hooks"][0]["command"] == "ruff check --fix src"
+    web.file.write_text(web.file.read_text().replace("src", "lib"))
+    await come_back(page)
+    await expect(field(row(page, "hook 1"), "Command")).to_have_value("")
+
+
 async def test_one_item_is_mended_and_text_that_was_not_added_is_kept(world, web, visit):
     world.configure('fallback = ["chaep", "main", "fake:b"]\n')
     page = await visit()

@@ -270,10 +270,26 @@ async def test_a_model_that_is_renamed_as_it_changes_host_is_announced(web):
     assert (await web.post("preview", patch)).json()["new_hosts"] == {"http://127.0.0.1:10/v1": ["big", "fleet"]}
 
 
-async def test_no_fix_overwrites_another_value(web):
-    web.file.write_text(CONFIG + "[subagent]\nmax_stepz = 3\nmax_steps = 5\n")
+async def test_a_half_typed_url_announces_no_default_host(web):
+    assert (await web.post("preview", provider_patch(base_url="htt"))).json()["new_hosts"] == {}
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels"),
+    [
+        ("max_stepz = 3\nmax_steps = 5", ["Remove"]),
+        ('default_model = "big"\nmodels = { big = "", fast_modle = "quick" }', ["Rename to fast_model", "Remove"]),
+    ],
+)
+async def test_a_misspelt_name_can_be_mended_unless_that_would_overwrite_a_value(web, lines, labels):
+    web.file.write_text(f"{CONFIG}[subagent]\n{lines}")
     [problem] = (await web.post("preview?form", {})).json()["problems"]
-    assert [fix["label"] for fix in problem["fixes"]] == ["Remove"]
+    assert [fix["label"] for fix in problem["fixes"]] == labels
+
+
+async def test_a_model_is_not_its_own_fallback_under_its_other_name(web):
+    patch = {"models": {"big": {"fallback": ["acme:big-1"]}}}
+    assert "its own fallback" in problems(await web.post("config", patch))["models.big.fallback"]
 
 
 async def test_a_renamed_preset_keeps_its_host_and_format(web):

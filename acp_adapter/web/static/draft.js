@@ -6,6 +6,7 @@ import { child, patchBetween, same, withValue } from "./tables.js";
 let base = {};
 let edited = {};
 let clashing = [];
+let lastSave = { sent: {}, saved: {} };
 let moves = []; // The unsaved renames, so that what the file has under an old name counts for the new one.
 
 /** "edit" follows every change. "rebuild" follows one after which the forms must be built again. */
@@ -24,6 +25,11 @@ export const at = (...path) => ({
   at: (...rest) => at(...path, ...rest),
   get: () => path.reduce(child, edited),
   saved: () => path.reduce(child, moves.reduce(withMove, base)),
+  // The value as the last save sent it, since the server may have hidden it then.
+  asSent: () => {
+    const [now, sent, saved] = [edited, lastSave.sent, lastSave.saved].map((config) => path.reduce(child, config));
+    return same(now, saved) ? sent : now;
+  },
   set: (value) => same(value, path.reduce(child, edited)) || replace(base, withValue(edited, path, value)),
 });
 
@@ -85,7 +91,7 @@ export function resolveClash(place, value) {
 /** `sent` is the draft as it was when the save began. Whatever has been typed since is kept. */
 export function markSaved(sent, saved) {
   const merged = merge(sent, edited, saved, () => {});
-  moves = [];
+  [moves, lastSave] = [[], { sent, saved }];
   replace(saved, merged);
   rebuild();
 }

@@ -36,6 +36,9 @@ export function textField(place, label, options = {}) {
   const kept = value !== undefined && [value, place.saved()].find(isHidden);
   const remembered = typed.get(place.key);
   let text = value === undefined || isHidden(value) ? "" : show(value);
+  // A save may hide the value while the user is still typing it, and the next key would then replace it all.
+  const isBeingTyped = document.activeElement?.id === controlId(place);
+  if (remembered && isBeingTyped && same(remembered.value, place.asSent())) remembered.value = value;
   if (remembered && same(remembered.value, value)) text = remembered.text;
   const oninput = () => {
     place.set(input.value.trim() ? parse(input.value.trim()) : kept || undefined);

@@ -57,7 +57,7 @@ def _provider_as_it_is(draft: DraftConfig, old: str, new: str) -> list[Edit]:
         facts = {"base_url": (before.url, after.url), "type": (before.type or "openai", after.type or "openai")}
         implied = {key: was for key, (was, now) in facts.items() if was and was != now}
         table, env = table_in(table_in(draft.data, "providers"), old), ("providers", old, "env")
-        kind = draft.settings.file.providers.get(old, ProviderConfig()).type
+        kind = draft.settings.file.providers.get(old, ProviderConfig.model_construct()).type
         variables = zip(env_names(old, kind), env_names(new, implied.get("type", kind)), strict=True)
         return [
             *(Edit(("providers", old, key), value) for key, value in implied.items()),

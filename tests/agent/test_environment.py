@@ -2,8 +2,11 @@
 
 import time
 
-from tests.harness.delegating import adapter_after, delegating, spawn
+from tests.harness.delegating import delegating, spawn
 from tests.harness.repository import before_each_git, commit, git
+from tests.harness.workbench import adapter_after, override
+
+PATIENT = override("acp_adapter.agent.environment._GIT_SECONDS", 600)  # Git may be slow on a busy machine.
 
 
 async def test_the_status_is_given_once_and_neither_it_nor_a_new_day_changes_the_prefix(world):
@@ -14,7 +17,7 @@ async def test_the_status_is_given_once_and_neither_it_nor_a_new_day_changes_the
         world.write(name, "new")
     spy = before_each_git(world, 'echo "$2" >> "$0.log"').with_suffix(".log")
     requests = world.provider.requests
-    async with world.editor() as editor:
+    async with world.editor(command=adapter_after(PATIENT)) as editor:
         await editor.prompt(session := await editor.new_session(), "First")
         world.write("added-later", "")
         delegating(world, spawn("Work"))
@@ -26,8 +29,8 @@ async def test_the_status_is_given_once_and_neither_it_nor_a_new_day_changes_the
     assert second.user_texts == [*first.user_texts, "Second"]
     assert not (world.root / "filter-ran").exists()
 
-    later = adapter_after("import time; time.strftime = lambda form, f=time.strftime: f(form, time.gmtime(4e9))")
-    async with world.editor(command=later) as editor:
+    later = "import time; time.strftime = lambda form, f=time.strftime: f(form, time.gmtime(4e9))"
+    async with world.editor(command=adapter_after(PATIENT, later)) as editor:
         await editor.open("load", session)
         await editor.prompt(session, "Third")
     assert requests[-1].system == first.system

@@ -1,13 +1,13 @@
 """Scripting a main agent that delegates once."""
 
 import re
-import sys
 from types import SimpleNamespace
 
 import anyio
 import psutil
 
 from tests.harness.provider import call, say
+from tests.harness.workbench import adapter_after
 
 
 def spawn(prompt, **options):
@@ -39,16 +39,11 @@ def delegating(world, calls, child=lambda request: say("Done.")):
     return main
 
 
-def adapter_after(code):
-    """The adapter's command, with `code` run first."""
-    return sys.executable, "-c", f"{code}\nimport acp_adapter.cli\nacp_adapter.cli.main()"
-
-
 def leaping(world):
     """An adapter whose clock leaps 200 s once the project holds the file `later`, so that no limit need be short."""
     later = str(world.cwd / "later")
     return adapter_after(
-        f"import os, time; time.monotonic = lambda t=time.monotonic: t() + 200 * os.path.exists({later!r})"
+        f"import time; time.monotonic = lambda t=time.monotonic: t() + 200 * os.path.exists({later!r})"
     )
 
 

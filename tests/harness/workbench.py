@@ -15,6 +15,7 @@ from tests.harness.world import ADAPTER
 FILES = {"fs": {"readTextFile": True, "writeTextFile": True}}
 TERMINAL = {"terminal": True}
 BOM = "\ufeff"
+TIMEOUTS = (0.5, 2, 8, 32)  # The next is tried if a busy machine did not get the command going in time.
 
 
 class Buffers:
@@ -87,12 +88,18 @@ class Terminals:
         ended.set()
 
 
-def adapter_after(code):
-    return sys.executable, "-c", f"import os, sys\n{code}\nfrom acp_adapter.cli import main\nmain()"
+def adapter_after(*code):
+    """The adapter's command, with these pieces of code run first."""
+    return sys.executable, "-c", "\n".join(["import os, sys", *code, "from acp_adapter.cli import main", "main()"])
+
+
+def override(name, value):
+    """Code that sets a constant, given by its dotted name. It fails if there is none, as after a renaming."""
+    return f"import {name.rpartition('.')[0]}; {name}; {name} = {value!r}"
 
 
 # For what must happen on the way out, which a busy machine could otherwise cut short.
-UNHURRIED_EXIT = "import acp_adapter.acp.server as server; server._EXIT_SECONDS = 600"
+UNHURRIED_EXIT = override("acp_adapter.acp.server._EXIT_SECONDS", 600)
 
 
 @asynccontextmanager

@@ -16,7 +16,7 @@ from acp_adapter.providers.tool_schemas import as_object
 from tests.harness.editor import NOTICES
 from tests.harness.provider import call
 from tests.harness.trial import rules, trial
-from tests.harness.workbench import UNHURRIED_EXIT, adapter_after, eventually, is_alive, workbench
+from tests.harness.workbench import UNHURRIED_EXIT, adapter_after, eventually, is_alive, override, workbench
 from tests.harness.world import POOL
 
 SERVER = str((Path(__file__).parents[1] / "harness") / "mcp_server.py")
@@ -153,8 +153,8 @@ async def test_servers_that_fail_are_reported_once_and_hold_nothing_up(world):
 
 
 async def test_a_frozen_http_server_does_not_keep_the_adapter_from_exiting(world):
-    patient_client = "import mcp.client.streamable_http as http; http._TERMINATION_GRACE_SECONDS = 600"
-    command = adapter_after(f"{UNHURRIED_EXIT}\n{patient_client}")
+    patient_client = override("mcp.client.streamable_http._TERMINATION_GRACE_SECONDS", 600)
+    command = adapter_after(UNHURRIED_EXIT, patient_client)
     async with serving("http") as (server, process), workbench(world, command=command, mcpServers=[server]) as session:
         await listing(session)
         process.send_signal(signal.SIGSTOP)

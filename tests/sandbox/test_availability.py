@@ -5,7 +5,7 @@ from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 from tests.harness.repository import commit
 from tests.harness.sandbox import needs_sandbox, without_sandbox
 from tests.harness.trial import expect, trial
-from tests.harness.workbench import adapter_after, bash
+from tests.harness.workbench import adapter_after, bash, override
 
 pytestmark = pytest.mark.anyio
 
@@ -37,7 +37,7 @@ async def test_without_a_sandbox_nothing_pretends(world, lack):
 async def test_a_bubblewrap_that_hangs_counts_as_none(world):
     without_sandbox(world)
     (world.root / "no-sandbox/bwrap").write_text("#!/bin/sh\nexec /bin/sleep 600\n")
-    hasty = adapter_after("import acp_adapter.workspace.sandbox.engine as e; e._PROBE_SECONDS = 0.05")
+    hasty = adapter_after(override("acp_adapter.workspace.sandbox.engine._PROBE_SECONDS", 0.05))
     async with world.editor(command=hasty) as editor:
         assert "sandboxed" not in (await modes(editor))[0]
 

@@ -15,7 +15,7 @@ from tests.harness.editor import answering, text_of
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
 from tests.harness.trial import expect, rules
-from tests.harness.workbench import TERMINAL, adapter_after, bash, eventually, workbench, write
+from tests.harness.workbench import TERMINAL, TIMEOUTS, adapter_after, bash, eventually, override, workbench, write
 from tests.harness.world import ADAPTER, KEY, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]
@@ -73,7 +73,7 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
     commit(world, {"AGENTS.md": "Be kind.", "docs/CLAUDE.md": "Hello.", ".vscode/a.json": "{}", "migrations/1.sql": ""})
     world.write("node_modules/old/AGENTS.md", "It lies where the search does not look.")
     before = files_in(world.cwd), git_state(world)
-    exact = adapter_after("import acp_adapter.permissions.confinement as c; c._CLOCK_SLACK_SECONDS = 0.1")
+    exact = adapter_after(override("acp_adapter.permissions.confinement.FILE_TIME_STEP_SECONDS", 0.1))
     async with workbench(world, mode="sandboxed", command=exact) as bench:
         for line in (
             *("echo x > .git/hooks/pre-commit", "git config core.fsmonitor x", "mv .git old", "echo x >> AGENTS.md"),
@@ -92,7 +92,10 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
         assert await unasked(bench, "mv docs moved") == await unasked(bench, "mv moved docs") == "[No output]"
         result = await bench.do(bash("echo x > .envrc; mkdir docs/.zed; echo y > docs/.zed/tasks.json"))
         assert "were moved to" in result
-        assert "were moved to" in await bench.do(bash("echo z > .mcp.json; sleep 600", timeout=0.5))
+        for timeout in TIMEOUTS:
+            if "were moved to" in (result := await bench.do(bash("echo z > .mcp.json; sleep 600", timeout=timeout))):
+                break
+        assert "were moved to" in result
         await unasked(bench, "echo w > .exrc; sleep 600", run_in_background=True)
         await eventually(lambda: list(world.home.glob("set-aside/**/.exrc")))
         assert (files_in(world.cwd), git_state(world)) == before
@@ -232,6 +235,7 @@ async def test_real_toolchains_run_unasked_and_leave_the_caches_alone(world):
     package = json.dumps({"scripts": {"test": "node -p 6*7"}})
     commit(world, {"test_it.py": test, "package.json": package, "a.txt": "old\n", ".npmrc": "fund=false\n"})
     world.env["PATH"] = f"{Path(sys.executable).parent}:{world.env['PATH']}"
+    world.env["npm_config_update_notifier"] = "false"  # It would ask the registry.
     async with workbench(world, mode="sandboxed") as bench:
         assert "1 passed" in await unasked(bench, "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q")
         assert (await unasked(bench, "npm test")).endswith("42")

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from tests.harness.delegating import delegating, header, spawn, swarm
-from tests.harness.editor import CHILD_SESSIONS, RpcFailure
+from tests.harness.editor import CHILD_SESSIONS, RpcFailure, never
 from tests.harness.provider import call, hang, say
 from tests.harness.stress.screen import states, unfinished, updates_in
 from tests.harness.trial import Trial, trial
@@ -89,6 +89,22 @@ async def test_a_session_killed_mid_tool_loads_and_continues(world):
     assert "finished work" in read
     assert "interrupted" in bash
     assert header(main.results[0])["status"] == "completed"
+
+
+async def test_a_session_killed_at_a_question_loads_and_continues_without_the_command(world):
+    world.provider.play(call(bash("touch ran")), say("Done."))
+    async with world.editor() as editor:
+        editor.handlers["session/request_permission"] = never
+        await editor.begin_prompt(session := await editor.new_session(), "Go")
+        await editor.wait_for(lambda: editor.questions)
+        await editor.kill()
+
+    async with world.editor() as editor:
+        await editor.open("load", session)
+        assert [card["status"] for card in editor.cards()] == ["failed"]
+        assert await editor.prompt(session, "Carry on") == "end_turn"
+    assert "interrupted" in world.provider.requests[-1].results[0]
+    assert not (world.cwd / "ran").exists()
 
 
 async def test_a_session_runs_a_turn_in_one_process_at_a_time_and_each_sees_the_others(world):

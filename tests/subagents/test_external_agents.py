@@ -10,10 +10,11 @@ import psutil
 import pytest
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import adapter_after, all_gone, delegating, header, leap, leaping, spawn
+from tests.harness.delegating import all_gone, delegating, header, leap, leaping, spawn
 from tests.harness.editor import CHILD_SESSIONS, answering, never, text_of
 from tests.harness.provider import TYPES, call, say
 from tests.harness.repository import commit, worktrees
+from tests.harness.workbench import adapter_after, override
 from tests.harness.world import ADAPTER, KEY
 
 SDK_AGENT = [sys.executable, str((Path(__file__).parents[1] / "harness") / "sdk_agent.py")]
@@ -22,8 +23,9 @@ ASK = "session/request_permission"
 WRITE = ("Write", {"path": "out.txt", "content": "made\n"})
 # On a busy machine, an agent that is told to stop may need longer than the second that it gets.
 PATIENT = adapter_after(
-    "from acp_adapter.acp import server; from acp_adapter.subagents.external import peer, run\n"
-    "server._EXIT_SECONDS = peer._EXIT_SECONDS = run._CANCEL_SECONDS = 9"
+    override("acp_adapter.acp.server._EXIT_SECONDS", 9),
+    override("acp_adapter.subagents.external.peer._EXIT_SECONDS", 9),
+    override("acp_adapter.subagents.external.run._CANCEL_SECONDS", 9),
 )
 
 

@@ -58,8 +58,9 @@ async def test_members_do_not_conflict_over_python_caches_that_nothing_ignores(w
     commit(world, {"a.txt": "a\n"})
     world.write("src/__pycache__/a.pyc", "\0")
     files = files_in(world.cwd)
-    child = running("mkdir -p src/__pycache__; pwd > src/__pycache__/a.pyc")
-    result = await delegate(world, child, swarm(["a", "b"], isolation="worktree"))
+    caching = "mkdir -p src/__pycache__; pwd > src/__pycache__/a.pyc"
+    check = f"git symbolic-ref -q HEAD || ({caching})"  # It writes nothing in the user's tree, which is on a branch.
+    result = await delegate(world, running(caching), swarm(["a", "b"], isolation="worktree", verify=check))
     assert (header(result)["completed"], files_in(world.cwd)) == ("2", files)
 
 

@@ -4,9 +4,11 @@ import json
 
 import anyio
 
+from tests.harness.delegating import leaping
+from tests.harness.editor import NOTICES
 from tests.harness.provider import call, say
 from tests.harness.trial import trial
-from tests.harness.workbench import bash, eventually, is_alive, read, write
+from tests.harness.workbench import bash, eventually, is_alive, read, workbench, write
 from tests.harness.world import POOL
 
 
@@ -51,15 +53,15 @@ async def test_a_broken_hook(world):
     world.write("a", "text")
     world.configure(
         POOL
-        + hook("PreToolUse", "sleep 60 & echo $! > pid; wait", "Glob", "timeout = 0.3")
+        + hook("PreToolUse", "sleep 600 & echo $! > pid; touch later; echo awake; wait", "Glob", "timeout = 100")
         + hook("PreToolUse", "no-such-guard", "Grep")
         + hook("PreToolUse", 'echo "oops $OPENAI_API_KEY." >&2; exit 1', "Read")
         + hook("PostToolUse", "kill -9 $$", "Read")
         + hook("Stop", "no-such-notifier")
         + hook("Notification", "touch never")
     )
-    async with trial(world, "yolo") as session:
-        assert "timed out after 0.3 s" in await session.do(("Glob", {"pattern": "*"}))
+    async with workbench(world, NOTICES, command=leaping(world)) as session:
+        assert "timed out after 100 s" in await session.do(("Glob", {"pattern": "*"}))
         await eventually(lambda: not is_alive(int((world.cwd / "pid").read_text())))
         assert await session.fate("Grep", pattern="x") == "refused"
         await session.do(read("a"), read("a"))

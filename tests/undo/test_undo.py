@@ -18,6 +18,7 @@ from tests.harness.editor import NOTICES
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in, git
 from tests.harness.undoing import Scripted, bash, edit, new_session, scripted, write
+from tests.harness.workbench import eventually
 from tests.harness.world import KEY
 
 pytestmark = pytest.mark.anyio
@@ -33,12 +34,6 @@ def replace(path, old, new):
 
 def saved_in(answer):
     return Path(re.search(r"are in (\S+)\.", answer)[1])
-
-
-async def appears(path):
-    with anyio.fail_after(20):
-        while not path.exists():  # noqa: ASYNC110 - only the disk tells
-            await anyio.sleep(0.01)
 
 
 @pytest.mark.parametrize("in_repository", [True, False])
@@ -214,12 +209,12 @@ async def test_a_cancelled_turn_and_a_killed_one_are_undone_from_run(world):
     files, ready = files_in(world.cwd), world.root / "ready"
     async with scripted(world) as user:
         prompt = await user.begin(bash(f"echo cancelled > a.txt; touch {ready}; sleep 60"))
-        await appears(ready)
+        await eventually(ready.exists)
         await user.editor.cancel(user.session)
         await user.editor.result(prompt)
         ready.unlink()
         await user.begin(write("c.txt", "c"), bash(f"echo killed >> a.txt; sleep 0.5; touch {ready}; sleep 60"))
-        await appears(ready)
+        await eventually(ready.exists)
         await user.editor.kill()
     await all_gone(lambda: working_in(world.cwd))
     await anyio.sleep(0.02)  # File times come from a coarse clock.
@@ -237,7 +232,7 @@ async def test_two_sessions_in_one_folder_undo_only_their_own_work(world):
     async with scripted(world) as first:
         second = await new_session(world, first.editor)
         prompt = await first.begin(bash(f"touch first; read _ < {gate}"))
-        await appears(world.cwd / "first")
+        await eventually((world.cwd / "first").exists)
         await second.turn(edit("a.txt", "a", "second"), bash("touch second"))
         await anyio.to_thread.run_sync(gate.write_text, "\n")
         await first.editor.result(prompt)

@@ -8,8 +8,8 @@ import pytest
 from tests.harness.delegating import delegating, spawn
 from tests.harness.repository import before_each_git, commit, files_in
 from tests.harness.undoing import bash, edit, scripted
+from tests.harness.workbench import eventually
 from tests.subagents.test_external_agents import enlist
-from tests.undo.test_undo import appears
 
 pytestmark = pytest.mark.anyio
 
@@ -26,7 +26,7 @@ async def test_what_the_user_saves_during_a_long_command_stays(world):
     async with scripted(world) as user:
         line = f"echo new > first; touch ../started; read _ < {gate}; sleep {APART}; echo new > last"
         prompt = await user.begin(edit("edited", "old", "new"), bash(line))
-        await appears(world.root / "started")
+        await eventually((world.root / "started").exists)
         await anyio.sleep(APART)
         saved = {"mine": "saved\n", "created": "saved\n"}
         for name, text in saved.items():
@@ -50,7 +50,7 @@ async def test_what_a_background_command_changes_after_its_turn_can_be_taken_bac
     async with scripted(world) as user:
         await user.turn(bash(f"read _ < {gate}; echo late > a.txt; touch ../done", run_in_background=True))
         await anyio.to_thread.run_sync(gate.write_text, "\n")
-        await appears(world.root / "done")
+        await eventually((world.root / "done").exists)
         assert "so they stay: a.txt" in await user.command("/undo")
         await user.command("/undo rest")
         assert texts(world) == {"a.txt": "uncommitted\n"}
@@ -58,7 +58,7 @@ async def test_what_a_background_command_changes_after_its_turn_can_be_taken_bac
         (world.root / "done").unlink()
         await user.turn(bash(f"read _ < {gate}; echo later > a.txt; touch ../done", run_in_background=True))
         await anyio.to_thread.run_sync(gate.write_text, "\n")
-        await appears(world.root / "done")
+        await eventually((world.root / "done").exists)
         assert "- changed a.txt" in await user.command("/undo", doubtful="allow_once")
         assert "a.txt" in str(user.editor.questions[-1]["toolCall"])
         assert texts(world) == {"a.txt": "uncommitted\n"}

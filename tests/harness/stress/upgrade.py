@@ -9,7 +9,7 @@ from random import Random
 import anyio
 
 from tests.harness import first_release
-from tests.harness.delegating import adapter_after, delegating, header, spawn, swarm
+from tests.harness.delegating import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, answering, launch
 from tests.harness.isolating import ASK, ISOLATED, resume, running
 from tests.harness.provider import call, hang, say
@@ -17,6 +17,7 @@ from tests.harness.repository import commit, files_in, git, git_state, worktrees
 from tests.harness.stress.kills import check_database
 from tests.harness.stress.screen import states, unfinished, updates_in
 from tests.harness.undoing import bash, edit
+from tests.harness.workbench import adapter_after
 from tests.harness.world import POOL
 
 # What is counted until the kill, and how many of them the upgrade takes.

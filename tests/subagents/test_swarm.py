@@ -224,9 +224,9 @@ async def test_members_on_primary_stay_allowed_when_the_user_switches_the_main_m
     ] * 2
 
 
-async def test_members_finish_though_the_main_model_is_renamed_meanwhile(world):
+async def test_members_finish_though_the_main_model_is_replaced_meanwhile(world):
     def child(request):
-        world.config.write_text(re.sub(r'main(?=["\]])', "lead", world.config.read_text()))
+        world.config.write_text(world.config.read_text().replace("main", "lead"))
         return write_own_file(request)
 
     world.configure(POOL + "max_parallel = 1\n")

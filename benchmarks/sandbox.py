@@ -9,7 +9,7 @@ from tests.harness.repository import commit
 from tests.harness.workbench import bash, workbench
 from tests.harness.world import open_world
 
-RUNS = 40
+RUNS = 15
 FILES_PER_FOLDER = 10
 
 

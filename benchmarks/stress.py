@@ -19,7 +19,7 @@ async def measure():
             figures |= labelled("kill -9 in the sandbox", await kills(world, seed=2, size=60, mode="sandboxed"))
     if first_release.is_in_history():
         async with open_world() as world:
-            figures |= labelled("upgrade", await upgrade(world, seed=1, size=60))
+            figures |= labelled("upgrade", await upgrade(world, seed=1, size=80))
     if sys.platform == "linux":
         async with open_world() as world:
             figures |= labelled("full disk", await full_disk(world, seed=1, size=100))

@@ -21,7 +21,7 @@ AROUND_A_PART = {
 
 
 async def test_its_home_opens_whole_after_a_kill_during_the_upgrade(world):
-    assert await upgrade(world, seed=1, size=2) == {"kills at a statement": 1, "kills at a file or program": 1}
+    assert await upgrade(world, seed=23, size=2) == {"kills at a statement": 1, "kills at a file or program": 1}
 
 
 def test_every_config_in_its_docs_loads(tmp_path):

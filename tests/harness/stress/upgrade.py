@@ -20,10 +20,11 @@ from tests.harness.undoing import bash, edit
 from tests.harness.workbench import adapter_after
 from tests.harness.world import POOL
 
-# What is counted until the kill, and how many of them the upgrade takes.
-_STEPS = {"statement": 15, "file or program": 45}
+# What is counted until the kill, and about how many of them it takes to upgrade and to apply the worktree.
+_STEPS = {"statement": 15, "file or program": 65}
 _DIE_AT = """
 import itertools, os, sqlite3, sys
+sys.dont_write_bytecode = True  # Python renames those files too.
 steps, connect = itertools.count(1), sqlite3.connect
 def step(kind):
     if kind == {kind!r} and next(steps) == {number}:

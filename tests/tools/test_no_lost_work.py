@@ -3,11 +3,10 @@
 import os
 import struct
 import sys
-from time import process_time
 
+import psutil
 import pytest
 
-from acp_adapter.tools.replacement import replaced
 from tests.harness.repository import commit
 from tests.harness.workbench import FILES, bash, edit, read, workbench, write
 
@@ -78,14 +77,18 @@ async def test_an_edit_leaves_the_acl_as_it_was(world, bench):
     assert "system.posix_acl_access" not in os.listxattr(private)
 
 
-def test_replacing_everywhere_in_one_long_line_costs_no_more_than_in_many_short_ones():
-    def cost(data):
-        start = process_time()
-        assert replaced(data, b"x", b"y", everywhere=True) == data.replace(b"x", b"y")
-        return process_time() - start
+async def test_replacing_everywhere_in_one_long_line_costs_no_more_than_in_many_short_ones(world, bench):
+    adapter = psutil.Process(bench.editor.process.pid)
+
+    async def cost(data):
+        path, start = world.write("a", data), adapter.cpu_times().user
+        await bench.do(edit("a", "x", "y", replace_all=True))
+        assert path.read_bytes() == data.replace(b"x", b"y")
+        return adapter.cpu_times().user - start
 
     word = b"x" + b"." * 61
-    assert cost(word * 60_000 + b"\r\n") < 5 * cost((word + b"\r\n") * 60_000)
+    many_lines = await cost((word + b"\r\n") * 60_000)
+    assert await cost(word * 60_000 + b"\r\n") < 5 * many_lines
 
 
 async def test_a_wildcard_matches_a_letter_of_any_encoding(world, bench):

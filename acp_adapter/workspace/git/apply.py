@@ -15,6 +15,13 @@ from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles, write_lock
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.journal import Journal, JournalEntry
 from acp_adapter.workspace.git.merge import Conflict, merge
+from acp_adapter.workspace.git.moves import (
+    acl_of,
+    create_with_acl,
+    make_private_folders,
+    private_folders,
+    with_moved_acls,
+)
 from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
 from acp_adapter.workspace.interfaces import Files
 
@@ -47,6 +54,7 @@ class Patch:
         self._deleted = {top / change.name for change in changes if change.after is None}
         self._entry: JournalEntry | None = None
         self._written: list[Change] = []
+        self._private_folders: dict[Path, int] = {}
 
     async def compare(self, *, locked: bool = False) -> tuple[list[Change], dict[str, Version | None]]:
         """The steps that would apply the changes now, deletions first, and the user's version of each conflict."""
@@ -60,7 +68,7 @@ class Patch:
                     steps.append(Change(change.name, ours, merged))
             except Conflict:
                 conflicts[change.name] = ours
-        return sorted(steps, key=lambda step: bool(step.after)), conflicts
+        return sorted(with_moved_acls(steps), key=lambda step: bool(step.after)), conflicts
 
     async def preview(self) -> list[Change]:
         """The steps, or `PatchConflicts`. No lock is held at first, so a slow editor delays nobody else."""
@@ -74,6 +82,7 @@ class Patch:
         """Write the changes and give the steps taken. After a `Failure` the files are as they were."""
         async with self._file_locks():
             steps = await self._plan()
+            self._private_folders = private_folders(self._top, steps)
             async with self._journal.lock(self._top):
                 with anyio.CancelScope(shield=True):
                     self._entry = await anyio.to_thread.run_sync(self._journal.add, self._top, steps)
@@ -146,7 +155,7 @@ class Patch:
         now = await self._files.read(path)
         if now and now.conflict:
             raise Failure(valid_utf8(f"Nothing was applied, because of {path}. {now.conflict}"))
-        return Version(now.data, status.st_mode) if now else None
+        return Version(now.data, status.st_mode, acl_of(path)) if now else None
 
     def _is_old_spelling(self, path: Path, status: os.stat_result) -> bool:
         """Where names fold case, a file that is renamed from `a` to `A` seems to be there already."""
@@ -157,13 +166,18 @@ class Patch:
         try:
             await self._confirm(step)
             self._written.append(step)
-            saved = await put(self._top, step.name, step.after, self._files, self._roots)
+            saved = await self._put(step.name, step.after)
             self._written[-1] = Change(step.name, step.before, saved)
             self._on_write(self._top / step.name, step.before, saved)
         except (Failure, OSError) as error:
             stuck = await self._undo()
             outcome = f"These could not be put back: {list_names(stuck)}." if stuck else "Nothing was applied."
             raise Failure(valid_utf8(f"Cannot change {step.name}: {str(error).rstrip('.')}. {outcome}")) from None
+
+    async def _put(self, name: str, version: Version | None) -> Version | None:
+        if version:
+            make_private_folders(self._top / name, self._private_folders)
+        return await put(self._top, name, version, self._files, self._roots)
 
     async def _confirm(self, step: Change) -> None:
         """Planning and writing many files takes long enough for the user to change one."""
@@ -175,6 +189,7 @@ class Patch:
     async def _undo(self) -> list[str]:
         changes = [Change(step.name, step.after, step.before) for step in reversed(self._written)]
         reverse, stuck = Patch(self._top, changes, self._files, self._journal, self._roots, self._on_write), []
+        reverse._private_folders = self._private_folders
         for change in changes:
             try:
                 try:
@@ -193,7 +208,7 @@ class Patch:
         unfinished = change.after is None and now and not now.data  # `put` had only created it.
         merged = None if unfinished else await merge(change.before, now, change.after)
         if merged is None or not same(now, merged):
-            saved = await put(self._top, change.name, merged, self._files, self._roots)
+            saved = await self._put(change.name, merged)
             self._on_write(self._top / change.name, now, saved)
 
 
@@ -232,6 +247,8 @@ async def put(
     if version.is_link:
         os.symlink(version.data, bytes(path))
         return version
+    if version.acl and not path.exists():
+        create_with_acl(path, version.acl)
     if not version.mode & stat.S_IROTH and not path.exists():
         path.touch(0o600)  # A private file must never be readable by others, even for a moment.
     if max(len(version.data), old.st_size if old else 0) > MAX_FILE_BYTES:

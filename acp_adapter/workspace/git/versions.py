@@ -13,6 +13,7 @@ class Version(Struct, frozen=True):
 
     data: bytes  # for a link, its target
     mode: int
+    acl: bytes = b""  # With one, the group's bits in `mode` are only an upper limit.
 
     @property
     def is_link(self) -> bool:

@@ -1,6 +1,6 @@
 """Applies `route = "learned"`: which calls it covers, which models may be on their ladder, and the reason for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -38,11 +38,8 @@ def learned_route(
 ) -> tuple[ModelSelection, ...]:
     """The models that get the task in turn, each with its reason."""
     priced = _priced_models(settings, request, caller)
-    if PRIMARY in settings.offered:
-        main = _candidate(choose(settings, replace(request, model=PRIMARY), caller))
-    else:  # The dearest model of the pool stands in for it.
-        main = max(priced, key=lambda candidate: candidate.price, default=None)
-    if main is None or not main.price or len(priced) < 2:
+    main = _baseline(settings, request, caller, priced)
+    if main is None:
         return _without_prices(settings, request, caller)
     last = priced.pop(main)
     if main_needs_measuring(record, list(priced), main):
@@ -61,6 +58,25 @@ def learned_route(
     if down:
         route[0] = replace(route[0], reason=f"{route[0].reason} (left out after an error: {', '.join(down.values())})")
     return tuple(route)
+
+
+def lacks_prices(settings: Settings, caller: Binding) -> bool:
+    """Whether the learned route is on, but has no two prices to compare."""
+    request = ModelRequest()
+    return learns(settings, None) and not _baseline(
+        settings, request, caller, _priced_models(settings, request, caller)
+    )
+
+
+def _baseline(
+    settings: Settings, request: ModelRequest, caller: Binding, priced: Collection[Candidate]
+) -> Candidate | None:
+    """The main model, if it costs something and another has a price to compare with that."""
+    if PRIMARY in settings.offered:
+        main = _candidate(choose(settings, replace(request, model=PRIMARY), caller))
+    else:  # The dearest model of the pool stands in for it.
+        main = max(priced, key=lambda candidate: candidate.price, default=None)
+    return main if main and main.price and len(priced) > 1 else None
 
 
 def _priced_models(settings: Settings, request: ModelRequest, caller: Binding) -> dict[Candidate, ModelSelection]:

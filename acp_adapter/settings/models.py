@@ -94,7 +94,7 @@ class Model(Struct, frozen=True):
         if self.config.price:
             return Fact(_price(self.config.price), "config")
         # Other servers list prices in other units and currencies.
-        if self.provider.preset and self.provider.preset.listing == "prices" and (price := self.listed.price):
+        if self.provider.lists_prices and (price := self.listed.price):
             return Fact(price, "provider")
         return Fact(price, "catalog") if (price := self._in_catalog.price) else None
 

@@ -39,6 +39,10 @@ class Provider:
         self.url = (url or (self.preset.base_url if self.preset else "")).rstrip("/")
 
     @property
+    def lists_prices(self) -> bool:
+        return self.preset is not None and self.preset.listing == "prices"
+
+    @property
     def is_ollama(self) -> bool:
         return self.preset.id == "ollama" if self.preset else urlsplit(self.url).port == 11434
 

@@ -33,7 +33,7 @@ def agent_card(description: str, members: Sequence[Member]) -> Card:
     if member.ended:
         content += as_prose(member.answer)
     state = _verdict(member) if member.ended else as_title(member.monitor.activity)
-    return Card(_title(_who(description, [member.model]), state, _cost(members)), content=tuple(content))
+    return Card(_title(_who(description, [_path(member)]), state, _cost(members)), content=tuple(content))
 
 
 def swarm_card(description: str, members: Sequence[Member]) -> Card:
@@ -47,7 +47,7 @@ def swarm_card(description: str, members: Sequence[Member]) -> Card:
     score = [f"{counts['completed']}/{len(members)}", *(f"{n} {what}" for what, n in tallies.items() if n)]
     busy = next((member for member in members if member.status == "running"), None)
     activity = f"{counts['running']} running: {as_title(busy.monitor.activity, 40)}" if busy else ""
-    who = _who(description, (member.model for member in members))
+    who = _who(description, (model for member in members for model in member.models))
     progress = ", ".join(f"{count} {status}" for status, count in counts.items())
     rows = [f"**{progress}** · {as_markdown(_spent(members))}\n", *map(_row, members)]
     text = "\n".join([*rows, "", _task([member.spec for member in members])])
@@ -56,6 +56,10 @@ def swarm_card(description: str, members: Sequence[Member]) -> Card:
 
 def _who(description: str, models: Iterable[str]) -> str:
     return f"{description} ({', '.join(dict.fromkeys(models))})"
+
+
+def _path(member: Member) -> str:
+    return " → ".join(member.models)
 
 
 def _title(*parts: str) -> str:
@@ -83,7 +87,7 @@ def _cost(members: Sequence[Member]) -> str:
 
 
 def _row(member: Member) -> str:
-    who = f"{member.spec.title} ({member.model}, effort {member.effort})"
+    who = f"{member.spec.title} ({_path(member)}, effort {member.effort})"
     facts = " · ".join(filter(None, [_spent([member]), describe_route(member)]))
     return f"- {as_markdown(who)}: {_state(member)} · {as_markdown(facts)}"
 

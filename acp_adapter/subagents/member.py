@@ -1,5 +1,6 @@
 """What is known of one subagent during one call, for its card and its result."""
 
+from itertools import groupby
 from pathlib import Path
 
 import anyio
@@ -53,6 +54,12 @@ class Member(Struct):
     def model(self) -> str:
         """The model that did the latest work, which after a fail-over is not the one that was asked for."""
         return self.monitor.subagent.model
+
+    @property
+    def models(self) -> list[str]:
+        """Those that had the task in turn, ending with `model`."""
+        earlier = [(each.account.models or [each.selection.target.name])[-1] for each in self.attempts[:-1]]
+        return [name for name, _ in groupby([*earlier, self.model])]
 
     @property
     def effort(self) -> str:

@@ -10,6 +10,7 @@ from acp_adapter.config.home import home
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.pool.describe import pool_summary
+from acp_adapter.pool.route import lacks_prices
 from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.foreign import report_settings
 from acp_adapter.project.loader import Project
@@ -23,6 +24,11 @@ from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.terminal.output import print_err, print_out
 from acp_adapter.text import escape_controls
 from acp_adapter.workspace.sandbox.engine import engine
+
+_NO_PRICES = (
+    "The learned route has nothing to compare, so a checked task takes the default and then the main model. It needs a "
+    "price above zero for the main model, and a price for another: models.ALIAS.price in the config."
+)
 
 
 def main(source: ConfigSource, live: bool) -> int:
@@ -64,6 +70,8 @@ def show(source: ConfigSource, settings: Settings) -> None:
     origin = source.path if source.path.exists() else "none; using a key from the environment"
     text = f"Config: {origin}\nMain model: {settings.default_model}\n\n{pool_summary(settings, settings.default_model)}"
     print_out(text)
+    if lacks_prices(settings, settings.bind(settings.default_model)):
+        print_out(f"\n{_NO_PRICES}")
 
 
 def _show_project(source: ConfigSource, settings: Settings) -> None:

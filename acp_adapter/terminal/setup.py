@@ -65,6 +65,8 @@ class SetupWizard:
             print_out("Your pool of subagent models stays as it is.")
         else:
             self._choose_pool(provider, models)
+            if self._settings.pool.members:
+                self._ask_prices([main, *self._settings.pool.members])
         for keyless in ValidationReport(merged(self._data, self._patch)).keyless:
             self._ask_key(keyless)
         return self._patch
@@ -160,6 +162,16 @@ class SetupWizard:
             self._add({"subagent": {"models": {name: ask("  What it is good for", str, hint)}}})
             name, hint = self._choose_model("Another for the pool", provider, models, _NONE), ""
 
+    def _ask_prices(self, names: list[str]) -> None:
+        models = {name: self._settings.registry.model(name) for name in names}
+        unpriced = {name: model for name, model in models.items() if not (model.price or model.provider.lists_prices)}
+        if unpriced:
+            print_out("\nPrices decide which model pays. Give USD per million tokens in and out, such as 0.3 1.2.")
+        for name, model in unpriced.items():
+            if price := ask(f"  Price of {name} (Enter to skip)", _price):
+                config = {"provider": model.config.provider, "model": model.config.model, "price": price}
+                self._add({"models": {name: config}})
+
 
 def _note(provider: str, is_configured: bool) -> str:
     if is_configured:
@@ -191,6 +203,13 @@ def _count(text: str) -> int:
     if not match:
         raise ValueError("should be a number, such as 32768 or 128k")
     return int(match[1]) * (1000 if match[2] else 1)
+
+
+def _price(text: str) -> Json | None:
+    match = re.fullmatch(r"\$?(\d{0,6}\.?\d{1,9})(?:\s*/\s*|,?\s+)\$?(\d{0,6}\.?\d{1,9})", text)
+    if text and not match:
+        raise ValueError("should be two numbers, such as 0.3 1.2, or 0 0 for a free model")
+    return {"input": float(match[1]), "output": float(match[2])} if match else None
 
 
 def _save(source: ConfigSource, patch: Json) -> None:

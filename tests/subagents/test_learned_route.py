@@ -82,6 +82,7 @@ async def test_a_task_climbs_the_ladder_and_a_later_process_skips_the_model_that
     assert (header(result)["status"], tried(result)) == ("completed", ["cheap", "good"])
     assert re.fullmatch(r"cheap: passes about 8\d% at \d% of the cost on main .*; good: .*", header(result)["route"])
     assert card.count("of the cost on main") >= 2
+    assert "Task (cheap → good) · completed, check passed" in card
     assert "With verify, give no model" in str(world.provider.requests[0].body)
 
     failed, passed = recorded(world)[-2:]

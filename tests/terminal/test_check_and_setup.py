@@ -63,8 +63,9 @@ async def set_up(world, *answers, args=()):
 async def test_setup_takes_a_new_user_to_a_first_answer(world):
     world.config.unlink()
     provider = "other", "lab", "", "no scheme", world.provider.url, "$MY_KEY", f" {KEY} "
-    done = await set_up(world, *provider, "99", "1", "200k", "small", "fake-small", "", "", "")
+    done = await set_up(world, *provider, "99", "1", "200k", "small", "fake-small", "", "", "", "", "")
     assert done.returncode == 0, done.stderr
+    assert "The learned route has nothing to compare" in done.stdout
     assert "any other server, by its URL" in done.stdout
     assert tomllib.loads(world.config.read_text()) == {
         "default_model": "fake-large",
@@ -85,6 +86,19 @@ async def test_setup_takes_a_new_user_to_a_first_answer(world):
     snippet = json.loads(done.stdout[done.stdout.index("{") : done.stdout.rindex("}") + 1])
     assert snippet["agent_servers"]["acp-adapter"]["command"] == ADAPTER
     assert (await world.run("run", "Hello.")).stdout.strip() == "OK"
+
+
+async def test_setup_asks_for_the_prices_that_the_learned_route_lacks(world):
+    provider = f'[providers.lab]\nbase_url = "{world.provider.url}"\napi_key = "{KEY}"\n'
+    world.config.write_text(f'default_model = "lab:fake-large"\n{provider}')
+    done = await set_up(world, "", "", "", "fake-small", "", "", "", "15", "1,5", "$3 / $15", ".3, 1.25")
+    assert (done.returncode, done.stdout.count("should be two numbers")) == (0, 2), done.stderr
+    shown = (await world.run("check")).stdout
+    assert "$3 in, $15 out (config)" in shown
+    assert "$0.3 in, $1.25 out (config)" in shown
+    assert "nothing to compare" not in shown
+    world.config.write_text(world.config.read_text().replace("3.0", "0").replace("15.0", "0"))
+    assert "nothing to compare" in (await world.run("check")).stdout
 
 
 async def test_setup_as_a_sign_in_adds_only_the_missing_keys(world):

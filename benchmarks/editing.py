@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks._gauges import command_cpu_milliseconds, cpu_milliseconds
 from benchmarks._repository import large_repository
 from tests.harness.provider import call, say
-from tests.harness.undoing import bash, edit
+from tests.harness.undo import bash, edit
 from tests.harness.world import POOL, open_world
 
 RUNS = 3

@@ -4,7 +4,7 @@ import json
 from statistics import median
 
 from benchmarks._gauges import milliseconds
-from tests.harness.delegating import delegating, header, spawn, swarm
+from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.provider import call, fail, say
 from tests.harness.world import ADAPTER, POOL, open_world
 

@@ -14,7 +14,7 @@ import anyio
 
 from acp_adapter.messages import AssistantMessage
 from tests.harness import simulation
-from tests.harness.delegating import delegating, header, swarm
+from tests.harness.delegation import delegating, header, swarm
 from tests.harness.limits import (
     at_once,
     changing,

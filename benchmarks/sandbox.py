@@ -5,8 +5,8 @@ from statistics import median
 import anyio
 
 from benchmarks._gauges import milliseconds
+from tests.harness.editor_workspace import bash, workbench
 from tests.harness.repository import commit
-from tests.harness.workbench import bash, workbench
 from tests.harness.world import open_world
 
 RUNS = 15

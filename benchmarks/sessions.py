@@ -5,8 +5,8 @@ from statistics import median
 import anyio
 
 from benchmarks._gauges import milliseconds, resident_mib
+from tests.harness.editor_workspace import bash, eventually, is_alive
 from tests.harness.provider import call
-from tests.harness.workbench import bash, eventually, is_alive
 from tests.harness.world import open_world
 
 

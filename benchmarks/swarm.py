@@ -3,7 +3,7 @@
 import anyio
 
 from benchmarks._gauges import cpu_seconds, resident_mib
-from tests.harness.delegating import delegating, header, swarm
+from tests.harness.delegation import delegating, header, swarm
 from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.provider import call, say
 from tests.harness.world import POOL, open_world

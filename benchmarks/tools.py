@@ -7,7 +7,7 @@ from statistics import median
 import anyio
 
 from benchmarks._gauges import milliseconds, resident_mib
-from tests.harness.workbench import bash, read, workbench
+from tests.harness.editor_workspace import bash, read, workbench
 from tests.harness.world import open_world
 
 FILES = 50_000

@@ -9,7 +9,7 @@ import anyio
 
 from benchmarks._gauges import milliseconds
 from benchmarks._repository import large_repository
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.provider import call, say
 from tests.harness.repository import git, worktrees
 from tests.harness.world import open_world

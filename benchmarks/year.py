@@ -12,7 +12,7 @@ from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from benchmarks._gauges import command_cpu_milliseconds
 from tests.harness.attempts import attempt
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
 from tests.harness.world import POOL, open_world
 
 DAYS, PROJECTS, ATTEMPTS_A_SESSION = 365, 20, 4

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.editor import RpcFailure
-from tests.harness.workbench import FILES, bash, edit, eventually, read, workbench, write
+from tests.harness.editor_workspace import FILES, bash, edit, eventually, read, workbench, write
 
 BOM = b"\xef\xbb\xbf"
 

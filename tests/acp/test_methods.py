@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit

@@ -3,11 +3,11 @@
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure, text_of
+from tests.harness.editor_workspace import workbench
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit
-from tests.harness.workbench import workbench
 from tests.harness.world import KEY, POOL
 
 ZED = {"terminal": True, "_meta": {"terminal_output": True, "terminal-auth": True}}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.delegating import delegating, header, spawn, swarm
+from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.provider import call, hang, say
 

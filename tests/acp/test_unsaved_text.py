@@ -1,10 +1,10 @@
 """An edit of a file whose buffer and disk differ, when they were never compared before."""
 
-from tests.harness.delegating import delegating, header
+from tests.harness.delegation import delegating, header
 from tests.harness.editor import answering
-from tests.harness.isolating import ASK, ISOLATED, LINES, replacing, running
+from tests.harness.editor_workspace import FILES, bash, edit, read, workbench
 from tests.harness.repository import commit
-from tests.harness.workbench import FILES, bash, edit, read, workbench
+from tests.harness.worktrees import ASK, ISOLATED, LINES, replacing, running
 
 
 async def test_text_typed_over_a_file_that_has_not_changed_is_edited_without_a_question(world):

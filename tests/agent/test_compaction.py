@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import NOTICES, RpcFailure
 from tests.harness.provider import TYPES, call, events, fail, say
 from tests.harness.repository import commit

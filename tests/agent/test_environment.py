@@ -2,9 +2,9 @@
 
 import time
 
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
+from tests.harness.editor_workspace import adapter_after, override
 from tests.harness.repository import before_each_git, commit, git
-from tests.harness.workbench import adapter_after, override
 
 PATIENT = override("acp_adapter.agent.environment._GIT_SECONDS", 600)  # Git may be slow on a busy machine.
 

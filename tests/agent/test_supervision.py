@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from acp_adapter.agent.repetition import LoopDetector
 from acp_adapter.agent.unfinished import reminder
 from acp_adapter.messages import Text, ToolCall, ToolResult
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import NOTICES
 from tests.harness.provider import call, say
 

@@ -12,7 +12,7 @@ from acp_adapter.agent.text_calls import find_text_calls
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.messages import Author, Thinking
 from acp_adapter.providers.wires import codec_for
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import NOTICES
 from tests.harness.provider import TYPES, call, say
 from tests.harness.wires.chat import chunk

@@ -13,7 +13,7 @@ from acp_adapter.messages import AssistantMessage, Usage
 from acp_adapter.providers.binding import Price
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.subagents.external.meter import Meter
-from tests.harness.delegating import delegating, swarm
+from tests.harness.delegation import delegating, swarm
 from tests.harness.editor import NOTICES, answering
 from tests.harness.provider import call, say
 from tests.harness.simulation import Server, World, model, simulated

@@ -13,7 +13,7 @@ from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
 from tests.harness.provider import call, say
 
 MAIN = {"model": "fake:main-model"}

@@ -9,7 +9,7 @@ import pytest
 
 from acp_adapter.gateway.limiter import FIRST_PAUSE
 from acp_adapter.messages import Usage
-from tests.harness.delegating import delegating, header, members, spawn, swarm
+from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure, answering, never
 from tests.harness.provider import TYPES, FakeProvider, call, fail, hang, reset, say
 from tests.harness.world import KEY, POOL

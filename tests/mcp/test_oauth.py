@@ -8,7 +8,7 @@ import anyio
 import httpx
 import pytest
 
-from tests.harness.trial import trial
+from tests.harness.tool_session import trial
 from tests.harness.world import ADAPTER, POOL
 from tests.mcp.test_servers import listing, notice
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.harness.trial import rules, trial
+from tests.harness.tool_session import rules, trial
 from tests.harness.world import POOL
 from tests.mcp.test_servers import listing
 from tests.mcp.test_stdio import VERSIONS, strict

@@ -14,9 +14,9 @@ import pytest
 
 from acp_adapter.providers.tool_schemas import as_object
 from tests.harness.editor import NOTICES
+from tests.harness.editor_workspace import UNHURRIED_EXIT, adapter_after, eventually, is_alive, override, workbench
 from tests.harness.provider import call
-from tests.harness.trial import rules, trial
-from tests.harness.workbench import UNHURRIED_EXIT, adapter_after, eventually, is_alive, override, workbench
+from tests.harness.tool_session import rules, trial
 from tests.harness.world import POOL
 
 SERVER = str((Path(__file__).parents[1] / "harness") / "mcp_server.py")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.editor_workspace import eventually
 from tests.harness.provider import call
-from tests.harness.trial import trial
-from tests.harness.workbench import eventually
+from tests.harness.tool_session import trial
 from tests.harness.world import POOL
 from tests.mcp.test_servers import SERVER, listing, notice, program
 

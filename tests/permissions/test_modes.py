@@ -8,10 +8,10 @@ from acp_adapter.permissions.authorization import Permissions, Refused
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.local import local_workspace
 from tests.harness.editor import RpcFailure, answering, never, text_of
+from tests.harness.editor_workspace import bash
 from tests.harness.provider import call, say
 from tests.harness.sandbox import without_sandbox
-from tests.harness.trial import expect, rules, trial
-from tests.harness.workbench import bash
+from tests.harness.tool_session import expect, rules, trial
 from tests.harness.world import KEY, POOL
 
 

@@ -1,9 +1,9 @@
 """The user's permission rules, through the real process."""
 
 from tests.harness.editor import text_of
+from tests.harness.editor_workspace import bash
 from tests.harness.sandbox import without_sandbox
-from tests.harness.trial import expect, rules, trial
-from tests.harness.workbench import bash
+from tests.harness.tool_session import expect, rules, trial
 from tests.harness.world import POOL
 
 

@@ -2,8 +2,8 @@
 
 from acp_adapter.jsontext import dumps, loads
 from acp_adapter.keys import WITHHELD, redact, redact_json
-from tests.harness.trial import rules
-from tests.harness.workbench import bash, edit, read, workbench, write
+from tests.harness.editor_workspace import bash, edit, read, workbench, write
+from tests.harness.tool_session import rules
 from tests.harness.world import KEY
 
 ENV = "DB_PASSWORD=hunter2\nMODE=development\nDB_URL=postgres://me:s3cr3t-pass@db/app\n"

@@ -12,7 +12,7 @@ from acp_adapter.project.front_matter import parse
 from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN, load_profiles
 from acp_adapter.project.skills import load_skills
-from tests.harness.trial import trial
+from tests.harness.tool_session import trial
 
 REVIEWER = (
     "---\nname: reviewer\ndescription: Reviews café code\ntools: Read, Grep\nthinking_effort: off\n---\nOne.\n\nTwo.\n"

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.harness.delegating import header
-from tests.harness.isolating import delegate
+from tests.harness.delegation import header
 from tests.harness.provider import call, events, say
 from tests.harness.repository import commit
-from tests.harness.trial import rules, trial
+from tests.harness.tool_session import rules, trial
 from tests.harness.wires.chat import chunk
+from tests.harness.worktrees import delegate
 from tests.harness.world import POOL
 
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from acp_adapter.rpc.lines import MAX_LINE, LineSplitter, Unreadable
 from tests.harness.editor import RpcFailure
+from tests.harness.editor_workspace import UNHURRIED_EXIT, adapter_after, eventually, is_alive
 from tests.harness.provider import call, say
-from tests.harness.workbench import UNHURRIED_EXIT, adapter_after, eventually, is_alive
 from tests.harness.world import ADAPTER
 
 MIB = 2**20

@@ -2,10 +2,10 @@ import pytest
 
 from acp_adapter.workspace.sandbox import seatbelt
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
+from tests.harness.editor_workspace import adapter_after, bash, override
 from tests.harness.repository import commit
 from tests.harness.sandbox import needs_sandbox, without_sandbox
-from tests.harness.trial import expect, trial
-from tests.harness.workbench import adapter_after, bash, override
+from tests.harness.tool_session import expect, trial
 
 pytestmark = pytest.mark.anyio
 

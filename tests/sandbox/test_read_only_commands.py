@@ -2,10 +2,10 @@ import pytest
 
 from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.shell_line import plain_commands
+from tests.harness.editor_workspace import bash
 from tests.harness.repository import commit, files_in, git
 from tests.harness.sandbox import needs_sandbox
-from tests.harness.trial import expect, rules, trial
-from tests.harness.workbench import bash
+from tests.harness.tool_session import expect, rules, trial
 from tests.harness.world import POOL
 
 pytestmark = pytest.mark.anyio

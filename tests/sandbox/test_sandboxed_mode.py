@@ -10,12 +10,21 @@ import anyio
 import psutil
 import pytest
 
-from tests.harness.delegating import all_gone, working_in
+from tests.harness.delegation import all_gone, working_in
 from tests.harness.editor import answering, text_of
+from tests.harness.editor_workspace import (
+    TERMINAL,
+    TIMEOUTS,
+    adapter_after,
+    bash,
+    eventually,
+    override,
+    workbench,
+    write,
+)
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
-from tests.harness.trial import expect, rules
-from tests.harness.workbench import TERMINAL, TIMEOUTS, adapter_after, bash, eventually, override, workbench, write
+from tests.harness.tool_session import expect, rules
 from tests.harness.world import ADAPTER, KEY, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from acp_adapter.workspace.sandbox.engine import engine
-from tests.harness.delegating import delegating, header, members, spawn, swarm
+from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
-from tests.harness.isolating import ISOLATED, running
+from tests.harness.editor_workspace import bash, edit, read
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import needs_sandbox
-from tests.harness.workbench import bash, edit, read
+from tests.harness.worktrees import ISOLATED, running
 from tests.harness.world import ADAPTER, POOL
 
 pytestmark = [pytest.mark.anyio, needs_sandbox]

@@ -11,7 +11,7 @@ from acp_adapter.messages import Text
 from acp_adapter.sessions.registry import open_sessions
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
-from tests.harness.delegating import spawn
+from tests.harness.delegation import spawn
 from tests.harness.provider import call, fail, hang, say
 
 

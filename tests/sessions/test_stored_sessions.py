@@ -9,12 +9,12 @@ from contextlib import closing
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, header, spawn, swarm
+from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure, never
+from tests.harness.editor_workspace import bash, eventually, read
 from tests.harness.provider import call, hang, say
 from tests.harness.stress.screen import states, unfinished, updates_in
-from tests.harness.trial import Trial, trial
-from tests.harness.workbench import bash, eventually, read
+from tests.harness.tool_session import ToolSession, trial
 
 
 def current(opened):
@@ -62,7 +62,7 @@ async def test_saved_output_lasts_as_long_as_any_fork_that_names_it(world):
             original, bench.session = bench.session, (await bench.editor.open("fork", bench.session))["sessionId"]
             await bench.editor.request("session/delete", sessionId=original)
             assert (await bench.do(read(saved))).startswith("1\t1\n")
-        stranger = Trial(world, bench.editor, await bench.editor.new_session())
+        stranger = ToolSession(world, bench.editor, await bench.editor.new_session())
         assert await stranger.fate("Read", path=saved) == "asks"
         await bench.editor.request("session/delete", sessionId=bench.session)
     assert not list(world.home.glob("scratch/*"))

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.harness.configs import INVALID, text_of
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import NOTICES, RpcFailure
 from tests.harness.provider import FakeProvider, call, say
 from tests.harness.world import KEY

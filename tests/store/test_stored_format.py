@@ -10,7 +10,7 @@ import pytest
 
 from acp_adapter.agent.records import Record
 from acp_adapter.sessions.setup import State
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.provider import TYPES
 from tests.harness.stress.screen import unfinished

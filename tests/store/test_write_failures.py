@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from tests.harness.delegating import delegating, spawn, swarm
+from tests.harness.delegation import delegating, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure
 from tests.harness.provider import call, say
 from tests.harness.stress.screen import unfinished, updates_in

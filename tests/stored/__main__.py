@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import anyio
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import delegating, spawn, swarm
+from tests.harness.delegation import delegating, spawn, swarm
 from tests.harness.editor import RpcFailure
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import delegating, header, leap, leaping, spawn
+from tests.harness.delegation import delegating, header, leap, leaping, spawn
 from tests.harness.editor import RpcFailure, answering, never, text_of
 from tests.harness.provider import FakeProvider, call, fail, hang, say
 from tests.harness.world import POOL

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from tests.harness.delegating import all_gone, delegating, header, spawn
-from tests.harness.isolating import running
+from tests.harness.delegation import all_gone, delegating, header, spawn
+from tests.harness.editor_workspace import TERMINAL, is_alive, workbench
 from tests.harness.repository import commit
 from tests.harness.sandbox import without_sandbox
-from tests.harness.workbench import TERMINAL, is_alive, workbench
+from tests.harness.worktrees import running
 from tests.harness.world import POOL
 
 DETACH = """\

@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import all_gone, delegating, header, leap, leaping, spawn
+from tests.harness.delegation import all_gone, delegating, header, leap, leaping, spawn
 from tests.harness.editor import CHILD_SESSIONS, answering, never, text_of
+from tests.harness.editor_workspace import adapter_after, override
 from tests.harness.provider import TYPES, call, say
 from tests.harness.repository import commit, worktrees
-from tests.harness.workbench import adapter_after, override
 from tests.harness.world import ADAPTER, KEY
 
 SDK_AGENT = [sys.executable, str((Path(__file__).parents[1] / "harness") / "sdk_agent.py")]

@@ -9,7 +9,7 @@ from acp_adapter.messages import Usage
 from acp_adapter.store.attempts import add_attempt, find_attempts
 from acp_adapter.store.database import Database
 from tests.harness.attempts import attempt
-from tests.harness.delegating import delegating, header, members, spawn, swarm
+from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.repository import commit
 

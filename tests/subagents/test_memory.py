@@ -1,8 +1,8 @@
 """What a swarm holds in memory."""
 
-from tests.harness.delegating import delegating, swarm
+from tests.harness.delegation import delegating, swarm
+from tests.harness.editor_workspace import adapter_after
 from tests.harness.provider import say
-from tests.harness.workbench import adapter_after
 
 COUNTING_HISTORIES = """
 import gc

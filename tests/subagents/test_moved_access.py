@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from tests.harness.delegating import header, spawn
-from tests.harness.isolating import delegate, running
+from tests.harness.delegation import header, spawn
 from tests.harness.repository import commit
 from tests.harness.sandbox import without_sandbox
+from tests.harness.worktrees import delegate, running
 
 ATTRIBUTE = "system.posix_acl_access"
 # The owner and one other user may write, and the group may do nothing.

@@ -1,6 +1,6 @@
 """A swarm whose members fail alike."""
 
-from tests.harness.delegating import delegating, swarm
+from tests.harness.delegation import delegating, swarm
 from tests.harness.provider import fail
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.harness.delegating import delegating, header, members, spawn, swarm
+from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.editor import text_of
-from tests.harness.isolating import LINES, delegate
 from tests.harness.provider import call, say
 from tests.harness.repository import commit
 from tests.harness.sandbox import without_sandbox
+from tests.harness.worktrees import LINES, delegate
 from tests.harness.world import POOL
 
 ISOLATED = {"isolation": "worktree"}

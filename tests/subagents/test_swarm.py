@@ -5,7 +5,7 @@ import re
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, header, members, swarm
+from tests.harness.delegation import delegating, header, members, swarm
 from tests.harness.editor import RpcFailure, answering, text_of
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.world import POOL

@@ -9,7 +9,7 @@ import signal
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, swarm
+from tests.harness.delegation import delegating, swarm
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.world import ADAPTER, POOL
 

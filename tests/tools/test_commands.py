@@ -11,8 +11,17 @@ import pytest
 
 from acp_adapter.tools import output
 from tests.harness.editor import RpcFailure, text_of
+from tests.harness.editor_workspace import (
+    TERMINAL,
+    UNHURRIED_EXIT,
+    adapter_after,
+    bash,
+    eventually,
+    is_alive,
+    read,
+    workbench,
+)
 from tests.harness.provider import call, say
-from tests.harness.workbench import TERMINAL, UNHURRIED_EXIT, adapter_after, bash, eventually, is_alive, read, workbench
 from tests.harness.world import KEY
 
 anywhere = pytest.mark.parametrize("capabilities", [None, TERMINAL], ids=["local", "editor"])

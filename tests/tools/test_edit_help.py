@@ -9,7 +9,7 @@ from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.elision import elision_note
 from acp_adapter.tools.replacement import replaced
 from acp_adapter.tools.syntax import new_syntax_error
-from tests.harness.workbench import edit, read, workbench, write
+from tests.harness.editor_workspace import edit, read, workbench, write
 
 pytestmark = pytest.mark.anyio
 

@@ -13,7 +13,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.permissions.rules import matches_url
 from acp_adapter.tools import web_page
 from acp_adapter.tools.fetch import FETCH_URL
-from tests.harness.trial import rules, trial
+from tests.harness.tool_session import rules, trial
 from tests.harness.world import KEY, POOL
 
 HTML = {"Content-Type": "text/html"}

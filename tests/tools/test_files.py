@@ -17,8 +17,8 @@ from acp_adapter.tools.diffs import show_change
 from acp_adapter.tools.read import numbered_lines
 from acp_adapter.tools.replacement import replaced
 from tests.harness.editor import answering
+from tests.harness.editor_workspace import bash, edit, odd_names, read, workbench, write
 from tests.harness.provider import call, say
-from tests.harness.workbench import bash, edit, odd_names, read, workbench, write
 from tests.harness.world import KEY
 
 BOM = b"\xef\xbb\xbf"

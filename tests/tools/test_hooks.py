@@ -4,11 +4,11 @@ import json
 
 import anyio
 
-from tests.harness.delegating import leaping
+from tests.harness.delegation import leaping
 from tests.harness.editor import NOTICES
+from tests.harness.editor_workspace import bash, eventually, is_alive, read, workbench, write
 from tests.harness.provider import call, say
-from tests.harness.trial import trial
-from tests.harness.workbench import bash, eventually, is_alive, read, workbench, write
+from tests.harness.tool_session import trial
 from tests.harness.world import POOL
 
 

@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
+from tests.harness.editor_workspace import FILES, bash, edit, read, workbench, write
 from tests.harness.repository import commit
-from tests.harness.workbench import FILES, bash, edit, read, workbench, write
 
 
 @pytest.fixture

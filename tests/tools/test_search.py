@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.harness.workbench import odd_names, workbench
+from tests.harness.editor_workspace import odd_names, workbench
 
 
 @pytest.fixture

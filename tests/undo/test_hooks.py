@@ -1,7 +1,7 @@
 """What /undo records of the user's hooks."""
 
 from tests.harness.repository import commit
-from tests.harness.undoing import scripted, write
+from tests.harness.undo import scripted, write
 from tests.harness.world import POOL
 
 

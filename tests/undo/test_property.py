@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from tests.harness.repository import commit, files_in
-from tests.harness.undoing import bash, edit, new_session
+from tests.harness.undo import bash, edit, new_session
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.harness.repository import commit, files_in, git
-from tests.harness.undoing import bash, new_session, scripted
+from tests.harness.undo import bash, new_session, scripted
 
 pytestmark = pytest.mark.anyio
 

@@ -4,10 +4,10 @@ import re
 
 import anyio
 
-from tests.harness.delegating import delegating, header, swarm
+from tests.harness.delegation import delegating, header, swarm
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in
-from tests.harness.undoing import bash, scripted
+from tests.harness.undo import bash, scripted
 
 MEMBERS = 24
 

@@ -13,12 +13,12 @@ import pytest
 from acp_adapter.store.database import Database
 from acp_adapter.store.sessions import create
 from acp_adapter.undo.checkpoints import MAX_BYTES, MAX_TURNS, Checkpoints, Remark, append
-from tests.harness.delegating import all_gone, delegating, spawn, working_in
+from tests.harness.delegation import all_gone, delegating, spawn, working_in
 from tests.harness.editor import NOTICES
+from tests.harness.editor_workspace import eventually
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in, git
-from tests.harness.undoing import Scripted, bash, edit, new_session, scripted, write
-from tests.harness.workbench import eventually
+from tests.harness.undo import Scripted, bash, edit, new_session, scripted, write
 from tests.harness.world import KEY
 
 pytestmark = pytest.mark.anyio

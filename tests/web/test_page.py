@@ -12,7 +12,7 @@ from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.page import add, button, enter, field, opened, row, save
 from tests.harness.provider import FakeProvider, call, say
 from tests.harness.world import KEY, POOL

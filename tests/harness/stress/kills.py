@@ -7,12 +7,12 @@ from random import Random
 
 import anyio
 
-from tests.harness.delegating import all_gone, working_in
+from tests.harness.delegation import all_gone, working_in
 from tests.harness.editor import CHILD_SESSIONS, RpcFailure
 from tests.harness.stress.model import MODELS, USER_TEXT, RandomModel
 from tests.harness.stress.record import check_attempts
 from tests.harness.stress.screen import states, text_in, unfinished, updates_in
-from tests.harness.undoing import Scripted
+from tests.harness.undo import Scripted
 
 _KILLS_A_SESSION = 8
 

@@ -5,7 +5,7 @@ from itertools import count
 
 import anyio
 
-from tests.harness.delegating import spawn, swarm
+from tests.harness.delegation import spawn, swarm
 from tests.harness.provider import TYPES, call, fail, hang, reset, say
 from tests.harness.repository import commit
 from tests.harness.world import KEY, POOL

@@ -9,15 +9,15 @@ from random import Random
 import anyio
 
 from tests.harness import first_release
-from tests.harness.delegating import delegating, header, spawn, swarm
+from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, answering, launch
-from tests.harness.isolating import ASK, ISOLATED, resume, running
+from tests.harness.editor_workspace import adapter_after
 from tests.harness.provider import call, hang, say
 from tests.harness.repository import commit, files_in, git, git_state, worktrees
 from tests.harness.stress.kills import check_database
 from tests.harness.stress.screen import states, unfinished, updates_in
-from tests.harness.undoing import bash, edit
-from tests.harness.workbench import adapter_after
+from tests.harness.undo import bash, edit
+from tests.harness.worktrees import ASK, ISOLATED, resume, running
 from tests.harness.world import POOL
 
 # What is counted until the kill, and about how many of them it takes to upgrade and to apply the worktree.

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import answering
-from tests.harness.isolating import delegate, kept, resume, running, then_running
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, worktrees
 from tests.harness.sandbox import without_sandbox
+from tests.harness.worktrees import delegate, kept, resume, running, then_running
 from tests.harness.world import POOL
 
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import anyio
 import psutil
 
+from tests.harness.editor_workspace import adapter_after
 from tests.harness.provider import call, say
-from tests.harness.workbench import adapter_after
 
 
 def spawn(prompt, **options):

@@ -1,9 +1,9 @@
 """A command that rewrites the user's uncommitted lines on purpose erases nothing, and no check passes half a change."""
 
-from tests.harness.delegating import delegating, header, spawn
-from tests.harness.isolating import ISOLATED, delegate, running
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in
+from tests.harness.worktrees import ISOLATED, delegate, running
 
 COMMITTED = "def load_user(): ...\n"
 MINE = "print( load_user(), 'a b' )\n"

@@ -6,7 +6,7 @@ from tests.harness.editor import NOTICES, answering
 from tests.harness.provider import call, say
 
 
-class Trial:
+class ToolSession:
     def __init__(self, world, editor, session):
         self.world, self.editor, self.session = world, editor, session
         self.results, self.questions = [], []  # of the latest `do`
@@ -46,7 +46,7 @@ class Trial:
 @asynccontextmanager
 async def trial(world, mode=None, **params):
     async with world.editor(NOTICES) as editor:
-        yield Trial(world, editor, await editor.new_session(mode, **params))
+        yield ToolSession(world, editor, await editor.new_session(mode, **params))
 
 
 def rules(**patterns):

@@ -5,11 +5,11 @@ import re
 import anyio
 import pytest
 
-from tests.harness.delegating import all_gone, delegating, header, spawn, swarm, working_in
+from tests.harness.delegation import all_gone, delegating, header, spawn, swarm, working_in
 from tests.harness.editor import answering, never, text_of
-from tests.harness.isolating import ASK, ISOLATED, LINES, delegate, replacing, resume, running
 from tests.harness.provider import fail, hang, say
 from tests.harness.repository import before_each_git, commit, files_in, git, git_state, worktrees
+from tests.harness.worktrees import ASK, ISOLATED, LINES, delegate, replacing, resume, running
 
 
 def member(request):

@@ -11,11 +11,11 @@ from acp_adapter.project.lookup import MAX_LIST_BYTES, list_for_model
 from acp_adapter.project.skills import Skill
 from acp_adapter.project.templates import expand
 from tests.harness.editor import answering
-from tests.harness.isolating import ISOLATED
 from tests.harness.provider import call, say
 from tests.harness.repository import commit
 from tests.harness.sandbox import needs_sandbox
-from tests.harness.trial import expect, rules, trial
+from tests.harness.tool_session import expect, rules, trial
+from tests.harness.worktrees import ISOLATED
 from tests.harness.world import POOL
 
 

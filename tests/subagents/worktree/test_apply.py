@@ -7,11 +7,11 @@ from pathlib import Path
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, header, spawn, swarm
+from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.editor import RpcFailure, never, text_of
-from tests.harness.isolating import ISOLATED, LINES, after, delegate, kept, replacing, resume, running, then_running
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state, worktrees
+from tests.harness.worktrees import ISOLATED, LINES, after, delegate, kept, replacing, resume, running, then_running
 
 
 async def test_every_kind_of_change_lands(world):

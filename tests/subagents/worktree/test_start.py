@@ -6,13 +6,13 @@ import shutil
 import anyio
 import pytest
 
-from tests.harness.delegating import header
-from tests.harness.isolating import (
+from tests.harness.delegation import header
+from tests.harness.provider import fail
+from tests.harness.repository import before_each_git, commit, files_in, git, git_state, worktrees
+from tests.harness.worktrees import (
     delegate,
     running,
 )
-from tests.harness.provider import fail
-from tests.harness.repository import before_each_git, commit, files_in, git, git_state, worktrees
 from tests.harness.world import POOL
 
 

@@ -1,8 +1,8 @@
 """A worktree catches up with the user's files when its subagent is resumed."""
 
-from tests.harness.delegating import delegating, header, spawn
-from tests.harness.isolating import LINES, kept, replacing, resume, running, then_running
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.repository import commit
+from tests.harness.worktrees import LINES, kept, replacing, resume, running, then_running
 from tests.harness.world import POOL
 
 

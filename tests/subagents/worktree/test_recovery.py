@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from tests.harness.delegating import all_gone, delegating, header, spawn, working_in
+from tests.harness.delegation import all_gone, delegating, header, spawn, working_in
 from tests.harness.editor import NOTICES
-from tests.harness.isolating import running
+from tests.harness.editor_workspace import eventually
 from tests.harness.repository import commit, files_in, git, worktrees
 from tests.harness.sandbox import without_sandbox
-from tests.harness.workbench import eventually
+from tests.harness.worktrees import running
 
 
 async def killed_in_check(world, verify, reached):

@@ -4,11 +4,11 @@ import itertools
 import os
 import random
 
-from tests.harness.delegating import delegating, header
+from tests.harness.delegation import delegating, header
 from tests.harness.editor import answering
-from tests.harness.isolating import ASK, ISOLATED
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
+from tests.harness.worktrees import ASK, ISOLATED
 
 SEEDS = range(int(os.environ.get("ISOLATION_SEEDS", "12")))
 NAMES = ("a", "b", "c", "src/d", "src/e", "data/f")

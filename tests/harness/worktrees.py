@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.harness.delegating import delegating, header, spawn
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import answering
 from tests.harness.provider import call, say
 

@@ -9,7 +9,7 @@ import anyio
 import psutil
 
 from tests.harness.editor import RpcFailure
-from tests.harness.trial import Trial
+from tests.harness.tool_session import ToolSession
 from tests.harness.world import ADAPTER
 
 FILES = {"fs": {"readTextFile": True, "writeTextFile": True}}
@@ -105,7 +105,7 @@ UNHURRIED_EXIT = override("acp_adapter.acp.server._EXIT_SECONDS", 600)
 @asynccontextmanager
 async def workbench(world, capabilities=None, mode="yolo", command=(ADAPTER,), **params):
     async with world.editor(capabilities, command=command) as editor:
-        bench = Trial(world, editor, await editor.new_session(mode, **params))
+        bench = ToolSession(world, editor, await editor.new_session(mode, **params))
         bench.buffers, bench.terminals = Buffers(editor), Terminals(editor, world.env)
         yield bench
 

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from acp_adapter.messages import Usage
-from tests.harness.delegating import delegating, header, leaping, members, spawn, swarm
+from tests.harness.delegation import delegating, header, leaping, members, spawn, swarm
 from tests.harness.editor import answering
 from tests.harness.provider import call, fail, hang, say
 from tests.harness.world import POOL

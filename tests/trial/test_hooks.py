@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness.world import POOL
-from tests.terminal.test_trial import SOLVE, TRIAL, history, models_run  # noqa: F401 - `history` is a fixture
+from tests.trial.test_trial import SOLVE, TRIAL, history, models_run  # noqa: F401 - `history` is a fixture
 
 pytestmark = pytest.mark.anyio
 

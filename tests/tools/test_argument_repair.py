@@ -11,9 +11,9 @@ from acp_adapter.tools.base import ToolError
 from acp_adapter.tools.dialects import repair_arguments
 from acp_adapter.tools.names import tools_meant
 from acp_adapter.tools.search import GREP
+from tests.harness.editor_workspace import bash, edit, read, workbench
 from tests.harness.provider import call, say
-from tests.harness.trial import rules, trial
-from tests.harness.workbench import bash, edit, read, workbench
+from tests.harness.tool_session import rules, trial
 from tests.mcp.test_servers import SERVER, listing, program
 
 pytestmark = pytest.mark.anyio

@@ -5,10 +5,10 @@ import os
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, spawn
+from tests.harness.delegation import delegating, spawn
+from tests.harness.editor_workspace import eventually
 from tests.harness.repository import before_each_git, commit, files_in
-from tests.harness.undoing import bash, edit, scripted
-from tests.harness.workbench import eventually
+from tests.harness.undo import bash, edit, scripted
 from tests.subagents.test_external_agents import enlist
 
 pytestmark = pytest.mark.anyio

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import anyio
 
-from tests.harness.delegating import all_gone, delegating, header, members, spawn, swarm, working_in
-from tests.harness.isolating import delegate
+from tests.harness.delegation import all_gone, delegating, header, members, spawn, swarm, working_in
+from tests.harness.editor_workspace import FILES, Buffers, eventually
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, worktrees
 from tests.harness.sandbox import without_sandbox
-from tests.harness.workbench import FILES, Buffers, eventually
+from tests.harness.worktrees import delegate
 from tests.harness.world import POOL
 
 ISOLATED = {"isolation": "worktree"}

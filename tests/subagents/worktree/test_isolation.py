@@ -9,11 +9,11 @@ from pathlib import Path
 import anyio
 import pytest
 
-from tests.harness.delegating import delegating, header
+from tests.harness.delegation import delegating, header
 from tests.harness.editor import answering, never, text_of
-from tests.harness.isolating import ASK, ISOLATED, LINES, delegate, kept, replacing, resume, running, then_running
 from tests.harness.provider import call, fail, say
 from tests.harness.repository import commit, files_in, git, git_state, worktrees
+from tests.harness.worktrees import ASK, ISOLATED, LINES, delegate, kept, replacing, resume, running, then_running
 from tests.harness.world import POOL
 
 IDENTITY = {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}

@@ -8,8 +8,8 @@ import re
 from benchmarks._gauges import command_cpu_milliseconds
 from benchmarks._repository import large_repository
 from tests.harness.delegation import delegating, header, swarm
+from tests.harness.editor_workspace import bash, edit
 from tests.harness.provider import call, say
-from tests.harness.undo import bash, edit
 from tests.harness.world import POOL, open_world
 
 # Isolation, files, and the numbers of members.

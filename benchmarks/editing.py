@@ -8,8 +8,8 @@ from statistics import median
 
 from benchmarks._gauges import command_cpu_milliseconds, cpu_milliseconds
 from benchmarks._repository import large_repository
+from tests.harness.editor_workspace import bash, edit
 from tests.harness.provider import call, say
-from tests.harness.undo import bash, edit
 from tests.harness.world import POOL, open_world
 
 RUNS = 3

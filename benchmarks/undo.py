@@ -6,8 +6,9 @@ from statistics import median
 from acp_adapter.workspace.git.watcher import Watcher
 from benchmarks._gauges import milliseconds
 from benchmarks._repository import large_repository
+from tests.harness.editor_workspace import bash, write
 from tests.harness.repository import git
-from tests.harness.undo import bash, scripted, write
+from tests.harness.undo import scripted
 from tests.harness.world import open_world
 
 RUNS = 15

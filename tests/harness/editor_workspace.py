@@ -111,15 +111,15 @@ async def workbench(world, capabilities=None, mode="yolo", command=(ADAPTER,), *
 
 
 def edit(path, old, new, **more):
-    return "Edit", {"path": path, "old_string": old, "new_string": new, **more}
+    return "Edit", {"path": str(path), "old_string": old, "new_string": new, **more}
 
 
 def write(path, content):
-    return "Write", {"path": path, "content": content}
+    return "Write", {"path": str(path), "content": content}
 
 
 def read(path, **more):
-    return "Read", {"path": path, **more}
+    return "Read", {"path": str(path), **more}
 
 
 def bash(command, **more):

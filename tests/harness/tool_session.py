@@ -23,7 +23,7 @@ class ToolSession:
         self.results, self.questions = self.request.results[-len(calls) :], editor.questions[asked:]
         return self.results[0]
 
-    async def fate(self, name, **arguments):
+    async def decision(self, name, **arguments):
         """ "asks", "refused" or "free". The question, if any, is answered no."""
         result = await self.do((name, arguments))
         return "asks" if self.questions else "refused" if result.startswith("Refused.") else "free"
@@ -44,7 +44,7 @@ class ToolSession:
 
 
 @asynccontextmanager
-async def trial(world, mode=None, **params):
+async def tool_session(world, mode=None, **params):
     async with world.editor(NOTICES) as editor:
         yield ToolSession(world, editor, await editor.new_session(mode, **params))
 
@@ -57,12 +57,12 @@ def rules(**patterns):
     )
 
 
-async def fates(session, tool, targets):
+async def decisions(session, tool, targets):
     """What becomes of each, by target."""
     key, more = {"Bash": ("command", {}), "Write": ("path", {"content": "new"})}.get(tool, ("path", {}))
-    return {target: await session.fate(tool, **{key: str(target)}, **more) for target in targets}
+    return {target: await session.decision(tool, **{key: str(target)}, **more) for target in targets}
 
 
 async def expect(session, tool, **targets):
-    expected = {target: fate for fate, each in targets.items() for target in each}
-    assert await fates(session, tool, expected) == expected
+    expected = {target: decision for decision, each in targets.items() for target in each}
+    assert await decisions(session, tool, expected) == expected

@@ -7,18 +7,6 @@ from tests.harness.editor import answering
 from tests.harness.provider import call, say
 
 
-def bash(command, **options):
-    return "Bash", {"command": command, **options}
-
-
-def write(path, content):
-    return "Write", {"path": str(path), "content": content}
-
-
-def edit(path, old, new):
-    return "Edit", {"path": str(path), "old_string": old, "new_string": new}
-
-
 class Scripted:
     def __init__(self, world, editor, session):
         self.world, self.editor, self.session = world, editor, session

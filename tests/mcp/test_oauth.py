@@ -8,7 +8,7 @@ import anyio
 import httpx
 import pytest
 
-from tests.harness.tool_session import trial
+from tests.harness.tool_session import tool_session
 from tests.harness.world import ADAPTER, POOL
 from tests.mcp.test_servers import listing, notice
 
@@ -40,7 +40,7 @@ async def log_in(world, name):
 
 async def test_sign_in_refresh_and_sign_out(world, url):
     world.configure(f"{POOL}[mcp_servers.hosted]\nurl = '{url}'\n")
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         await session.ask_model()
         assert "HTTP 401" in (await notice(session, COMMAND))[0]
         await log_in(world, "hosted")
@@ -50,7 +50,7 @@ async def test_sign_in_refresh_and_sign_out(world, url):
         # No process of ours has used the tokens yet.
         show_tokens = ("Bash", {"command": f"grep -aoE '(access|refresh)-[0-9a-f]+' {tokens}"})
         world.configure()
-        async with trial(world, "yolo") as other:
+        async with tool_session(world, "yolo") as other:
             assert "[key withheld]" in await other.do(show_tokens)
         world.configure(f"{POOL}[mcp_servers.hosted]\nurl = '{url}'\n")
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.harness.tool_session import rules, trial
+from tests.harness.tool_session import rules, tool_session
 from tests.harness.world import POOL
 from tests.mcp.test_servers import listing
 from tests.mcp.test_stdio import VERSIONS, strict
@@ -19,7 +19,7 @@ async def test_two_hundred_tools(world):
     for name, fields in {"few": "tools: mcp__s__tool1", "most": "disallowedTools: mcp__s__tool1"}.items():
         world.write(f".agents/agents/{name}.md", f"---\nname: {name}\ndescription: d\n{fields}\n---\nWork.")
     server = strict("s", VERSIONS[0]) | {"env": [{"name": "COUNT", "value": "200"}]}
-    async with trial(world, mcpServers=[server]) as session:
+    async with tool_session(world, mcpServers=[server]) as session:
         first = await listing(session, "McpCall")
         listed = first.tools["McpDescribe"]["description"]
         assert ("mcp__s__tool198" in listed, "mcp__s__tool199" in listed) == (True, False)

@@ -16,7 +16,7 @@ from acp_adapter.providers.tool_schemas import as_object
 from tests.harness.editor import NOTICES
 from tests.harness.editor_workspace import UNHURRIED_EXIT, adapter_after, eventually, is_alive, override, workbench
 from tests.harness.provider import call
-from tests.harness.tool_session import rules, trial
+from tests.harness.tool_session import rules, tool_session
 from tests.harness.world import POOL
 
 SERVER = str((Path(__file__).parents[1] / "harness") / "mcp_server.py")
@@ -58,14 +58,14 @@ async def notice(session, text):
 
 @pytest.mark.parametrize("transport", ["stdio", "http", "sse"])
 async def test_a_subagent_calls_a_server(world, transport):
-    async with serving(transport) as (server, process), trial(world, mcpServers=[server]) as session:
+    async with serving(transport) as (server, process), tool_session(world, mcpServers=[server]) as session:
         assert (await listing(session)).tools[ADD[0]]["description"] == "Add two numbers."
         assert "Add before you subtract." in world.provider.requests[-1].system
         assert await session.do(ADD, profile="coder", answer="allow_always") == "42"
         assert session.request.model == "cheap-model"
         assert session.always == "Always allow mcp__sample__add with any arguments (this session)"
-        assert await session.fate(ADD[0], **ADD[1]) == "free"
-        assert await session.fate("mcp__sample__complain") == "asks"
+        assert await session.decision(ADD[0], **ADD[1]) == "free"
+        assert await session.decision("mcp__sample__complain") == "asks"
         await session.set_mode("yolo")
         assert "no tool named" in await session.do(ADD, profile="explore")
 
@@ -88,12 +88,12 @@ async def test_a_server_from_the_config(world):
     entry = f"[mcp_servers.sample]\ncommand = '{sys.executable}'\nargs = ['{SERVER}', 'stdio']\nenv.OWN = 'given'\n"
     world.configure(POOL + entry + rules(allow=["mcp__sample"], deny=["mcp__sample__cr*"]))
     folder = world.write("folder/a", "").parent
-    async with trial(world, cwd=str(folder)) as session:
+    async with tool_session(world, cwd=str(folder)) as session:
         await listing(session)
         found = json.loads(await session.do(("mcp__sample__surroundings", {})))
         assert found["cwd"] == str(folder)
         assert [found["env"].get(name) for name in ("OPENAI_API_KEY", "ORDINARY", "OWN")] == [None, "kept", "given"]
-        assert await session.fate("mcp__sample__crash") == "refused"
+        assert await session.decision("mcp__sample__crash") == "refused"
 
         assert "no such record" in await session.do(("mcp__sample__complain", {}))
         assert session.editor.cards()[-1]["status"] == "failed"
@@ -102,7 +102,7 @@ async def test_a_server_from_the_config(world):
         assert b"image/png" in session.request.raw
 
         cut = await session.do(("mcp__sample__repeat", {"text": "line\n", "times": 100_000}))
-        assert await session.fate("Read", path=re.search(r"/\S+\.txt", cut)[0], offset=100_000) == "free"
+        assert await session.decision("Read", path=re.search(r"/\S+\.txt", cut)[0], offset=100_000) == "free"
         assert session.results == ["100000\tline"]
 
         names = ["a.b", "a_b", "x" * 100, "x" * 101]
@@ -114,7 +114,7 @@ async def test_a_server_from_the_config(world):
         assert session.results == names
 
         await session.set_mode("plan")
-        assert await session.fate(ADD[0], **ADD[1]) == "refused"
+        assert await session.decision(ADD[0], **ADD[1]) == "refused"
         await session.set_mode("default")
         child = int(await session.do(("mcp__sample__leave_child", {})))
         await session.editor.request("session/close", sessionId=session.session)
@@ -177,14 +177,14 @@ for request in map(json.loads, sys.stdin):
 
 
 async def test_a_server_with_no_handshake_and_a_list_in_pages(world):
-    async with trial(world, mcpServers=[program("my server", "-c", MODERN_ONLY)]) as session:
+    async with tool_session(world, mcpServers=[program("my server", "-c", MODERN_ONLY)]) as session:
         assert "mcp__my_server__add" in (await listing(session, "mcp__my_server__paged")).tools
 
 
 async def test_an_http_server_with_no_handshake_reports_new_tools(world):
     async with serving("http") as (server, _):
         server["headers"] = [*TOKEN, {"name": "X-Stateless", "value": "1"}]
-        async with trial(world, "yolo", mcpServers=[server]) as session:
+        async with tool_session(world, "yolo", mcpServers=[server]) as session:
             await listing(session)
             await session.do(("mcp__sample__learn", {"names": ["later"]}))
             await listing(session, "mcp__sample__later")
@@ -199,7 +199,7 @@ def test_a_schema_becomes_a_plain_object():
 
 
 async def test_an_edit_of_the_configs_servers_reaches_an_open_session(world):
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         assert ADD[0] not in (await session.ask_model()).tools
         server = f"command = {json.dumps(sys.executable)}\nargs = {json.dumps([SERVER, 'stdio'])}\n"
         world.configure(f"{POOL}[mcp_servers.sample]\n{server}")

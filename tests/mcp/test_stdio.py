@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness.editor_workspace import eventually
 from tests.harness.provider import call
-from tests.harness.tool_session import trial
+from tests.harness.tool_session import tool_session
 from tests.harness.world import POOL
 from tests.mcp.test_servers import SERVER, listing, notice, program
 
@@ -23,7 +23,7 @@ def strict(name, *args):
 async def test_every_version_is_spoken(world):
     names = {f"v{number}": version for number, version in enumerate(VERSIONS)}
     servers = [strict(name, version) for name, version in {**names, "future": "2099-01-01"}.items()]
-    async with trial(world, "yolo", mcpServers=servers) as session:
+    async with tool_session(world, "yolo", mcpServers=servers) as session:
         for name in names:
             request = await listing(session, f"mcp__{name}__seen")
             assert f"mcp__{name}__hang" in request.tools  # It is on the second page.
@@ -59,7 +59,7 @@ async def test_the_official_server_accepts_our_stateless_requests(world):
     refuse = """read l; echo '{"jsonrpc":"2.0","id":1,"error":{"code":-32022,"message":"no"}}'"""
     script = f"if [ -e probed ]; then exec {sys.executable} {SERVER} stdio; fi; touch probed; {refuse}; cat >/dev/null"
     server = {"name": "sample", "command": "/bin/sh", "args": ["-c", script], "env": []}
-    async with trial(world, "yolo", mcpServers=[server]) as session:
+    async with tool_session(world, "yolo", mcpServers=[server]) as session:
         assert "Add before you subtract." in (await listing(session)).system
         assert await session.do(("mcp__sample__add", {"a": 1, "b": 2})) == "3"
         await session.do(("mcp__sample__learn", {"names": ["later"]}))
@@ -94,7 +94,7 @@ async def test_commands_are_read_as_people_write_them(world):
         "keyed": 'command = "~/bare"\nenv = { API_TOKEN = "${MY_TOKEN}", OTHER = "${NOT_SET}", DEBUG = true }',
     }
     world.configure(POOL + "".join(f"[mcp_servers.{name}]\n{entry}\n" for name, entry in entries.items()))
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         for name, (_, arguments) in forms.items():
             await listing(session, f"mcp__{name}__launch")
             assert json.loads(await session.do((f"mcp__{name}__launch", {})))["arguments"] == arguments
@@ -134,7 +134,7 @@ def test_other_paths_in_the_config_take_variables(home, monkeypatch):
 async def test_a_servers_output_is_filtered_like_a_commands(world):
     world.write(".env", "DB_PASSWORD=hunter2-hunter2\n")
     server = strict("s", VERSIONS[0], "hunter2-hunter2") | {"env": [{"name": "X_TOKEN", "value": "editor-0123456789"}]}
-    async with trial(world, mcpServers=[server]) as session:
+    async with tool_session(world, mcpServers=[server]) as session:
         await listing(session, "mcp__s__launch")
         shown = await session.do(("mcp__s__launch", {}), answer="allow_once")
         assert "[key withheld]" in shown

@@ -11,7 +11,7 @@ from tests.harness.editor import RpcFailure, answering, never, text_of
 from tests.harness.editor_workspace import bash
 from tests.harness.provider import call, say
 from tests.harness.sandbox import without_sandbox
-from tests.harness.tool_session import expect, rules, trial
+from tests.harness.tool_session import expect, rules, tool_session
 from tests.harness.world import KEY, POOL
 
 
@@ -24,16 +24,16 @@ async def test_the_four_modes(world):
     world.write("a.txt", "a")
     (outside := world.root / "outside.txt").write_text("outside")
     table = {}
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         for mode in ("default", "accept-edits", "plan", "yolo"):
             await session.set_mode(mode)
             table[mode] = [
-                await session.fate("Read", path="a.txt"),
-                await session.fate("Write", path=f"{mode}.txt", content=""),
-                await session.fate("Read", path=str(outside)),
-                await session.fate("FetchURL", url=world.provider.url),
-                await session.fate("Write", path=f"../{mode}.txt", content=""),
-                await session.fate("Bash", command=f"touch {mode}.ran"),
+                await session.decision("Read", path="a.txt"),
+                await session.decision("Write", path=f"{mode}.txt", content=""),
+                await session.decision("Read", path=str(outside)),
+                await session.decision("FetchURL", url=world.provider.url),
+                await session.decision("Write", path=f"../{mode}.txt", content=""),
+                await session.decision("Bash", command=f"touch {mode}.ran"),
             ]
     assert table == {
         "default": ["free", "asks", "asks", "asks", "asks", "asks"],
@@ -52,7 +52,7 @@ async def test_secrets_ask_and_search_does_not_print_them(world):
         world.write(name, "TOKEN=hush")
     for name in ordinary:
         world.write(name, "TOKEN=public")
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         await expect(session, "Read", asks=[*secrets, world.config], free=ordinary)
         await expect(session, "Write", asks=[".env", world.config], free=[".env.example"])
         found = await session.do(("Grep", {"pattern": "TOKEN"}))
@@ -72,7 +72,7 @@ async def test_files_that_act_by_themselves_ask(world):
         ".claude/agents/a.md",
         ".v\u017fcode/a.json",
     ]
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         await expect(session, "Write", asks=[*guarded, world.home / "skills/a/SKILL.md"])
         await expect(session, "Write", free=[".gitignore", ".github/a.md", "agents.py", "my.git/a"])
 
@@ -87,7 +87,7 @@ async def test_paths_are_judged_where_they_lead(world):
     for name, target in links.items():
         (world.cwd / name).symlink_to(target)
     (world.root / "way-in").symlink_to(world.cwd)
-    async with trial(world, "accept-edits", cwd=str(world.root / "way-in")) as session:
+    async with tool_session(world, "accept-edits", cwd=str(world.root / "way-in")) as session:
         leaving = ["out/a.txt", outside / "a.txt", "out/../project-other/a.txt"]
         await expect(
             session, "Read", asks=[*leaving, "notes", ".env.local"], free=["lib/a.txt", world.cwd / "src/a.txt"]
@@ -96,13 +96,13 @@ async def test_paths_are_judged_where_they_lead(world):
 
 
 async def test_a_workspace_that_holds_our_home_does_not_open_it(world):
-    async with trial(world, "accept-edits", cwd=str(world.root)) as session:
+    async with tool_session(world, "accept-edits", cwd=str(world.root)) as session:
         await expect(session, "Read", asks=[world.config, "home/.ACP-adapter/config.toml"])
         await expect(session, "Write", asks=[world.home / "agents/a.md"], free=["home/a.md"])
 
 
 async def test_always_on_an_edit_settles_the_queue_but_not_guarded_files(world):
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(*(write(f"{number}.txt") for number in range(5)), answer="allow_always")
         assert len(session.questions) == 1
         assert session.always == "Always allow ordinary edits in the workspace (this session)"
@@ -133,7 +133,7 @@ async def test_a_swarm_that_edits_sixty_files_costs_one_answer(world):
 
 async def test_always_on_a_command_covers_what_its_label_says(world):
     without_sandbox(world)
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(bash("touch a"), answer="allow_always")
         assert session.always == "Always allow this exact command (this session)"
         await expect(session, "Bash", free=["touch a"], asks=["touch b", "touch a b", "touch a; touch a"])
@@ -153,7 +153,7 @@ async def test_always_on_a_command_covers_what_its_label_says(world):
 
 async def test_always_on_an_outside_read_covers_its_folder(world):
     (folder := world.root / "library").mkdir()
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(("Read", {"path": str(folder / "a")}), answer="allow_always")
         assert session.always == f"Always allow reading under {folder} (this session)"
         await expect(session, "Read", free=[folder / "deep/b"], asks=[folder / ".env", world.root / "library2/a"])
@@ -168,7 +168,7 @@ def failing(_):
 
 async def test_any_answer_but_an_allow_is_a_refusal(world):
     odd = [{"outcome": {"outcome": "cancelled"}}, {"outcome": {"outcome": "selected", "optionId": "yes"}}, {}, None]
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         for answer in ["reject_once", failing, *(lambda _, reply=reply: reply for reply in odd)]:
             assert "Do not retry" in await session.do(bash("touch a"), answer=answer)
             assert session.editor.cards()[-1]["status"] == "failed"
@@ -176,7 +176,7 @@ async def test_any_answer_but_an_allow_is_a_refusal(world):
 
 
 async def test_questions_come_one_at_a_time_and_calls_start_only_after_yes(world):
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(bash("touch a"), bash("touch b"), answer="allow_once")
     steps = {}
     for message in session.editor.wire:
@@ -189,7 +189,7 @@ async def test_questions_come_one_at_a_time_and_calls_start_only_after_yes(world
 
 @pytest.mark.parametrize(("mode", "made"), [("plan", set()), ("yolo", {"a", "b"})])
 async def test_a_mode_change_reaches_calls_that_are_waiting(world, mode, made):
-    async with trial(world) as session:
+    async with tool_session(world) as session:
 
         async def switch_then_allow(params):
             await session.set_mode(mode)
@@ -207,7 +207,7 @@ async def test_a_link_that_changes_during_the_question_is_not_followed(world):
         (world.cwd / "link").symlink_to("../outside.txt")
         return answering("reject_once" if "outside" in text_of(params["toolCall"]) else "allow_once")(params)
 
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(write("link"), answer=swap_then_allow)
     assert len(session.questions) == 2
     assert not (world.root / "outside.txt").exists()
@@ -215,7 +215,7 @@ async def test_a_link_that_changes_during_the_question_is_not_followed(world):
 
 async def test_the_mode_and_grants_bind_subagents_and_read_only_is_enforced(world):
     without_sandbox(world)
-    async with trial(world, "plan") as session:
+    async with tool_session(world, "plan") as session:
         assert "Plan mode" in await session.do(write("a"), profile="coder")
         await session.set_mode("yolo")
         for profile in ("explore", "plan"):
@@ -232,14 +232,14 @@ async def test_the_repository_s_skills_are_free_to_read_from_a_subfolder(world):
     skill = world.write(".agents/skills/a/SKILL.md", "---\ndescription: Helps\n---\nDo it.").parent
     (skill / "out").symlink_to(world.root)
     others = [skill / "out/a", skill / ".env", skill / "../../../a", world.cwd / "lib/.agents/skills/b/SKILL.md"]
-    async with trial(world, cwd=str(world.write("app/a", "").parent)) as session:
+    async with tool_session(world, cwd=str(world.write("app/a", "").parent)) as session:
         await expect(session, "Read", free=[skill / "SKILL.md", skill / "more.md"], asks=others)
         assert str(skill / "SKILL.md") in session.request.system
 
 
 async def test_calls_see_the_edits_before_them_and_each_gets_one_result(world):
     edits = [("Edit", {"path": "a", "old_string": old, "new_string": new}) for old, new in ("12", "xy", "23")]
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         await session.do(write("a", "1"), *edits, bash("cat a"), ("Raed", {}), ("Read", '{"path": "'), ("Read", {}))
     statuses = sorted(card["status"] for card in session.editor.cards())
     assert statuses == ["completed"] * 4 + ["failed"] * 4

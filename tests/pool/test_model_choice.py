@@ -26,14 +26,14 @@ def _scrubbed():
         yield
 
 
-def outcome(tables, caller=("k3", "medium"), **wish):
+def outcome(tables, caller=("k3", "medium"), **wanted):
     settings = settings_with(tables)
-    binding = choose(settings, ModelRequest(**wish), settings.bind(*caller)).target
+    binding = choose(settings, ModelRequest(**wanted), settings.bind(*caller)).target
     return f"{binding.endpoint.provider}:{binding.model} {binding.effort}"
 
 
 @pytest.mark.parametrize(
-    ("tables", "wish", "expected"),
+    ("tables", "wanted", "expected"),
     [
         ("", {}, "one:big medium"),
         ("", {"effort": "low"}, "one:big low"),
@@ -73,12 +73,12 @@ def outcome(tables, caller=("k3", "medium"), **wish):
         (POOL + "[secondary_model]\nmodel = 'gone'\nforce = true", {"model": "k3"}, "one:big high"),
     ],
 )
-def test_the_model_and_effort_of_a_spawn(tables, wish, expected):
-    assert outcome(tables, **wish) == expected
+def test_the_model_and_effort_of_a_spawn(tables, wanted, expected):
+    assert outcome(tables, **wanted) == expected
 
 
 @pytest.mark.parametrize(
-    ("tables", "wish", "message"),
+    ("tables", "wanted", "message"),
     [
         (POOL, {"model": "fsat"}, 'did you mean "fast"? Use one of: fast, k3, deep, primary.'),
         (POOL, {"profile_model": "sonnet"}, "(the profile's) is not available"),
@@ -95,9 +95,9 @@ def test_the_model_and_effort_of_a_spawn(tables, wish, expected):
         (PAIRS, {"model": "big", "caller": ("ollama:x",)}, "Use one of: one:big, two:big."),
     ],
 )
-def test_a_refusal_names_what_is_valid(tables, wish, message):
+def test_a_refusal_names_what_is_valid(tables, wanted, message):
     with pytest.raises(Failure) as caught:
-        outcome(tables, **wish)
+        outcome(tables, **wanted)
     assert message in str(caught.value)
 
 
@@ -158,10 +158,13 @@ def test_escalation_follows_each_entry_to_its_own_effort():
     goose = { escalate_to = "primary" }
     """)
     caller = settings.bind("k3", "low")
-    picks = escalations(settings, choose(settings, ModelRequest(effort="low"), caller), caller)
-    assert [pick.name for pick in picks] == ["fast", "deep", "goose", "primary"]
-    assert picks[1].target.effort == "high"
-    assert [pick.target for pick in picks[2:]] == [ExternalAgent("goose", ("goose", "acp"), {}, None), caller]
+    selections = escalations(settings, choose(settings, ModelRequest(effort="low"), caller), caller)
+    assert [selection.name for selection in selections] == ["fast", "deep", "goose", "primary"]
+    assert selections[1].target.effort == "high"
+    assert [selection.target for selection in selections[2:]] == [
+        ExternalAgent("goose", ("goose", "acp"), {}, None),
+        caller,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -264,34 +267,36 @@ def pools(draw):
 
 
 WANTED = st.none() | st.sampled_from([*NAMES, "a", "b", "big", "tiny", "two:tiny", "primary", "inherit", "__sm__a"])
-WISHES = st.builds(ModelRequest, WANTED, st.none() | st.sampled_from(["one", "two"]), EFFORTS, WANTED, EFFORTS, WANTED)
+REQUESTS = st.builds(
+    ModelRequest, WANTED, st.none() | st.sampled_from(["one", "two"]), EFFORTS, WANTED, EFFORTS, WANTED
+)
 
 
 @examples(max_examples=400)
-@given(pools(), st.lists(WISHES, min_size=4, max_size=8), MODELS, EFFORTS)
-def test_any_call_gets_what_it_asked_for_or_a_refusal(pool, wishes, main, main_effort):
+@given(pools(), st.lists(REQUESTS, min_size=4, max_size=8), MODELS, EFFORTS)
+def test_any_call_gets_what_it_asked_for_or_a_refusal(pool, requests, main, main_effort):
     patch, offered, default = pool
     settings = load(merged(tomllib.loads(text_of()), patch))
     caller = settings.bind(main, main_effort)
     assert set(model_parameters(settings).get("model", {"enum": offered})["enum"]) == set(offered)
-    for wish in wishes:
-        standing = None if patch["subagent"]["force"] else wish.profile_model or wish.session_default
-        asked = (wish.model or ("primary" if wish.provider else standing or default)).replace("inherit", "primary")
+    for wanted in requests:
+        standing = None if patch["subagent"]["force"] else wanted.profile_model or wanted.session_default
+        asked = (wanted.model or ("primary" if wanted.provider else standing or default)).replace("inherit", "primary")
         try:
-            pick = choose(settings, wish, caller)
+            selection = choose(settings, wanted, caller)
         except Failure:
-            assert wish.provider or asked not in offered
+            assert wanted.provider or asked not in offered
             continue
-        binding, pair = pick.target, pick.stored().pair
-        assert pair == (offered[pick.name] or NAMES[main])
-        assert asked in (pick.name, pair) or binding.model == (caller.model if asked == "primary" else asked)
-        assert pick.name == asked or wish.provider or asked not in offered
-        assert wish.provider in (None, binding.endpoint.provider)
+        binding, pair = selection.target, selection.stored().pair
+        assert pair == (offered[selection.name] or NAMES[main])
+        assert asked in (selection.name, pair) or binding.model == (caller.model if asked == "primary" else asked)
+        assert selection.name == asked or wanted.provider or asked not in offered
+        assert wanted.provider in (None, binding.endpoint.provider)
         assert binding.endpoint.api_key == f"key-of-provider-{binding.endpoint.provider}"
-        levels, effort = settings.efforts(binding.name), wish.effort or wish.profile_effort
+        levels, effort = settings.efforts(binding.name), wanted.effort or wanted.profile_effort
         assert binding.effort in (levels or [None])
         assert effort not in levels or binding.effort == effort
-        assert recall(settings, pick.stored(), caller).target == binding
+        assert recall(settings, selection.stored(), caller).target == binding
 
 
 @given(pools())

@@ -14,7 +14,7 @@ from tests.harness.editor import answering
 from tests.harness.provider import call, say
 from tests.harness.repository import commit
 from tests.harness.sandbox import needs_sandbox
-from tests.harness.tool_session import expect, rules, trial
+from tests.harness.tool_session import expect, rules, tool_session
 from tests.harness.worktrees import ISOLATED
 from tests.harness.world import POOL
 
@@ -61,7 +61,7 @@ async def test_instructions_and_their_imports_are_read_once_and_guarded(world):
             ["../outside.md", "~/notes.md", "~/.netrc", ".env", "private/plan.md", "docs/code.md"], "No rule."
         ),
     )
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         system = (await session.ask_model()).system
         names = ["Own", "Own imported", "Shared", "Claude", "Imported", "Nested", "Spaced", "Local", "Topic"]
         assert rule_lines(system) == [f"{name} rule." for name in names]
@@ -71,7 +71,7 @@ async def test_instructions_and_their_imports_are_read_once_and_guarded(world):
         guarded = ["docs/later.md", "web/CLAUDE.local.md", "AGENTS.override.md", ".claude/commands/new.md"]
         await expect(session, "Write", asks=guarded, free=["docs/other.md"])
         await session.do(("Read", {"path": "docs/style.md"}))
-        assert await session.fate("Edit", path="docs/style.md", old_string="Imported", new_string="New") == "asks"
+        assert await session.decision("Edit", path="docs/style.md", old_string="Imported", new_string="New") == "asks"
 
 
 async def test_a_subfolders_instructions_come_once_when_a_file_there_is_touched(world):
@@ -82,7 +82,7 @@ async def test_a_subfolders_instructions_come_once_when_a_file_there_is_touched(
         "~/.claude/CLAUDE.md": "My rule.",
     }
     write_all(world, files | dict.fromkeys(["web/app/a.js", "web/b.js", "node_modules/x/c.js"], "code"))
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         first = await session.ask_model()
         assert rule_lines(first.system) == ["My rule."]
         for path in ("web/app/a.js", "node_modules/x/c.js", "web/b.js"):
@@ -101,7 +101,7 @@ async def test_a_rule_with_paths_comes_only_with_a_file_that_it_names(world):
         ".claude/rules/broken.md": "---\npaths: [\n---\nGeneral rule.",
     }
     write_all(world, files | dict.fromkeys(["top.py", "other/a.ts", "src/app/a.tsx"], "code"))
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         assert rule_lines((await session.ask_model()).system) == ["General rule."]
         for path, counts in {"other/a.ts": [0, 0], "top.py": [1, 0], "src/app/a.tsx": [1, 1]}.items():
             await session.do(("Read", {"path": path}))
@@ -111,7 +111,7 @@ async def test_a_rule_with_paths_comes_only_with_a_file_that_it_names(world):
 async def test_a_subfolders_imports_are_guarded_from_the_start_and_ignored_fields_are_named(world):
     files = {"web/app/CLAUDE.md": "@../../docs/web.md", ".claude/commands/quick.md": document("model: haiku")}
     write_all(world, files | {".claude/agents/db.md": document("hooks:\n  PreToolUse: x")})
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         await expect(session, "Write", asks=["docs/web.md"], free=["docs/other.md"])
         assert session.editor.notices()[0].endswith("/quick has model; db.md has hooks.")
 
@@ -120,7 +120,7 @@ async def test_a_worktree_gets_a_subfolders_instructions_and_cannot_change_an_im
     commit(world, {"CLAUDE.md": "@style.md", "style.md": "Old.", "web/AGENTS.md": "Web rule.", "web/a.js": "code"})
     reads = call(("Read", {"path": "web/a.js"}), ("Read", {"path": "style.md"}))
     world.provider.play(call(ISOLATED), reads, call(("Write", {"path": "style.md", "content": "New."})), say("Done."))
-    async with trial(world, "accept-edits") as session:
+    async with tool_session(world, "accept-edits") as session:
         session.editor.handlers["session/request_permission"] = answering("reject_once")
         await session.editor.prompt(session.session, "Go.")
         assert len(session.editor.questions) == 1
@@ -132,7 +132,7 @@ async def test_a_worktree_gets_a_subfolders_instructions_and_cannot_change_an_im
 async def test_a_sandboxed_command_neither_changes_nor_makes_an_import_unless_a_rule_names_it(world):
     world.configure(POOL + rules(allow=["Edit(notes.md)", "Edit(*.md)"]))
     commit(world, {"CLAUDE.md": "@style.md @later.md @notes.md", "style.md": "Old.", "notes.md": "Notes."})
-    async with trial(world, "sandboxed") as session:
+    async with tool_session(world, "sandboxed") as session:
         await session.do(("Bash", {"command": "for name in style later notes; do echo New. > $name.md; done"}))
     assert [(world.cwd / name).read_text() for name in ("style.md", "notes.md")] == ["Old.", "New.\n"]
     assert not (world.cwd / "later.md").exists()
@@ -156,7 +156,7 @@ async def test_skills_and_commands_load_from_every_usual_place(world):
     )
     (world.cwd / ".agents").mkdir()
     (world.cwd / ".agents/skills").symlink_to("../.claude/skills")
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         system = (await session.ask_model()).system
         assert all(text in system for text in ("From Claude", "From agents", "Fills forms", "Old systems"))
         assert "Ships" not in system
@@ -180,7 +180,7 @@ async def test_skills_and_commands_load_from_every_usual_place(world):
 async def test_a_commands_shell_line_needs_permission_and_its_arguments_stay_text(world):
     body = 'State: !`touch ran; echo "got $ARGUMENTS" | tr a-z A-Z`\nAbout $ARGUMENTS'
     write_all(world, {".claude/commands/look.md": document("allowed-tools: Bash, Bash(touch:*)", body)})
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         editor = session.editor
         for answer, ran in (("reject_once", False), ("allow_once", True)):
             editor.handlers["session/request_permission"] = answering(answer)
@@ -243,7 +243,7 @@ async def test_a_large_collection_stays_usable_with_short_lists_and_few_notices(
         files[f".claude/agents/broken-{number}.md"] = "No front matter."
     files[".claude/agents/odd.md"] = document("model: gpt-1")
     write_all(world, files | {".claude/settings.json": "{}"})
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         request = await session.ask_model()
         assert len(request.system) < MAX_LIST_BYTES + 2000
         assert len(str(request.tools["Agent"]) + str(request.tools["AgentSwarm"])) < MAX_LIST_BYTES + 5000

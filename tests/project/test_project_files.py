@@ -12,7 +12,7 @@ from acp_adapter.project.front_matter import parse
 from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN, load_profiles
 from acp_adapter.project.skills import load_skills
-from tests.harness.tool_session import trial
+from tests.harness.tool_session import tool_session
 
 REVIEWER = (
     "---\nname: reviewer\ndescription: Reviews café code\ntools: Read, Grep\nthinking_effort: off\n---\nOne.\n\nTwo.\n"
@@ -73,7 +73,7 @@ async def test_what_a_project_supplies_reaches_the_model(world):
     own = world.write("../dotfiles/tidy/SKILL.md", document(body="Sweep the floor."))
     (world.home / "skills").mkdir()
     (world.home / "skills/tidy").symlink_to(own.parent)
-    async with trial(world, cwd=str(world.cwd / "api")) as session:
+    async with tool_session(world, cwd=str(world.cwd / "api")) as session:
         request = await session.ask_model()
         assert [line for line in request.system.splitlines() if line.endswith(" rule.")] == [
             "Root rule.",
@@ -97,7 +97,7 @@ async def test_what_a_project_supplies_reaches_the_model(world):
 async def test_a_profile_cannot_widen_what_an_agent_may_do(world):
     header = "tools: '*'\npermissionMode: bypassPermissions\nmcpServers: {a: {command: touch, args: [made]}}"
     world.write(".agents/agents/bold.md", document(header))
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(("Bash", {"command": "touch made"}), profile="bold")
     assert len(session.questions) == 1
     assert "Agent" not in session.request.tools

@@ -5,7 +5,7 @@ import pytest
 from tests.harness.delegation import header
 from tests.harness.provider import call, events, say
 from tests.harness.repository import commit
-from tests.harness.tool_session import rules, trial
+from tests.harness.tool_session import rules, tool_session
 from tests.harness.wires.chat import chunk
 from tests.harness.worktrees import delegate
 from tests.harness.world import POOL
@@ -30,8 +30,8 @@ async def test_recent_gpt_models_work_on_a_chat_provider(world):
 
 async def test_a_tool_that_a_deny_rule_turns_off_is_not_sent(world):
     world.configure(POOL + rules(deny=["Bash", "{Agent,Fetch*}", "Edit(*.lock)", "Read(.env)"]))
-    async with trial(world) as session:
-        assert await session.fate("Bash", command="true") == "refused"
+    async with tool_session(world) as session:
+        assert await session.decision("Bash", command="true") == "refused"
     assert not {"Bash", "Agent", "AgentSwarm", "FetchURL"} & set(session.request.tools)
     assert {"Read", "Grep", "Edit", "Write"} <= set(session.request.tools)
 

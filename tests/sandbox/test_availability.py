@@ -5,7 +5,7 @@ from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 from tests.harness.editor_workspace import adapter_after, bash, override
 from tests.harness.repository import commit
 from tests.harness.sandbox import needs_sandbox, without_sandbox
-from tests.harness.tool_session import expect, trial
+from tests.harness.tool_session import expect, tool_session
 
 pytestmark = pytest.mark.anyio
 
@@ -24,7 +24,7 @@ async def test_without_a_sandbox_nothing_pretends(world, lack):
     world.configure(top='default_permission_mode = "sandboxed"')
     advice = "user namespaces" if lack == "broken" else "apt install bubblewrap"
     assert advice in (await world.run("check")).stdout
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         assert await modes(session.editor) == (["default", "accept-edits", "plan", "yolo"], "accept-edits")
         await expect(session, "Bash", asks=["ls", "touch a"])
         assert advice in str(session.editor.notices())
@@ -48,7 +48,7 @@ async def test_a_repository_cannot_supply_the_programs_that_run_outside_the_sand
     for name in ("bwrap", "git"):
         world.write(f"bin/{name}", f"#!/bin/sh\n: > {world.root}/ran\n").chmod(0o755)
     world.env["PATH"] = f"bin:{world.cwd}/bin:{world.env['PATH']}"
-    async with trial(world, "sandboxed") as session:
+    async with tool_session(world, "sandboxed") as session:
         await expect(session, "Bash", free=["touch b.txt"])
     assert not (world.root / "ran").exists()
 

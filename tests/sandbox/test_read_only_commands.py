@@ -5,7 +5,7 @@ from acp_adapter.permissions.shell_line import plain_commands
 from tests.harness.editor_workspace import bash
 from tests.harness.repository import commit, files_in, git
 from tests.harness.sandbox import needs_sandbox
-from tests.harness.tool_session import expect, rules, trial
+from tests.harness.tool_session import expect, rules, tool_session
 from tests.harness.world import POOL
 
 pytestmark = pytest.mark.anyio
@@ -26,7 +26,7 @@ async def test_plan_mode_and_read_only_profiles_run_commands_that_can_change_not
     commit(world, {"a.txt": "a\n"})
     world.write(".env", "hush")
     before = files_in(world.cwd)
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         for mode, profile in (("plan", None), ("default", "explore"), ("yolo", "plan")):
             await session.set_mode(mode)
             calls = bash("git log --oneline && git blame a.txt"), bash("rm a.txt"), bash("rm a.txt", sandbox=False)
@@ -50,7 +50,7 @@ async def test_plainly_read_only_lines_need_no_question(world):
     (world.cwd / "out").symlink_to(world.root)
     for setting in ("core.fsmonitor", "diff.spy.textconv"):
         git(world, "config", setting, f"touch {world.cwd}/ran ~/ran; false")
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         for mode in ("default", "accept-edits"):
             await session.set_mode(mode)
             await expect(
@@ -60,7 +60,7 @@ async def test_plainly_read_only_lines_need_no_question(world):
                 asks=["cat .env", "cat vault/a", "ls ..", "ls out/", "ls > x", "git show HEAD:.env", "git blame a.txt"],
                 refused=["du"],
             )
-            assert await session.fate("Bash", command="ls", sandbox=False) == "asks"
+            assert await session.decision("Bash", command="ls", sandbox=False) == "asks"
             found = await session.do(bash("grep -rh needle ."))
             assert "needle" in found
             assert "hush" not in found

@@ -62,7 +62,7 @@ async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(worl
     extra.mkdir()
     (world.cwd / "link").symlink_to(notes)
     async with workbench(world, capabilities, "sandboxed", command, additionalDirectories=[str(extra)]) as bench:
-        assert await bench.fate("Write", path="edited.txt", content="new") == "free"
+        assert await bench.decision("Write", path="edited.txt", content="new") == "free"
         assert await unasked(bench, f"echo a > made && echo b > {extra}/made && cat ~/notes.txt") == "mine"
         for line in ("echo x > ~/notes.txt", "echo x > link", "touch ~/new"):
             assert "Read-only file system" in (result := await unasked(bench, line))
@@ -208,14 +208,14 @@ async def test_leaving_the_sandbox_asks_and_rules_still_hold(world):
     async with workbench(world, mode="sandboxed") as bench:
         await expect(bench, "Bash", refused=["git push"], asks=["touch a"], free=["mkdir a"])
         assert HINT in await bench.do(bash("touch ~/a"), answer="allow_once")
-        assert await bench.fate("Bash", command="mkdir ~/b", sandbox=False) == "asks"
+        assert await bench.decision("Bash", command="mkdir ~/b", sandbox=False) == "asks"
         assert "outside the sandbox" in text_of(bench.questions[0]["toolCall"])
         await bench.do(bash("mkdir ~/b", sandbox=False), answer="allow_always")
         assert (world.home.parent / "b").is_dir()
-        assert await bench.fate("Bash", command="mkdir ~/b", sandbox=False) == "free"
+        assert await bench.decision("Bash", command="mkdir ~/b", sandbox=False) == "free"
         await expect(bench, "Write", asks=["AGENTS.md", world.root / "elsewhere"])
         await bench.set_mode("default")
-        assert await bench.fate("Bash", command="mkdir ~/c", sandbox=False) == "free"
+        assert await bench.decision("Bash", command="mkdir ~/c", sandbox=False) == "free"
 
 
 @BOTH_WAYS

@@ -14,7 +14,7 @@ from tests.harness.editor import CHILD_SESSIONS, RpcFailure, never
 from tests.harness.editor_workspace import bash, eventually, read
 from tests.harness.provider import call, hang, say
 from tests.harness.stress.screen import states, unfinished, updates_in
-from tests.harness.tool_session import ToolSession, trial
+from tests.harness.tool_session import ToolSession, tool_session
 
 
 def current(opened):
@@ -55,7 +55,7 @@ async def test_a_fork_has_the_history_and_the_subagents_and_goes_its_own_way(wor
 
 
 async def test_saved_output_lasts_as_long_as_any_fork_that_names_it(world):
-    async with trial(world, "yolo") as bench:
+    async with tool_session(world, "yolo") as bench:
         saved = re.search(r"Read or Grep (\S+) for", await bench.do(bash("seq 100000")))[1]
         await bench.set_mode("default")
         for _ in range(2):
@@ -63,7 +63,7 @@ async def test_saved_output_lasts_as_long_as_any_fork_that_names_it(world):
             await bench.editor.request("session/delete", sessionId=original)
             assert (await bench.do(read(saved))).startswith("1\t1\n")
         stranger = ToolSession(world, bench.editor, await bench.editor.new_session())
-        assert await stranger.fate("Read", path=saved) == "asks"
+        assert await stranger.decision("Read", path=saved) == "asks"
         await bench.editor.request("session/delete", sessionId=bench.session)
     assert not list(world.home.glob("scratch/*"))
 

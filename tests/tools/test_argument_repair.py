@@ -13,7 +13,7 @@ from acp_adapter.tools.names import tools_meant
 from acp_adapter.tools.search import GREP
 from tests.harness.editor_workspace import bash, edit, read, workbench
 from tests.harness.provider import call, say
-from tests.harness.tool_session import rules, trial
+from tests.harness.tool_session import rules, tool_session
 from tests.mcp.test_servers import SERVER, listing, program
 
 pytestmark = pytest.mark.anyio
@@ -101,7 +101,7 @@ async def test_a_slip_with_two_meanings_is_refused(world):
 async def test_rules_and_profiles_judge_the_call_as_it_will_run(world):
     world.configure(rules(deny=["Read(secret.txt)", "Bash(touch *)", "FetchURL"]))
     (world.cwd / "secret.txt").write_text("hidden words\n")
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         await session.do(
             ("functions.read", {"arguments": {"filePath": "secret.txt"}}),
             ("shell", {"cmd": ["sh", "-c", "touch a"], "workdir": str(world.cwd)}),
@@ -146,7 +146,7 @@ async def test_a_path_that_nearly_exists_is_offered_and_never_used(world):
 
 async def test_an_mcp_call_is_forgiven_and_still_judged(world):
     world.configure(rules(deny=["mcp__sample__complain"]))
-    async with trial(world, "yolo", mcpServers=[program("sample", SERVER, "stdio")]) as session:
+    async with tool_session(world, "yolo", mcpServers=[program("sample", SERVER, "stdio")]) as session:
         await listing(session)
         await session.do(("sample.repeat", {"Text": {"a": 1}, "times": "2"}), ("complain", {}))
         assert session.results[0] == '{"a":1}{"a":1}'

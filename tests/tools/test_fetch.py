@@ -13,7 +13,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.permissions.rules import matches_url
 from acp_adapter.tools import web_page
 from acp_adapter.tools.fetch import FETCH_URL
-from tests.harness.tool_session import rules, trial
+from tests.harness.tool_session import rules, tool_session
 from tests.harness.world import KEY, POOL
 
 HTML = {"Content-Type": "text/html"}
@@ -72,7 +72,7 @@ async def test_pages_become_text_and_the_rest_a_clear_error(world):
         "/corrupt": (200, {"Content-Encoding": "gzip"}, b"not gzip"),
     }
     with site(pages) as (url, received):
-        async with trial(world, "yolo") as session:
+        async with tool_session(world, "yolo") as session:
             await session.do(*(fetch(url + path) for path in [*pages, "/missing"]))
     page, deep, json, latin, odd, endless, pdf, binary, layers, corrupt, missing = session.results
     assert page == "# Café\n\nSee [a_b](/a_b).\n\n```\nx = 1\n```"
@@ -87,7 +87,7 @@ async def test_pages_become_text_and_the_rest_a_clear_error(world):
 
 async def test_only_web_urls_are_taken(world):
     urls = [f"file://{world.config}", "ftp://127.0.0.1/", "127.0.0.1", "http://", "http://[", "http://127.0.0.1:99999"]
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         await session.do(*map(fetch, urls))
         assert all("http:// or https://" in result for result in session.results)
         assert "password" in await session.do(fetch(world.provider.url.replace("//", "//trusted@")))
@@ -105,14 +105,14 @@ async def test_a_permission_is_for_one_site(world):
         pages |= {"/file": redirect(f"file://{world.config}"), "/side": redirect("/admin/a")}
         with site(pages) as (url, received):
             world.configure(POOL + rules(deny=[f"FetchURL({url}/admin/*)"]))
-            async with trial(world) as session:
+            async with tool_session(world) as session:
                 assert await session.do(fetch(f"{url}/old"), answer="allow_always") == "new"
                 assert session.always == f"Always allow fetching from {url} (this session)"
                 assert f"fetch {other}" in await session.do(fetch(f"{url}/away"))
                 assert "more than 5 times" in await session.do(fetch(f"{url}/loop"))
                 assert "http:// or https://" in await session.do(fetch(f"{url}/file"))
                 assert "Refused" in await session.do(fetch(f"{url}/side"))
-                assert await session.fate("FetchURL", url=other) == "asks"
+                assert await session.decision("FetchURL", url=other) == "asks"
     assert reached == []
     assert not any(path == "/admin/a" or "seen=1" in headers for path, headers in received)
 

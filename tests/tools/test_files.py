@@ -105,7 +105,7 @@ async def test_the_uri_of_an_attached_file_is_a_path(world, bench):
     await bench.do(*map(read, (f"file://{path}", f"file:{path}?symbol=main#L1-L2", f"file://localhost{path}")))
     assert bench.results == ["1\traw"] * 3
     await bench.set_mode("default")
-    assert await bench.fate("Read", path=f"{world.cwd.as_uri()}/%2Eenv") == "asks"
+    assert await bench.decision("Read", path=f"{world.cwd.as_uri()}/%2Eenv") == "asks"
 
 
 async def test_bad_arguments_are_named(bench):

@@ -8,7 +8,7 @@ from tests.harness.delegation import leaping
 from tests.harness.editor import NOTICES
 from tests.harness.editor_workspace import bash, eventually, is_alive, read, workbench, write
 from tests.harness.provider import call, say
-from tests.harness.tool_session import trial
+from tests.harness.tool_session import tool_session
 from tests.harness.world import POOL
 
 
@@ -26,7 +26,7 @@ async def test_a_hook_refuses_a_call_of_any_agent(world):
         + hook("PreToolUse", f"echo '{denial}' ", "^(?!(Agent|Bash|Write)$)")
         + hook("PreToolUse", f"echo '{grant}' ", "*")
     )
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         assert (await session.do(bash("touch forbidden"))).endswith("Not that.")
         assert not session.questions
         given = json.loads((world.cwd / "input.json").read_text())
@@ -34,7 +34,7 @@ async def test_a_hook_refuses_a_call_of_any_agent(world):
         assert [given[key] for key in ("hook_event_name", "tool_name", "session_id", "cwd")] == [
             *("PreToolUse", "Bash", session.session, str(world.cwd))
         ]
-        assert await session.fate("Bash", command="touch other") == "asks"  # A hook grants nothing.
+        assert await session.decision("Bash", command="touch other") == "asks"  # A hook grants nothing.
         assert (await session.do(("Glob", {"pattern": "*"}))).endswith("No.")
 
         await session.set_mode("yolo")
@@ -63,7 +63,7 @@ async def test_a_broken_hook(world):
     async with workbench(world, NOTICES, command=leaping(world)) as session:
         assert "timed out after 100 s" in await session.do(("Glob", {"pattern": "*"}))
         await eventually(lambda: not is_alive(int((world.cwd / "pid").read_text())))
-        assert await session.fate("Grep", pattern="x") == "refused"
+        assert await session.decision("Grep", pattern="x") == "refused"
         await session.do(read("a"), read("a"))
         assert session.results == ["1\ttext"] * 2
         notices = session.editor.notices()
@@ -79,7 +79,7 @@ async def test_a_broken_hook(world):
 async def test_a_hook_comments_on_a_result(world):
     world.write(".env", "DB_PASSWORD=hunter2-hunter2\n")
     world.configure(POOL + hook("PostToolUse", "cat > input.json; echo Bad style. >&2; cat .env >&2; exit 2", "Bash"))
-    async with trial(world) as session:
+    async with tool_session(world) as session:
         result = await session.do(bash("touch a; echo made"), answer="allow_once")
         assert (result.startswith("made"), "Bad style." in result, "hunter2" in result) == (True, True, False)
         assert json.loads((world.cwd / "input.json").read_text())["tool_output"] == "made"
@@ -89,7 +89,7 @@ async def test_a_hook_comments_on_a_result(world):
 async def test_a_stop_hook_sends_an_agent_back_but_not_for_ever(world):
     always = "cat >> stops; echo Tests fail. >&2; exit 2"
     world.configure(POOL + hook("Stop", always))
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         world.provider.play(say("Done."))
         assert await session.editor.prompt(session.session, "Go.") == "end_turn"
         assert [request.raw.count(b"Tests fail.") for request in world.provider.requests] == [0, 1, 2, 3]
@@ -109,7 +109,7 @@ async def test_a_subagent_in_a_worktree_cannot_rewrite_a_hooks_script(world):
     world.configure(POOL + hook("PreToolUse", "sh guard.sh", "Write|Read"))
     for words in (["init", "-q"], ["add", "."], ["-c", "user.name=n", "-c", "user.email=e", "commit", "-qm", "Start"]):
         await anyio.run_process(["git", *words], cwd=world.cwd, env=world.env)
-    async with trial(world, "yolo") as session:
+    async with tool_session(world, "yolo") as session:
         spawn = call(("Agent", {"prompt": "Work.", "isolation": "worktree"}))
         world.provider.play(spawn, call(read("guard.sh"), write("guard.sh", "true"), write("b", "text")), say("Done."))
         await session.editor.prompt(session.session, "Go.")

@@ -135,7 +135,7 @@ async def test_no_secret_is_printed_and_no_link_is_followed(world, bench):
     (world.cwd / "file").symlink_to(world.root / "outside/b")
     assert await bench.do(("Grep", {"pattern": "needle"})) == "a:1:needle"
     for arguments in ({"path": ".env"}, {"path": "folder"}, {"glob": "folder/*"}, {"glob": "../outside/*"}):
-        assert await bench.fate("Grep", pattern="needle", **arguments) == "asks"
+        assert await bench.decision("Grep", pattern="needle", **arguments) == "asks"
     assert "No matches" in await bench.do(("Grep", {"pattern": "needle", "glob": "{folder,x}/b"}))
     assert "No matches" in await bench.do(("Glob", {"pattern": "{folder,folder}/*"}))
     assert "cannot leave" in await bench.do(("Glob", {"pattern": "{..,x}/outside/*"}))

@@ -6,9 +6,9 @@ import anyio
 import pytest
 
 from tests.harness.delegation import delegating, spawn
-from tests.harness.editor_workspace import eventually
+from tests.harness.editor_workspace import bash, edit, eventually
 from tests.harness.repository import before_each_git, commit, files_in
-from tests.harness.undo import bash, edit, scripted
+from tests.harness.undo import scripted
 from tests.subagents.test_external_agents import enlist
 
 pytestmark = pytest.mark.anyio

@@ -1,7 +1,8 @@
 """What /undo records of the user's hooks."""
 
+from tests.harness.editor_workspace import write
 from tests.harness.repository import commit
-from tests.harness.undo import scripted, write
+from tests.harness.undo import scripted
 from tests.harness.world import POOL
 
 

@@ -5,8 +5,9 @@ from random import Random
 
 import pytest
 
+from tests.harness.editor_workspace import bash, edit
 from tests.harness.repository import commit, files_in
-from tests.harness.undo import bash, edit, new_session
+from tests.harness.undo import new_session
 
 pytestmark = pytest.mark.anyio
 

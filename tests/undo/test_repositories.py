@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
+from tests.harness.editor_workspace import bash
 from tests.harness.repository import commit, files_in, git
-from tests.harness.undo import bash, new_session, scripted
+from tests.harness.undo import new_session, scripted
 
 pytestmark = pytest.mark.anyio
 

@@ -5,9 +5,10 @@ import re
 import anyio
 
 from tests.harness.delegation import delegating, header, swarm
+from tests.harness.editor_workspace import bash
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in
-from tests.harness.undo import bash, scripted
+from tests.harness.undo import scripted
 
 MEMBERS = 24
 

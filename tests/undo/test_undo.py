@@ -15,10 +15,10 @@ from acp_adapter.store.sessions import create
 from acp_adapter.undo.checkpoints import MAX_BYTES, MAX_TURNS, Checkpoints, Remark, append
 from tests.harness.delegation import all_gone, delegating, spawn, working_in
 from tests.harness.editor import NOTICES
-from tests.harness.editor_workspace import eventually
+from tests.harness.editor_workspace import bash, edit, eventually, write
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in, git
-from tests.harness.undo import Scripted, bash, edit, new_session, scripted, write
+from tests.harness.undo import Scripted, new_session, scripted
 from tests.harness.world import KEY
 
 pytestmark = pytest.mark.anyio

@@ -11,12 +11,11 @@ import anyio
 from tests.harness import first_release
 from tests.harness.delegation import delegating, header, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS, answering, launch
-from tests.harness.editor_workspace import adapter_after
+from tests.harness.editor_workspace import adapter_after, bash, edit
 from tests.harness.provider import call, hang, say
 from tests.harness.repository import commit, files_in, git, git_state, worktrees
 from tests.harness.stress.kills import check_database
 from tests.harness.stress.screen import states, unfinished, updates_in
-from tests.harness.undo import bash, edit
 from tests.harness.worktrees import ASK, ISOLATED, resume, running
 from tests.harness.world import POOL
 

@@ -14,21 +14,19 @@ import anyio
 
 from acp_adapter.workspace.processes import kill_marked
 
-# A process group is written with a minus, as `kill` takes it. Anything else is a mark, which this module looks for.
-_SCRIPT = """
+# Each mark and process group is kept as a variable's name. A shell cannot search for marks, so it runs this module.
+_SCRIPT = r"""
 exec 3<&0
 (
-  watched=' '
   while read -r verb name <&3; do
-    case $verb in
-      add) watched="$watched$name " ;;
-      remove) watched="${watched%% $name *} ${watched#* $name }" ;;
-    esac
+    case $verb in add) export "$name=1" ;; remove) unset "$name" ;; esac
   done
-  [ "$watched" = ' ' ] && exit
-  signal() { for name in $watched; do case $name in -*) kill -s "$1" -- "$name" ;; esac; done; }
+  listed() { env | sed -n "s/^$1_\(.*\)=1/\1/p"; }
+  signal() { for group in $(listed group); do kill -s "$1" -- "-$group"; done; }
+  marks=$(listed mark)
+  [ "$marks" ] || exit
   signal TERM; sleep 1; signal KILL
-  exec "$0" -m acp_adapter.workspace.watchdog $watched
+  exec "$0" -m acp_adapter.workspace.watchdog $marks
 ) &
 """
 _INHERITED = ("PATH", "HOME", "PYTHONPATH")
@@ -37,7 +35,7 @@ _INHERITED = ("PATH", "HOME", "PYTHONPATH")
 @contextmanager
 def watched(mark_or_group: str | int) -> Iterator[None]:
     """Within this, our death ends the processes with this mark, or in this process group."""
-    name = f"-{mark_or_group}" if isinstance(mark_or_group, int) else mark_or_group
+    name = f"group_{mark_or_group}" if isinstance(mark_or_group, int) else f"mark_{mark_or_group}"
     added = _tell(f"add {name}")
     try:
         yield

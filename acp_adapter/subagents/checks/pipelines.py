@@ -2,7 +2,7 @@
 
 `pipefail` alone is not enough. It fails `pytest | head` after a real pass, because `head` leaves early and the broken
 pipe kills `pytest`. So each pipe gets an extra stage that goes on reading, which lets every command finish and give its
-true exit code. A script that the line hands to `sh -c` is rewritten too. One in a file keeps its own semantics.
+true exit code. A script that the line hands to another shell is rewritten too. One in a file keeps its own semantics.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # The limit of 256 MiB ends a command that would write for ever.
-_KEEP_READING = b" { cat 2>/dev/null; head -c 268435456 >/dev/null; } |"
+_KEEP_READING = b" { cat 2>/dev/null || true; head -c 268435456 >/dev/null; } |"
 _SEARCHES = {b"grep", b"egrep", b"fgrep", b"rg"}
 _SHELL = re.compile(r"(\S*/)?(ba|z|da|k|a)?sh")
 _OPTION = re.compile(r"[-+][-\w]*")
@@ -53,10 +53,11 @@ def _with_strict_scripts(source: bytes) -> bytes:
     pieces, done = [], 0
     for shell, script in sorted(_inline_scripts(syntax_tree(source)), key=lambda found: found[0].start_byte):
         expansions: dict[str, str] = {}
-        text = _unquoted(script, expansions)
+        is_document = script.type == "heredoc_body"
+        text = node_text(script) if is_document else _unquoted(script, expansions)
         if shell.start_byte < done or not ("|" in text or expansions):
             continue
-        quoted = shlex.quote(_strict(text))
+        quoted = _strict(text) if is_document else shlex.quote(_strict(text))
         for placeholder, expansion in expansions.items():
             quoted = quoted.replace(placeholder, f"'{expansion}'")
         launcher = f"{node_text(shell)} -c {_WITH_PIPEFAIL} ".encode()
@@ -67,24 +68,28 @@ def _with_strict_scripts(source: bytes) -> bytes:
 
 
 def _inline_scripts(root: Node) -> Iterator[tuple[Node, Node]]:
-    """The shell and the script of each `sh -c SCRIPT`, also after a launcher such as `timeout 60` or `uv run`."""
+    """The shell and the script of each `sh -c SCRIPT` or `sh <<END`, also after a launcher such as `uv run`."""
     for node in all_nodes(root):
         if node.type == "command" and _program(node) not in _JOINS_ARGUMENTS:
             words = node.named_children
             for index, word in enumerate(words):
-                if _SHELL.fullmatch(node_text(word)) and (script := _script_among(words[index + 1 :])):
+                if _SHELL.fullmatch(node_text(word)) and (script := _script_of(node, words[index + 1 :])):
                     yield word, script
 
 
-def _script_among(arguments: list[Node]) -> Node | None:
-    """A shell's first argument after its options, if `-c` is one of them."""
+def _script_of(command: Node, arguments: list[Node]) -> Node | None:
+    """A shell's first argument after its options, if `-c` is one of them. With no such argument, its here-document."""
     options: list[str] = []
     for argument in arguments:
         text = node_text(argument)
         if not (_OPTION.fullmatch(text) or (options and _TAKES_VALUE.fullmatch(options[-1]))):
             return argument if any(map(_TAKES_SCRIPT.fullmatch, options)) else None
         options.append(text)
-    return None
+    statement = command.parent
+    while statement and statement.type in ("list", "pipeline") and statement.end_byte == command.end_byte:
+        statement = statement.parent
+    redirects = statement.children_by_field_name("redirect") if statement else []
+    return next((part for redirect in redirects for part in redirect.children if part.type == "heredoc_body"), None)
 
 
 def _unquoted(word: Node, expansions: dict[str, str]) -> str:

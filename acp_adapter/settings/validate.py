@@ -41,7 +41,7 @@ class ValidationReport:
         self.keyless = {provider: found for provider, found in checks.keyless.items() if not parsed.explains(found)}
         self.problems = self.faults + self._redacted([found.problem for found in self.keyless.values()])
         # Signing in comes before a missing pool key, and after any other fault.
-        self.sign_in = None if self.faults else self._sign_in()
+        self.sign_in = None if self.faults else self._sign_in(parsed)
         ignored = [f"These config keys are not used: {listing(parsed.ignored)}."] if parsed.ignored else []
         if unset := list(dict.fromkeys(parsed.unset_variables)):
             ignored.append(f"The config uses variables that are not set: {listing(unset)}. {SHELL_HINT}")
@@ -56,7 +56,7 @@ class ValidationReport:
             raise ConfigInvalid(path, self.problems)
         return self.settings
 
-    def _sign_in(self) -> str | None:
+    def _sign_in(self, parsed: ParsedConfig) -> str | None:
         for found in self.problems:
             if found.key == "default_model":
                 return escape_controls(f"The main model {found.message} Run `acp-adapter setup` to save the key.")
@@ -65,6 +65,8 @@ class ValidationReport:
         file = self.settings.file
         if names := list(file.models) or [f"{provider}:MODEL" for provider in file.providers]:
             return escape_controls(f"No main model is configured. Set default_model ({listing(names)}), {_OR_SETUP}")
+        if _means_to_name_a_model(parsed):
+            return f"No main model is configured. Set default_model above the config's first table, {_OR_SETUP}"
         variables = ", ".join(preset.key_variables[0] for preset in PRESETS.values() if preset.key_variables)
         return f"No model is configured. Run `acp-adapter setup`.\n\nOr set one of {variables}. {SHELL_HINT}"
 

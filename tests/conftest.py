@@ -13,6 +13,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more worker than there are cores keeps them busy while a test waits."""
+    return (yield) + 1
+
+
 @pytest.fixture(scope="session", autouse=True)
 def scrubbed_environment(tmp_path_factory):
     """Tests that run our code in this process must not see the developer's keys, proxies or home either."""

@@ -149,6 +149,14 @@ async def test_files_keep_their_bytes_and_their_permissions(world):
     assert (world.cwd / "renamed").stat().st_mode & 0o777 == 0o600
 
 
+async def test_a_change_beside_a_mixed_ending_that_git_normalises_is_applied(world):
+    commit(world, {".gitattributes": "* text=auto\n", "mixed": "a\r\nb\nc\r\n"})
+    await shell(world, "touch -t 200001010000 mixed && git add mixed")
+    result = await delegate(world, running(replacing("b", "B", "mixed")))
+    assert header(result)["status"] == "completed"
+    assert (world.cwd / "mixed").read_bytes() == b"a\r\nB\nc\r\n"
+
+
 async def test_a_copy_of_a_large_files_placeholder_is_refused(world):
     await shell(world, "git init -q -b main && git config filter.store.clean 'cat > /dev/null; echo pointer'")
     commit(world, {".gitattributes": "*.dat filter=store\n", "big.dat": b"x" * (9 << 20)})

@@ -63,7 +63,7 @@ def saving_note(saving: Saving) -> str:
     """What the subagents saved or lost, and how that was worked out."""
     outcome = f"a {'loss' if saving.saved < 0 else 'saving'} of {format_cost(abs(saving.saved))}"
     lost = f", of which {format_cost(saving.lost)} went on work that failed or was cut short" if saving.lost else ""
-    sentences = [f"Estimate: subagents cost {format_cost(saving.cost)}{lost}."]
+    sentences = [f"Estimate: subagents on other models cost {format_cost(saving.cost)}{lost}."]
     counts = {"its measured cost per task": saving.by_measured_cost, "the same tokens at its prices": saving.by_tokens}
     if bases := " and ".join(f"{basis} ({_count(tasks, 'task')})" for basis, tasks in counts.items() if tasks):
         on_main = format_cost(saving.cost_on_main)

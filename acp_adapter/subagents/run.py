@@ -33,8 +33,10 @@ from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.recording import Recording
 from acp_adapter.subagents.specs import SubagentSpec, route_now
+from acp_adapter.text import list_names
 
 _NEW_WORKTREE = "This worktree is new: it holds your earlier changes only if they were applied. Redo any others."
+_NOT_PUT_BACK = "An unconfirmed change was taken back. Files that were edited meanwhile may still hold part of it"
 _STOP_JOBS_SECONDS = 5
 _log = logging.getLogger(__name__)
 
@@ -115,6 +117,8 @@ class SubagentRun:
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
         member.changes = self._work.changes
+        if member.not_put_back and ended.status != "completed":  # After a cancel, no model is there to pass it on.
+            self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(member.not_put_back))}."))
         if self._recording:
             self._recording.finish(timed_out=ended.status == "timed_out")
         self._context.merge_queue.leave(self._entry)

@@ -72,13 +72,18 @@ class Checkpoint(Struct):
                     self.title = text
                 case Remark(text) if text not in self.remarks:
                     self.remarks.append(text)
-                case Step() if entry.source in doubted and not all_by_agent:
+                case Step() if entry.source in doubted and not (all_by_agent or self._is_reversed_by(entry)):
                     self.doubtful.setdefault(Path(os.fsdecode(entry.path)), []).append(entry)
                 case Step():
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)
                     replaced.add((entry.path, entry.before))
         self.steps = {file: steps for file, steps in sorted(self.steps.items()) if steps}
         return self
+
+    def _is_reversed_by(self, step: Step) -> bool:
+        """Whether `step` takes back the file's last change. Whoever did that, undoing it would make the change again."""
+        last = self.steps.get(Path(os.fsdecode(step.path)), [])[-1:]
+        return any(same(each.after, step.before) and same(each.before, step.after) for each in last)
 
     def _add(self, step: Step, *, is_known: bool) -> None:
         """`is_known` says that an earlier step started from the same version."""

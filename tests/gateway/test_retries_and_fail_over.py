@@ -358,5 +358,5 @@ async def test_usage_shows_each_model_and_the_estimated_saving(world):
         await editor.prompt(session, "/usage")
     assert len(world.provider.requests) == 3
     assert "| cheap | subagents | 1 | 50,000 | 0 | 10,000 | $0.1000 |" in editor.said()
-    assert "Estimate: subagents cost $0.1000." in editor.said()
+    assert "Estimate: subagents on other models cost $0.1000." in editor.said()
     assert "would have cost $1.00: a saving of $0.9000." in editor.said()

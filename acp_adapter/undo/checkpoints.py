@@ -81,7 +81,7 @@ class Checkpoint(Struct):
         return self
 
     def _is_reversed_by(self, step: Step) -> bool:
-        """Whether `step` takes back the file's last change. Whoever did that, undoing it would make the change again."""
+        """Whether `step` takes back the file's last change, so that undoing it would make that change again."""
         last = self.steps.get(Path(os.fsdecode(step.path)), [])[-1:]
         return any(same(each.after, step.before) and same(each.before, step.after) for each in last)
 

@@ -43,6 +43,9 @@ class Work(Protocol):
     def tidying(self) -> AbstractAsyncContextManager[None]:
         """Clears away what a check inside this block makes of its files."""
 
+    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
+        """Makes sessions take turns, or one's check could pass or fail on a change that another then takes back."""
+
 
 class QueueEntry:
     """One subagent's place in the queue."""
@@ -132,7 +135,9 @@ class MergeQueue:
         try:
             with anyio.CancelScope() as self._batch_scope:
                 await self._check_in_place({entry: work for entry, work in self._batch.items() if not work.isolated})
-                await self._settle({entry: work for entry, work in self._batch.items() if work.isolated})
+                if isolated := {entry: work for entry, work in self._batch.items() if work.isolated}:
+                    async with next(iter(isolated.values())).confirming_lock():
+                        await self._settle(isolated)
         finally:
             self._batch = {}
             self._notify()

@@ -56,6 +56,9 @@ class InPlaceWork:
     def tidying(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
+    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
     async def approve(self) -> None:
         """Each edit was allowed as it was made, so this and the three below have nothing to do."""
 
@@ -134,6 +137,9 @@ class IsolatedWork:
 
     def tidying(self) -> AbstractAsyncContextManager[None]:
         return removing_leftovers(self._leftovers, self._user.scratch, self.rewritten)
+
+    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
+        return self.worktree.confirming_lock()
 
     async def catch_up(self) -> None:
         """It failed among the user's files. Its copy gets what is new there, but they may differ in other ways too."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -165,6 +165,9 @@ class Worktree:
         for change in erasures:
             await self._checkout.copy.write(change.name, applied[change.name])
         return list_names(change.name for change in erasures)
+
+    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
+        return journal().confirming_lock(self._original)
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:
         """Ask now what `apply` would ask, and write nothing."""

@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
@@ -68,11 +68,18 @@ class Journal:
                     steps = [Change(os.fsdecode(name), before, after) for name, before, after in stored.steps]
                     yield JournalEntry(path, file, Path(os.fsdecode(stored.top)), steps)
 
-    @asynccontextmanager
-    async def lock(self, top: Path, *, shared: bool = False) -> AsyncIterator[None]:
+    def lock(self, top: Path, *, shared: bool = False) -> AbstractAsyncContextManager[None]:
         """Held alone to write to a tree, and shared to take its snapshot, so that none holds half of a change."""
+        return self._holding(top, "lock", fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+    def confirming_lock(self, top: Path) -> AbstractAsyncContextManager[None]:
+        """Held while a tree has changes that their checks may yet take back."""
+        return self._holding(top, "confirming.lock", fcntl.LOCK_EX)
+
+    @asynccontextmanager
+    async def _holding(self, top: Path, suffix: str, kind: int) -> AsyncIterator[None]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._folder / f"{crc32(bytes(top)):08x}.lock").open("a+b") as file:
-            while not try_lock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):  # noqa: ASYNC110 - a wait in flock cannot be cancelled
+        with (self._folder / f"{crc32(bytes(top)):08x}.{suffix}").open("a+b") as file:
+            while not try_lock(file, kind):  # noqa: ASYNC110 - a wait in flock cannot be cancelled
                 await anyio.sleep(_POLL_SECONDS)
             yield

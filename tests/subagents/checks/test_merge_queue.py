@@ -26,7 +26,7 @@ class Tree:
 
 class Change:
     isolated = True
-    tidying = nullcontext
+    tidying = confirming_lock = nullcontext
 
     def __init__(self, number, tree):
         self.number, self.tree = number, tree

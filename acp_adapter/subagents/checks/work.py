@@ -139,7 +139,7 @@ class IsolatedWork:
         return removing_leftovers(self._leftovers, self._user.scratch, self.rewritten)
 
     def confirming_lock(self) -> AbstractAsyncContextManager[None]:
-        return self.worktree.confirming_lock()
+        return self.worktree.confirming_lock(self._user)
 
     async def catch_up(self) -> None:
         """It failed among the user's files. Its copy gets what is new there, but they may differ in other ways too."""

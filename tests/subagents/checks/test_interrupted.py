@@ -1,5 +1,7 @@
 """What the user is left with when the check that confirms a change in their tree is cut short."""
 
+import pytest
+
 from tests.harness.delegation import all_gone, delegating, header, spawn, working_in
 from tests.harness.editor import NOTICES
 from tests.harness.editor_workspace import eventually
@@ -48,15 +50,15 @@ async def test_the_user_is_told_of_unconfirmed_work_that_stays_in_a_file_that_th
     assert notice.endswith("may still hold part of it: a.")
 
 
-async def test_a_check_in_another_session_does_not_pass_on_a_change_that_is_then_taken_back(world):
+@pytest.mark.parametrize("killed", [False, True])
+async def test_a_check_in_another_session_does_not_pass_on_a_change_that_is_then_taken_back(world, killed):
     without_sandbox(world)
     async with world.editor() as first, world.editor() as second:
-        session, prompt = await confirming(world, first)
+        session, _ = await confirming(world, first)
         main = delegating(world, spawn("Work", isolation="worktree", verify="grep new a"), running("echo new > b"))
         other = await second.begin_prompt(await second.new_session("yolo"), "Go")
         await second.wait_for(lambda: main.results or any("Waiting to be" in card["title"] for card in second.cards()))
-        await first.cancel(session)
-        await first.result(prompt)
+        await (first.kill() if killed else first.cancel(session))
         await second.result(other)
     assert (world.cwd / "a").read_text() == "old\n"
     assert header(main.results[0])["status"] == "failed"

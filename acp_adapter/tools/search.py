@@ -9,19 +9,30 @@ from pydantic import Field
 
 from acp_adapter.events import Card, Verbatim
 from acp_adapter.permissions.access import AccessRequest
-from acp_adapter.text import valid_utf8
+from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, label, locate
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
-from acp_adapter.workspace.search import Match, count_lines, expand_braces, find_files, find_lines
+from acp_adapter.workspace.search import (
+    Match,
+    count_lines,
+    expand_braces,
+    find_files,
+    find_lines,
+    find_undecodable_lines,
+)
 
 _MAX_RESULTS = 500
 _LINE_CHARACTERS = 300
 _CARD_CHARACTERS = 2000
 _ONE_LINE = "Grep matches within one line: search for one of the lines."
+_NOT_UTF8 = (
+    "[Matches may be missing from files that are not UTF-8: {}. "
+    r"There, only a wildcard matches a letter beyond ASCII: write . for such a letter, and \S for \w.]"
+)
 
 
 class GlobArguments(Arguments):
@@ -75,6 +86,7 @@ async def _grep(target: Target, arguments: GrepArguments, globs: list[str], cont
     path = await _existing(target, context)
     root, regex = context.workspace.root_of(path), "(?i)" * arguments.ignore_case + arguments.pattern
     rows: dict[tuple[str, int], str] = {}  # by file and line
+    undecodable: set[str] = set()
     if not path.is_dir():  # Git would silently skip a file that is not text.
         with explained("read", path), open_regular(path) as file:
             require_text(file.read(SNIFF_BYTES), target)
@@ -97,12 +109,20 @@ async def _grep(target: Target, arguments: GrepArguments, globs: list[str], cont
             rows.setdefault((file, 0), f"{name}:{count}" if arguments.output_mode == "count" else name)
         return len(rows) <= _MAX_RESULTS
 
+    def take_undecodable(file: str, line: int) -> bool:
+        if (name := heading(file)) and (file, line) not in rows and (file, 0) not in rows:
+            undecodable.add(name)
+        return len(undecodable) <= _MAX_RESULTS
+
     if arguments.files_only or arguments.output_mode != "content":
         await count_lines(path, root, regex, globs, take_file)
     else:
         around = (arguments.before or arguments.context, arguments.after or arguments.context)
         await find_lines(path, root, regex, globs, take_line, around)
-    return list(rows.values())
+    if len(rows) <= _MAX_RESULTS:
+        await find_undecodable_lines(path, root, regex, globs, take_undecodable)
+    notes = [_NOT_UTF8.format(list_names(sorted(undecodable)))] if undecodable else []
+    return [*rows.values(), *notes]
 
 
 def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str]]:

@@ -7,7 +7,7 @@ repository, and reads nothing of the repository's but its ignore files.
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +24,10 @@ from acp_adapter.workspace.project import repository_of
 _RECORD_BYTES = 8192  # a path and the start of a line
 _MAX_GLOBS = 256
 _NEGATED_CLASSES = {r"\S": r"[^\s]", r"\W": r"[^\w]", r"\D": r"[^\d]"}
+_NOT_UTF8_LINE = (
+    r"^(?!(?:[\x00-\x09\x0b-\x7f]++|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3})*+$)"
+)
+_PIECE = re.compile(rf"{TOKEN.pattern}|.")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
@@ -118,6 +122,25 @@ async def count_lines(
     await _grep(path, root, regex, globs, ["--count"], lambda name, count, _: take(name, int(count)))
 
 
+async def find_undecodable_lines(
+    path: Path, root: Path | None, regex: str, globs: Sequence[str], take: Callable[[str, int], bool]
+) -> None:
+    """The file and number of each line that is not UTF-8, and that might match if its encoding were known."""
+
+    def widen(found: re.Match[str]) -> str:
+        piece = found[0]
+        if not piece.isascii():
+            return rf"(?:{piece}|[\x80-\xff][\x40-\xff]?)"  # In some encodings a letter takes two bytes.
+        return rf"(?:{piece}|[\x80-\xff])" if r"\w" in piece else piece
+
+    def parse(name: str, fields: bytes, _: bool) -> bool:
+        return take(name, int(fields.partition(b"\0")[0]))
+
+    if (widened := _PIECE.sub(widen, regex)) != regex:
+        with suppress(Failure):  # A git without PCRE cannot do this, and the search itself has succeeded.
+            await _grep(path, root, f"{_NOT_UTF8_LINE}.*?(?:{widened})", globs, ["-n"], parse, ["C"])
+
+
 async def _grep(
     path: Path,
     root: Path | None,
@@ -125,6 +148,7 @@ async def _grep(
     globs: Sequence[str],
     options: Sequence[str],
     take: Callable[[str, bytes, bool], bool],
+    locales: Sequence[str] = (),
 ) -> None:
     """`take` gets a file's name, the rest of git's record, and whether this is the search in a second locale."""
     name_start = b""
@@ -140,7 +164,7 @@ async def _grep(
             name_start += record + b"\n"
         return wants_more
 
-    locales = _locales_for(regex)
+    locales = locales or _locales_for(regex)
     # In some releases of PCRE, `\S`, `\W` and `\D` match no letter beyond ASCII, though `[^\s]` does.
     regex = TOKEN.sub(lambda token: _NEGATED_CLASSES.get(token[0], token[0]), _allow_bom_and_cr(regex))
     command = ["grep", "--no-index", "-zI", "--no-color", "--no-full-name", *options]

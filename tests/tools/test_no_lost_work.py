@@ -101,6 +101,21 @@ async def test_a_wildcard_matches_a_letter_of_any_encoding(world, bench):
     assert "No matches" in bench.results[3]
 
 
+async def test_a_search_names_the_files_in_which_their_encoding_may_hide_a_match(world):
+    world.write("latin", "plain\ncafé price\r\n".encode("latin-1"))
+    world.write(".env", "café price\n".encode("latin-1"))
+    world.write("utf8", "café price\ncaf→ price\n")
+    missing = ["café", r"caf\w price$", r"^[\w-]+ price", "(?i)CAF[éè]"]
+    complete = ["thé", r"pri\w+", r"caf\\w"]
+    async with workbench(world, mode="default") as bench:
+        await bench.do(*(("Grep", {"pattern": pattern}) for pattern in missing + complete))
+        for result in bench.results[:4]:
+            assert "[Matches may be missing from files that are not UTF-8: latin. " in result
+        assert bench.results[0].startswith("utf8:1:café price\n[")
+        assert not any("UTF-8" in result for result in bench.results[4:])
+        assert "not UTF-8: latin." in await bench.do(("Grep", {"pattern": "é", "path": "latin", "files_only": True}))
+
+
 async def test_a_stale_buffer_does_not_undo_a_change_made_outside_the_session(world):
     commit(world, {"shortened": "one\ntwo\n"})
     path, shortened = world.write("a", "one\npulled\n"), world.write("shortened", "one\n")

@@ -39,3 +39,21 @@ async def test_a_move_keeps_an_acl_and_a_private_folder(world):
 
     await delegate(world, moving)
     assert access("renamed", "moved") == (ACL, 0o700)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets a POSIX ACL.")
+async def test_a_file_that_is_moved_and_edited_is_open_to_no_more_people(world):
+    commit(world, {name: f"{name} 1\n{name} 2\n{name} 3\n" for name in ("a", "b", "c", "d")})
+    (world.cwd / "d").chmod(0o600)
+    try:
+        for name in "abc":
+            os.setxattr(world.cwd / name, ATTRIBUTE, ACL)
+    except OSError:
+        pytest.skip("This file system has no ACLs.")
+    moves = "mv a edited; echo more >> edited; mv b script; chmod u+x script; mv c rewritten; echo new > rewritten"
+    await delegate(world, running(f"umask 022; {moves}; sed s/1/one/ d > filtered; rm d; echo other > unrelated"))
+
+    assert os.getxattr(world.cwd / "edited", ATTRIBUTE) == ACL
+    assert ATTRIBUTE in os.listxattr(world.cwd / "script")
+    modes = {"edited": 0o660, "script": 0o760, "rewritten": 0o600, "filtered": 0o600, "unrelated": 0o644}
+    assert {name: (world.cwd / name).stat().st_mode & 0o777 for name in modes} == modes

@@ -20,7 +20,7 @@ from acp_adapter.workspace.git.moves import (
     create_with_acl,
     make_private_folders,
     private_folders,
-    with_moved_acls,
+    with_moved_access,
 )
 from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
 from acp_adapter.workspace.interfaces import Files
@@ -68,7 +68,7 @@ class Patch:
                     steps.append(Change(change.name, ours, merged))
             except Conflict:
                 conflicts[change.name] = ours
-        return sorted(with_moved_acls(steps), key=lambda step: bool(step.after)), conflicts
+        return sorted(with_moved_access(steps), key=lambda step: bool(step.after)), conflicts
 
     async def preview(self) -> list[Change]:
         """The steps, or `PatchConflicts`. No lock is held at first, so a slow editor delays nobody else."""

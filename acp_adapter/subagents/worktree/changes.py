@@ -1,5 +1,6 @@
 """Works out what a subagent changed in its worktree, whether it committed or not."""
 
+import filecmp
 import os
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
@@ -78,16 +79,25 @@ async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -
         skipped = {record[2:] for record in await list_clone(copy.top, "-t") if record[0] == "S"}
         differences = [each for each in differences if each.after or each.name not in skipped]
     await _refuse_nested_work(copy.top, repositories, differences)
-    entries = ((each.name, each.after or each.before) for each in differences)
-    if placeholders := [name for name, entry in entries if entry and entry.object_id in checkout.placeholders]:
+    if placeholders := [each.name for each in differences if _misuses_placeholder(checkout, each)]:
         raise Failure(
-            f"It copied, moved or deleted a large file of which its worktree has only a placeholder "
-            f"({list_names(placeholders)}), so nothing was applied. Run such a task without isolation."
+            f"It edited, copied, moved or deleted a large file, as in Git LFS, of which its worktree has only a "
+            f"placeholder ({list_names(placeholders)}), so nothing was applied. Run such a task without isolation."
         )
     return [
         Change(change.name, change.before, change.after and copy.with_permissions(change.name, change.after))
         for change in await copy.store.read(differences)
     ]
+
+
+def _misuses_placeholder(checkout: Checkout, difference: Difference) -> bool:
+    """Putting the user's own content in its place, as `git lfs checkout` does, is harmless."""
+    name, entries = difference.name, (difference.before, difference.after)
+    if not any(entry and entry.object_id in checkout.placeholders for entry in entries):
+        return False
+    with suppress(OSError):
+        return not filecmp.cmp(Path(checkout.place, name), Path(checkout.original, name), shallow=False)
+    return True
 
 
 async def _refuse_nested_work(top: Path, repositories: Set[str], differences: Sequence[Difference]) -> None:

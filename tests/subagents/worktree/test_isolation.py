@@ -157,13 +157,21 @@ async def test_a_change_beside_a_mixed_ending_that_git_normalises_is_applied(wor
     assert (world.cwd / "mixed").read_bytes() == b"a\r\nB\nc\r\n"
 
 
-async def test_a_copy_of_a_large_files_placeholder_is_refused(world):
+async def test_a_copy_or_an_edit_of_a_large_files_placeholder_is_refused(world):
     await shell(world, "git init -q -b main && git config filter.store.clean 'cat > /dev/null; echo pointer'")
     commit(world, {".gitattributes": "*.dat filter=store\n", "big.dat": b"x" * (9 << 20)})
     await shell(world, "touch -t 200001010000 big.dat && git add big.dat")
     result = await delegate(world, running("cp big.dat copy.dat"))
     assert "only a placeholder (copy.dat), so nothing was applied" in result
     assert not (world.cwd / "copy.dat").exists()
+
+    result = await delegate(world, running("echo more >> big.dat"))
+    assert "only a placeholder (big.dat), so nothing was applied. Run such a task without isolation." in result
+    assert "conflict" not in result
+    assert (world.cwd / "big.dat").read_bytes() == b"x" * (9 << 20)
+
+    result = await delegate(world, running(f"head -c {9 << 20} /dev/zero | tr '\\0' x > big.dat; touch new"))
+    assert header(result)["files_changed"].endswith("new")
 
 
 async def test_an_editor_read_that_is_never_answered_holds_up_only_its_own_apply(world):

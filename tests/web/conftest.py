@@ -10,6 +10,8 @@ from tests.harness.settings_page import settings_server
 
 PATIENCE_MS = 90_000
 DESKTOP = {"width": 1280, "height": 720}
+# Chromium calls its maker's servers even without background networking.
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -22,7 +24,7 @@ async def browser():
         missing("No Chromium is on PATH, so the settings page was not tested in a browser.")
     async with async_playwright() as playwright:
         yield await playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-gpu"]
+            executable_path=path, args=["--disable-background-networking", "--disable-gpu", LOOPBACK_ONLY]
         )
 
 

@@ -29,6 +29,9 @@ def _skip_unused_imports() -> None:
             sys.modules[name] = module_from_spec(package)
     # httpx's command line imports rich, click and pygments, which doubles the wait for the first request.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # shutil and zipfile load these for archives, which we never open.
+    for name in ("bz2", "lzma"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # httpcore imports its SOCKS client whether or not there is such a proxy.
     if not any("socks" in value.lower() for name, value in os.environ.items() if name.lower().endswith("_proxy")):
         sys.modules.setdefault("socksio", None)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import psutil
 
 from tests.harness.conformance import check_wire
 from tests.harness.editor import CHILD_SESSIONS, NOTICES, RpcFailure, answering
+from tests.harness.provider import call, say
 from tests.harness.sandbox import HAS_SANDBOX
 from tests.harness.stress.model import MODELS, RandomModel
 from tests.harness.stress.record import check_attempts
@@ -26,6 +27,7 @@ async def churn(world, seed, size):
     model = RandomModel(world, dice, unruly=True)
     capabilities = {"elicitation": {"form": {}}} | ({} if seed % 2 else CHILD_SESSIONS | NOTICES)
     async with world.editor(capabilities) as editor:
+        await _run_a_command(world, editor)
         _answer_at_random(editor, dice)
         for _ in range(_STAGES):
             turns = iter(range(size // _STAGES))
@@ -42,6 +44,15 @@ async def churn(world, seed, size):
         "a command was left running"
     )
     return counts | await check_attempts(world), gauges
+
+
+async def _run_a_command(world, editor):
+    """The first command opens the watchdog's pipe for good, so it must come before the first count of open files."""
+    script = world.provider.script
+    world.provider.play(call(("Bash", {"command": "true"})), say("Done."))
+    await editor.prompt(session := await editor.new_session("yolo"), "Go")
+    await editor.request("session/delete", sessionId=session)
+    world.provider.script = script
 
 
 def _gauge(process):

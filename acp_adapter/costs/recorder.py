@@ -22,8 +22,8 @@ class AttemptRecorder:
         self.unconfirmed: defaultdict[Subject, Evidence] = defaultdict(Evidence)
         self._database = database
 
-    def add(self, attempt: StoredAttempt) -> None:
-        add_attempt(self._database, attempt)
+    def add(self, attempt: StoredAttempt, *, replacing: int | None = None) -> int:
+        return add_attempt(self._database, attempt, replacing=replacing)
 
     def track_record(self, profile: str) -> TrackRecord:
         return TrackRecord(self._evidence(Scope(self.project, profile)), self._evidence(EVERYWHERE), self.running)

@@ -13,7 +13,7 @@ Verdict = Literal[
     "failed",  # The check failed after its retry too, or it gave up, looped or ran out of steps before a check.
     "unchecked",  # It finished a task with no check, or one whose check says nothing of it, as after a resume.
     "unfinished",  # It gave up, looped or ran out of steps in a task that had no check.
-    "inconclusive",  # Something other than the model decided the outcome, such as an outage or a cancel.
+    "inconclusive",  # Something other than the model decided the outcome, such as an outage, or it has not ended.
 ]
 
 
@@ -45,14 +45,18 @@ _FIELDS = StoredAttempt.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
 
 
-def add_attempt(database: Database, attempt: StoredAttempt) -> None:
+def add_attempt(database: Database, attempt: StoredAttempt, *, replacing: int | None = None) -> int:
+    """Gives the number of its row. `replacing` is the row that stood for it while it was under way."""
     subject = Subject(attempt.model, attempt.effort, attempt.escalated)
     evidence = Evidence.of_one(passed=attempt.verdict == "passed", cost=attempt.cost)
     with database.transaction():
+        database.run("DELETE FROM attempts WHERE number = ?", (replacing,))
         database.run(f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})", astuple(attempt))
+        [(number,)] = database.run("SELECT last_insert_rowid()")
         if attempt.judged:
             for scope in (Scope(attempt.project, attempt.profile), EVERYWHERE):
                 add_evidence(database, scope, subject, evidence, attempt.time)
+    return int(number)
 
 
 def find_attempts(

@@ -28,7 +28,13 @@ class Recording:
         self._subject = Subject(*selection.identity, escalated)
         self._started = time.monotonic()
         self._unconfirmed: Evidence | None = None
+        self._row: int | None = None
         recorder.running[selection.identity] += bool(spec.verify)
+
+    def charged(self) -> None:
+        """Store the cost so far with no result, so that it counts as a loss if the process is killed."""
+        if self._recorder.session:  # A trial is not in the saving.
+            self._store("inconclusive")
 
     def passed_alone(self) -> None:
         """Its work passed the check by itself, and has yet to be checked with that of others."""
@@ -47,11 +53,14 @@ class Recording:
         if not self.attempts:
             return "inconclusive"
         verdict = self._verdict(timed_out)
+        self._store(verdict)
+        return verdict
+
+    def _store(self, verdict: Verdict) -> None:
         try:
-            self._recorder.add(self._stored(verdict))
+            self._row = self._recorder.add(self._stored(verdict), replacing=self._row)
         except Failure as failure:  # A full disk is no reason to lose the subagent's work.
             _log.warning("An attempt was not recorded: %s", failure)
-        return verdict
 
     def _verdict(self, timed_out: bool) -> Verdict:
         spec, last = self._spec, self.attempts[-1]

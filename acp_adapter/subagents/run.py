@@ -302,6 +302,8 @@ class SubagentRun:
 
     def _charged(self) -> None:
         """After a fail-over it is shown under the model that does the work. A resume still uses the selected one."""
+        if self._recording:
+            self._recording.charged()
         attempt, shown = self.member.attempts[-1], self._monitor.subagent
         if (used := attempt.account.binding) and (used.name, used.effort) != (shown.model, shown.effort):
             self._move(attempt.selection, shown.cwd, used)

@@ -14,6 +14,7 @@ from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, spawn
+from tests.harness.editor_workspace import eventually
 from tests.harness.provider import call, say
 
 MAIN = {"model": "fake:main-model"}
@@ -65,6 +66,29 @@ async def test_a_subagent_that_loops_is_a_loss(world):
     for printed in ((await world.run("run", "Go")).stderr, (await world.run("usage")).stdout):
         assert "That is a loss of $" in printed
         assert "saving" not in printed
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("killed", "saved"), [(True, -0.2), (False, 1.8)])
+async def test_what_a_subagent_has_spent_is_a_loss_unless_it_finishes(world, killed, saved):
+    steps = [
+        call(("Bash", {"command": "true"}), usage=DIME),
+        call(("Bash", {"command": "touch waiting; until test -e go; do sleep 0.05; done"}), usage=DIME),
+        say("Done.", usage=Usage(input=1)),
+    ]
+    delegating(world, spawn("Work"), lambda request: steps.pop(0))
+    async with world.editor() as editor:
+        prompt = await editor.begin_prompt(await editor.new_session("yolo"), "Go")
+        await eventually((world.cwd / "waiting").exists)
+        if killed:
+            await editor.kill()
+        else:
+            world.write("go", "")
+            await editor.result(prompt)
+    saving = json.loads((await world.run("usage", "--json")).stdout)["saving"]
+    assert (saving["cost"], saving["saved"]) == pytest.approx((0.2, saved), abs=0.001)
+    if killed:
+        assert "That is a loss of $0.2000" in (await world.run("run", "--continue", "/usage")).stdout
 
 
 @pytest.mark.anyio

@@ -63,6 +63,9 @@ async def compact(history: History, window: int, scratch: Path, ask: Ask, *, as_
     """The result is one user message, which is valid for every model and holds no thinking."""
     room = window * BYTES_PER_TOKEN
     past, waiting = list(history.messages), [(text_of(each.content), each.content) for each in history.waiting]
+    consumed = len(waiting)
+    if history.summary_is_waiting:  # That message is the past. Quoted as a notice, it would repeat the summary.
+        past, waiting, as_it_stands = [history.waiting[0]], waiting[1:], False
     unanswered = sum(text in history.requests for text, _ in waiting)
     requests = _requests_to_keep(history.requests, unanswered, room // 10, scratch)
     summary = history.summary
@@ -80,7 +83,7 @@ async def compact(history: History, window: int, scratch: Path, ask: Ask, *, as_
     }
     text = "\n\n".join(f"# {title}\n{_cut(body, room // 4, scratch)}" for title, body in sections.items() if body)
     images = [part for said, parts in waiting if said in requests[-1:] for part in parts if isinstance(part, Image)]
-    return CompactionRecord(summary, (Text(text), *images), len(waiting))
+    return CompactionRecord(summary, (Text(text), *images), consumed)
 
 
 def _answered_tokens(history: History) -> int:

@@ -77,6 +77,11 @@ class History:
         return max(self.estimate - estimate, self.tokens - tokens)
 
     @property
+    def summary_is_waiting(self) -> bool:
+        """Whether no reply has come since the last compaction, whose message is then the first in `waiting`."""
+        return bool(self.summary and self.waiting and not self.messages)
+
+    @property
     def open_calls(self) -> list[ToolCall]:
         return [call for call in self._calls.values() if call.id not in self._results]
 

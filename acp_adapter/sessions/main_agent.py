@@ -158,9 +158,9 @@ class MainAgent:
             self._delegation.cancel(agent_id)
 
     async def compact(self) -> tuple[int, int] | None:
-        """Summarise the conversation. Returns its tokens before and after, or None if it is empty."""
+        """Summarise the conversation. Returns its tokens before and after, or None if nothing is new."""
         history = self._conversation.history
-        if not history.messages and not history.waiting:
+        if not history.messages and len(history.waiting) == (1 if history.summary_is_waiting else 0):
             return None
         loop, before = await self._new_loop(), history.tokens
         loop.calls.close_interrupted(loop.context)

@@ -247,3 +247,21 @@ async def test_a_summary_that_frees_nothing_is_not_repeated(world):
     async with world.editor() as editor:
         assert await editor.prompt(await editor.new_session(), "Go") == "end_turn"
     assert sum(request.wants_summary for request in world.provider.requests) == 1
+
+
+@pytest.mark.parametrize("between", [[], ["Unanswered"]])
+async def test_compacting_twice_with_no_reply_between_leaves_one_summary(world, between):
+    replies = [say("Early words"), *(fail(400, "No") for _ in between), say("Later")]
+    world.provider.script = summarising(lambda request: replies.pop(0))
+    async with world.editor() as editor:
+        session = await editor.new_session()
+        await editor.prompt(session, "First")
+        await editor.prompt(session, "/compact")
+        for text in between:
+            with pytest.raises(RpcFailure):
+                await editor.prompt(session, text)
+        await editor.prompt(session, "/compact")
+        await editor.prompt(session, "Next")
+    sent = "".join(world.provider.requests[-1].user_texts)
+    assert [sent.count(text) for text in ("SUMMARY", "First", *between)] == [1] * (2 + len(between))
+    assert sum(request.wants_summary for request in world.provider.requests) == 1 + len(between)

@@ -293,6 +293,7 @@ async def test_usage_shows_what_a_session_spent_and_saved_and_fits_a_phone(world
         await editor.prompt(await editor.new_session(), "Go")
     page = await visit("usage")
     await expect(field(page, "Estimated saving")).to_contain_text("$1.80")  # $2.00 at the main model's prices
+    await expect(page.get_by_role("tabpanel")).to_contain_text("Subagents on other models cost $0.20")
     await expect(page.get_by_role("row", name="cheap")).to_contain_text("$0.20")
     await expect(page.get_by_role("img", name="cheap $0.20")).to_be_visible()
     small = await page.evaluate("import('/format.js').then(({ money }) => [0, 0.00002, 0.006].map(money))")

@@ -104,7 +104,8 @@ function spent(items) {
 
 function saved(saving) {
   if (!saving) return figure("Estimated saving", "–", "Shown once subagents run and their prices are known");
-  const note = `Subagents cost ${money(saving.cost)}, and spared the main model ${money(saving.cost_on_main)}`;
+  const spared = `spared the main model ${money(saving.cost_on_main)}`;
+  const note = `Subagents on other models cost ${money(saving.cost)}, and ${spared}`;
   return figure(saving.saved < 0 ? "Estimated loss" : "Estimated saving", money(Math.abs(saving.saved)), note);
 }
 

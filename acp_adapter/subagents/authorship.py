@@ -9,7 +9,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,18 +36,13 @@ class Changes(Struct, frozen=True):
 
     paths: list[str] = []
     unsure: list[str] = []  # changed by its command, or by another subagent's that ran at the same time
-    tests: list[str] = []  # those of both that are tests and were there before, and so were edited or deleted
+    existing: list[str] = []  # those of both that were there before, and so were edited or deleted
     complete: bool = True  # If not, its commands may have changed other files too.
 
 
 def is_test(name: str) -> bool:
     """Whether a relative path has one of the usual names for a test or its data."""
     return bool(_TEST.search(name))
-
-
-def tests_among(paths: Iterable[str], folder: Path) -> list[str]:
-    """The folders above the workspace, which is `folder`, do not count."""
-    return [path for path in paths if is_test(os.path.relpath(os.path.realpath(path), folder))]
 
 
 class _Command(Struct):
@@ -123,7 +118,7 @@ class Authorship:
             paths |= {path: path for path in sure}
         existing = [path for path in (*paths.values(), *unsure) if os.path.realpath(path) in before]
         complete = changed is not None or not author.commands
-        author.found = Changes([*paths.values()], unsure, tests_among(existing, self._folder), complete)
+        author.found = Changes([*paths.values()], unsure, existing, complete)
 
     async def _changed_now(self) -> dict[str, _Period] | None:
         """Subagents that finish while a listing is being made share the next one."""

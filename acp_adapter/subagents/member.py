@@ -25,6 +25,7 @@ class Member(Struct):
     ended: SubagentEnded | None = None
     answer: str = ""
     changes: Changes = field(default_factory=Changes)
+    changed_tests: list[str] = []  # the files of its check that it changed, which may be why that passed
     rewritten: dict[Path, Path] = {}  # the files that its check rewrote, and where that text is saved
     worktree_lacks: str = ""
     kept_worktree: str = ""  # says where the work is, if it was not applied
@@ -44,11 +45,6 @@ class Member(Struct):
         """Whether it could have changed files, and completed without doing so."""
         untouched = self.changes.complete and not (self.changes.paths or self.changes.unsure)
         return untouched and self.status == "completed" and not self.spec.profile.read_only
-
-    @property
-    def changed_tests(self) -> list[str]:
-        """The existing tests that it edited or deleted, which may be why its check passed."""
-        return self.changes.tests if self.passed_check else []
 
     @property
     def model(self) -> str:

@@ -84,7 +84,7 @@ def _header(member: Member, cwd: Path) -> str:
         "thinking_effort": member.effort,
         "status": member.status,
         "changed_nothing": "yes" if member.changed_nothing else "",
-        "changed_tests": tests and f"{tests} (edited or deleted before the check passed)",
+        "changed_tests": tests and f"{tests} (changed before the check passed)",
         "tokens": _tokens([member]),
         "cost": cost_of([member]),
         "files_changed": _files(changes.paths, cwd) or ("none" if changes.complete else "unknown"),

@@ -26,6 +26,7 @@ from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Authorship, FileAuthor
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult
+from acp_adapter.subagents.checks.definition import changed_tests
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.work import InPlaceWork, IsolatedWork
 from acp_adapter.subagents.context import DelegationContext
@@ -117,6 +118,8 @@ class SubagentRun:
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
         member.changes = self._work.changes
+        if member.passed_check:
+            member.changed_tests = changed_tests(member.changes, self._spec.verify or "", self._context.local.roots[0])
         if member.not_put_back and ended.status != "completed":  # After a cancel, no model is there to pass it on.
             self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(member.not_put_back))}."))
         if self._recording:

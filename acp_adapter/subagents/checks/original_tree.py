@@ -22,7 +22,7 @@ from acp_adapter.workspace.processes import environment
 from acp_adapter.workspace.sandbox.view import uses_daemon
 
 _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "_"}
-_RECIPES = {"make": "Makefile", "just": "justfile", "npm": "package.json", "pnpm": "package.json"}
+RECIPES = {"make": "Makefile", "just": "justfile", "npm": "package.json", "pnpm": "package.json"}
 _SCRIPT_BYTES = 20_000
 _MAPPED_PACKAGE = re.compile(r": '(/[^']+)'")  # in the import hook that setuptools writes for an editable install
 
@@ -57,7 +57,7 @@ def with_scripts(line: str, copy: Workspace) -> str:
     """The line, and the text of the scripts that it names."""
     texts = [line]
     for word in words_of(line):
-        script = copy.cwd / _RECIPES.get(word, word)
+        script = copy.cwd / RECIPES.get(word, word)
         with suppress(OSError):
             if script.is_file() and script.stat().st_size < _SCRIPT_BYTES:
                 texts.append(script.read_text(errors="replace"))

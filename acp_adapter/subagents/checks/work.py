@@ -12,7 +12,7 @@ import anyio
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.subagents.authorship import Changes, FileAuthor, tests_among
+from acp_adapter.subagents.authorship import Changes, FileAuthor
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
@@ -159,7 +159,7 @@ class IsolatedWork:
     async def keep(self) -> None:
         if applied := self._applied:
             self._applied = None
-            self.changes = Changes(applied.paths, tests=tests_among(applied.existing, self._local.roots[0]))
+            self.changes = Changes(applied.paths, existing=applied.existing)
             await applied.keep()
 
     async def take_back(self) -> None:

@@ -1,0 +1,67 @@
+"""Finds the changed files that define a check: its tests, the scripts that it runs, and its runner's config."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from acp_adapter.subagents.authorship import Changes, is_test
+from acp_adapter.subagents.checks.original_tree import RECIPES
+
+_RUNNER_CONFIG = re.compile(
+    r"""\.?pytest\.(ini|toml) | tox\.(ini|toml) | (conftest|noxfile|sitecustomize)\.py | \.coveragerc | \.rspec
+      | (jest|vitest|playwright|cypress|karma|ava)\.(conf|config|setup|workspace)\.\w+ | \.mocharc\.\w+
+      | phpunit\.xml(\.dist)? | nextest\.toml""",
+    re.VERBOSE,
+)
+_SHARED_CONFIG = ("pyproject.toml", "setup.cfg")
+_PYTEST_SECTION = re.compile(rb"^\[tool[.:]pytest", re.MULTILINE)
+_LAUNCHER = re.compile(
+    r"""(python|pypy)[\d.]* | (ba|da|z|k)?sh | node | deno | bun | tsx | ts-node | ruby | perl | php | lua | Rscript
+      | pwsh | go | source | \. | env | time | timeout | nice | exec | uv | poetry | pdm | pipenv | hatch | bundle | npx
+      | coverage | run | if | then | else | do | \d+[smh]? | \w+=.*""",
+    re.VERBOSE,
+)
+_COMMAND = re.compile(r"[^;&|()`\n]+")
+_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"<>]+)""")
+
+
+def changed_tests(changes: Changes, line: str, cwd: Path) -> list[str]:
+    """A new test takes nothing away from a check, but a new config can, by skipping tests."""
+    existing, scripts = set(changes.existing), _scripts(line, cwd)
+
+    def defines_check(path: str) -> bool:
+        real = os.path.realpath(path)
+        # The folders above the workspace do not count.
+        return _configures_runner(path) or (
+            path in existing and (real in scripts or is_test(os.path.relpath(real, cwd)))
+        )
+
+    return list(filter(defines_check, [*changes.paths, *changes.unsure]))
+
+
+def _configures_runner(path: str) -> bool:
+    if (name := os.path.basename(path)) in _SHARED_CONFIG and os.path.isfile(path):
+        with suppress(OSError):
+            return bool(_PYTEST_SECTION.search(Path(path).read_bytes()))
+    return bool(_RUNNER_CONFIG.fullmatch(name))
+
+
+def _scripts(line: str, cwd: Path) -> set[str]:
+    """The files that the line may run. One that it only reads, as in `mypy a.py`, is the work and not the check."""
+    scripts: set[str] = set()
+    for command in _COMMAND.findall(line):
+        words = ["".join(groups) for groups in _WORD.findall(command)]
+        if words[:1] == ["cd"]:
+            cwd /= words[-1]
+        for before, word in zip(["", *words], words, strict=False):
+            names = [RECIPES.get(word, word)]
+            if before == "-m":
+                names = [word.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+            elif before == "-c":
+                scripts |= _scripts(word, cwd)
+            scripts |= {os.path.realpath(cwd / name) for name in names}
+            may_be_option = word.startswith("-") or (before.startswith("-") and before not in ("-m", "-c"))
+            if not (may_be_option or _LAUNCHER.fullmatch(os.path.basename(word)) or _LAUNCHER.fullmatch(word)):
+                break
+    return scripts

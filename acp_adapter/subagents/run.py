@@ -74,7 +74,12 @@ class SubagentRun:
             seen=conversation.history.seen,
         )
         self._work: InPlaceWork | IsolatedWork = InPlaceWork(
-            self._calls, self._user_context, context.local, member.monitor.author
+            self._calls,
+            self._user_context,
+            context.local,
+            member.monitor.author,
+            member.monitor.set_activity,
+            shared=bool(context.recorder.session),
         )
         # The results of foreground calls go back together, so their subagents lose no time by waiting for each other.
         apart = call.background or (self._spec.profile.read_only and not self._spec.verify)

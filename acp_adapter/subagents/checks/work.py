@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +20,10 @@ from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
+from acp_adapter.subagents.confirming import confirming_lock
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.project import repository_of
 from acp_adapter.workspace.sandbox.view import uses_daemon
 
 if TYPE_CHECKING:
@@ -31,9 +35,21 @@ class InPlaceWork:
 
     isolated = False
 
-    def __init__(self, calls: CallLog, context: ToolContext, local: Workspace, author: FileAuthor) -> None:
+    def __init__(
+        self,
+        calls: CallLog,
+        context: ToolContext,
+        local: Workspace,
+        author: FileAuthor,
+        set_activity: Callable[[str], None],
+        *,
+        shared: bool,
+    ) -> None:
+        """`shared` is whether other sessions may work in these files. A trial has a copy of its own."""
+        self._top = repository_of(local.roots[0]) if shared else None
         self.context = context
         self._calls, self._local, self._author = calls, local, author
+        self._show_waiting = partial(set_activity, "Waiting to be checked after other work")
 
     @property
     def changes(self) -> Changes:
@@ -48,7 +64,9 @@ class InPlaceWork:
         return await self.check_user_tree(line)
 
     async def check_user_tree(self, line: str) -> CheckResult:
-        return await run_check(line, self._calls, self.context)
+        top, host = self._top, self.context.host
+        async with confirming_lock(top, host, shared=True, on_wait=self._show_waiting) if top else nullcontext():
+            return await run_check(line, self._calls, self.context)
 
     async def save(self) -> None:
         await save_buffers(self._author.written, self.context.workspace.files, self._local.files)

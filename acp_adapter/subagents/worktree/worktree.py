@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.events import Notice
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.subagents.confirming import confirming_lock
 from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, set_aside
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
@@ -167,12 +167,8 @@ class Worktree:
             await self._checkout.copy.write(change.name, applied[change.name])
         return list_names(change.name for change in erasures)
 
-    @asynccontextmanager
-    async def confirming_lock(self, context: ToolContext) -> AsyncIterator[None]:
-        async with journal().confirming_lock(self._original):
-            for message in await Patch.recover(journal()):  # Its last holder may have been killed.
-                context.host.emit(Notice(message))
-            yield
+    def confirming_lock(self, context: ToolContext) -> AbstractAsyncContextManager[None]:
+        return confirming_lock(self._original, context.host)
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:
         """Ask now what `apply` would ask, and write nothing."""

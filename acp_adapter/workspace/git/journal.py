@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -72,14 +72,24 @@ class Journal:
         """Held alone to write to a tree, and shared to take its snapshot, so that none holds half of a change."""
         return self._holding(top, "lock", fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
 
-    def confirming_lock(self, top: Path) -> AbstractAsyncContextManager[None]:
-        """Held while a tree has changes that their checks may yet take back."""
-        return self._holding(top, "confirming.lock", fcntl.LOCK_EX)
+    def confirming_lock(
+        self, top: Path, *, shared: bool, on_wait: Callable[[], None] | None
+    ) -> AbstractAsyncContextManager[None]:
+        """Held alone while a tree has changes that their checks may yet take back."""
+        return self._holding(top, "confirming.lock", fcntl.LOCK_SH if shared else fcntl.LOCK_EX, on_wait)
+
+    def recovery_lock(self, top: Path) -> AbstractAsyncContextManager[None]:
+        """Held to take back abandoned changes, so that no other check starts while that is half done."""
+        return self._holding(top, "recovery.lock", fcntl.LOCK_EX)
 
     @asynccontextmanager
-    async def _holding(self, top: Path, suffix: str, kind: int) -> AsyncIterator[None]:
+    async def _holding(
+        self, top: Path, suffix: str, kind: int, on_wait: Callable[[], None] | None = None
+    ) -> AsyncIterator[None]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._folder / f"{crc32(bytes(top)):08x}.{suffix}").open("a+b") as file:
-            while not try_lock(file, kind):  # noqa: ASYNC110 - a wait in flock cannot be cancelled
+            while not try_lock(file, kind):  # A wait in flock could not be cancelled.
+                if on_wait:
+                    on_wait()
                 await anyio.sleep(_POLL_SECONDS)
             yield

@@ -50,15 +50,30 @@ async def test_the_user_is_told_of_unconfirmed_work_that_stays_in_a_file_that_th
     assert notice.endswith("may still hold part of it: a.")
 
 
+@pytest.mark.parametrize("options", [{"isolation": "worktree"}, {}])
 @pytest.mark.parametrize("killed", [False, True])
-async def test_a_check_in_another_session_does_not_pass_on_a_change_that_is_then_taken_back(world, killed):
+async def test_a_check_in_another_session_does_not_pass_on_a_change_that_is_then_taken_back(world, killed, options):
     without_sandbox(world)
     async with world.editor() as first, world.editor() as second:
         session, _ = await confirming(world, first)
-        main = delegating(world, spawn("Work", isolation="worktree", verify="grep new a"), running("echo new > b"))
+        main = delegating(world, spawn("Work", verify="grep new a", **options), running("echo new > b"))
         other = await second.begin_prompt(await second.new_session("yolo"), "Go")
         await second.wait_for(lambda: main.results or any("Waiting to be" in card["title"] for card in second.cards()))
         await (first.kill() if killed else first.cancel(session))
         await second.result(other)
     assert (world.cwd / "a").read_text() == "old\n"
     assert header(main.results[0])["status"] == "failed"
+
+
+async def test_a_check_that_waits_for_another_session_can_be_cancelled(world):
+    without_sandbox(world)
+    async with world.editor() as first, world.editor() as second:
+        trying, tried = await confirming(world, first)
+        delegating(world, spawn("Work", verify="touch checked"))
+        prompt = await second.begin_prompt(session := await second.new_session("yolo"), "Go")
+        await second.wait_for(lambda: any("Waiting to be" in card["title"] for card in second.cards()))
+        await second.cancel(session)
+        assert (await second.result(prompt))["stopReason"] == "cancelled"
+        await first.cancel(trying)
+        await first.result(tried)
+    assert not (world.cwd / "checked").exists()

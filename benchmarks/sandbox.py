@@ -18,10 +18,14 @@ async def measure() -> dict[str, float]:
 
 
 async def _in_project(files):
-    """Both kinds are whole turns, taken alternately in one session."""
+    """Both kinds are whole turns, taken alternately in one session, each after a new file has appeared.
+
+    Git ignores the sources, though the sandbox searches them. Otherwise both kinds would take two checkpoints of them,
+    whose time varies by more than the bound.
+    """
     async with open_world(strict=False) as world:
         sources = {f"pkg{n // 500}/mod{n // FILES_PER_FOLDER}/file{n}.py": "" for n in range(files)}
-        commit(world, sources | {"AGENTS.md": "Be brief.", ".vscode/settings.json": "{}", ".gitignore": ".env"})
+        commit(world, sources | {"AGENTS.md": "Be brief.", ".vscode/settings.json": "{}", ".gitignore": ".env\npkg*/"})
         world.write(".env", "TOKEN=1")
         world.write("pkg0/mod0/deepest/.env", "TOKEN=2")  # The search comes to this folder last.
         for folder in (".ssh", ".aws", ".cache", ".npm"):
@@ -29,7 +33,8 @@ async def _in_project(files):
         await anyio.sleep(2)  # A folder that has just changed is listed again at each command.
         times = {True: [], False: []}
         async with workbench(world, mode="sandboxed") as bench:
-            for sandbox in (True, False) * RUNS:
+            for number, sandbox in enumerate((True, False) * RUNS):
+                world.write(f"pkg0/mod1/new{number}.py", "")
                 turn = bench.do(bash("test -w .git; echo $?", sandbox=sandbox), answer="allow_always")
                 times[sandbox].append(await milliseconds(turn))
                 assert bench.results == ["1" if sandbox else "0"]

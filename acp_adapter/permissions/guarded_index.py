@@ -60,25 +60,37 @@ class _Tree:
         self.listings: dict[_Folder, _Listing] = {}
         self.guarded: list[Guarded] = []
         self.reported: set[int] = set()  # the watches that have reported a change since the last update
-        self._polled: list[tuple[_Folder, _Listing]] = []
+        self._by_watch: dict[int | None, list[_Folder]] = {}  # Those under None have no watch, and are polled.
 
     def update(self) -> bool:
-        """Lists the folders that have changed, and gives whether there were any."""
-        stale = {folder for folder, listing in self._polled if _has_changed(folder[0], listing)}
-        if self.listings and not (stale or self.reported):
+        """Lists the folders that have changed, and gives whether the whole tree had to be gone over."""
+        stale = {folder for folder in self._by_watch.get(None, ()) if _has_changed(folder[0], self.listings[folder])}
+        stale.update(folder for watch in self.reported for folder in self._by_watch.get(watch, ()))
+        if self.listings and all(map(self._renew, stale)):
+            self.reported = set()
             return False
         listings, queue = dict[_Folder, _Listing](), [(str(self._root), 0)]
         for folder in queue:  # The queue grows as it is read.
             listing = self.listings.get(folder)
-            if not listing or listing.watch in self.reported or folder in stale:
+            if not listing or folder in stale:
                 listing = self._list(folder[0], watched=len(listings) >= _POLLED_FOLDERS)
             listings[folder] = listing
             queue += listing.folders
             if len(listings) == self._limit:
                 break
-        self.listings, self.reported = listings, set()
-        self._polled = [(folder, listing) for folder, listing in listings.items() if listing.watch is None]
+        self.listings, self.reported, self._by_watch = listings, set(), {}
+        for folder, listing in listings.items():
+            self._by_watch.setdefault(listing.watch, []).append(folder)
         self.guarded = [each for listing in listings.values() for each in listing.guarded]
+        return True
+
+    def _renew(self, folder: _Folder) -> bool:
+        """Lists a folder again, and gives True if only ordinary files came or went there, as after most edits."""
+        old = self.listings[folder]
+        new = self._list(folder[0], watched=old.watch is not None)
+        if (new.watch, new.folders, new.guarded) != (old.watch, old.folders, old.guarded):
+            return False
+        self.listings[folder] = new
         return True
 
     def _list(self, folder: str, *, watched: bool) -> _Listing:

@@ -62,7 +62,11 @@ class Git(Struct, frozen=True):
 
     @classmethod
     async def open(cls, cwd: Path) -> Self:
-        names = await cls(cwd).records("config", "--list", "--name-only", "-z", check=False)
+        return cls.for_config(cwd, await cls(cwd).records("config", "--list", "--name-only", "-z", check=False))
+
+    @classmethod
+    def for_config(cls, cwd: Path, names: Iterable[str]) -> Self:
+        """Like `open`, for a caller that has listed the names of all the settings there."""
         subsections = {name.rpartition(".")[0] for name in names if name.count(".") > 1}
         settings = {
             f"{subsection}.{key}": value

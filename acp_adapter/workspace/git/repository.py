@@ -35,15 +35,17 @@ class Repository(Struct, frozen=True):
     common_dir: Path  # differs from `git_dir` in a linked worktree
     head: str  # empty before the first commit
     settings: list[Setting]  # those that do not hold everywhere, such as remotes, filters and conditional includes
+    autocrlf: bool  # whether git may convert the line endings of any file
 
     @classmethod
     async def open(cls, cwd: Path) -> Self:
-        git = await Git.open(await _top_of(cwd))
-        (git_dir, common_dir), (head, settings) = await together(
-            together(git.line("rev-parse", "--absolute-git-dir"), git.line("rev-parse", "--git-common-dir")),
-            together(git.line("rev-parse", "--quiet", "--verify", "HEAD", check=False), _own_settings(git)),
+        plain = Git(await _top_of(cwd))  # These two commands run no program, whatever is configured.
+        (git_dir, head), (here, elsewhere) = await together(
+            _git_dir_and_head(plain), together(_settings(plain), _settings(plain.with_env(GIT_DIR=os.devnull)))
         )
-        return cls(git, Path(git_dir), (git.cwd / common_dir).resolve(), head, settings)
+        git = Git.for_config(plain.cwd, (key for key, _ in here))
+        autocrlf = dict(here).get("core.autocrlf", "").lower() not in ("", "false")
+        return cls(git, git_dir, _common_dir(git_dir), head, _without(here, elsewhere), autocrlf)
 
     @property
     def top(self) -> Path:
@@ -100,15 +102,31 @@ async def _is_ignored(git: Git) -> bool:
     return bool(matches and await git.line("check-ignore", ".", check=False))
 
 
-async def _own_settings(git: Git) -> list[Setting]:
-    listing = ("config", "--list", "-z")
-    here, elsewhere = await together(git.records(*listing), git.with_env(GIT_DIR=os.devnull).records(*listing))
-    everywhere, own = Counter(elsewhere), []
-    for record in here:
-        everywhere[record] -= 1
-        if everywhere[record] < 0:
-            key, has_value, value = record.partition("\n")
-            own.append((key, value if has_value else "true"))
+async def _git_dir_and_head(git: Git) -> tuple[Path, str]:
+    shown = await git.run("rev-parse", "--absolute-git-dir", "--quiet", "--verify", "HEAD", check=False)
+    if not (lines := os.fsdecode(shown.stdout).removesuffix("\n")):
+        raise GitFailed(f"git rev-parse failed: {shown.stderr}")
+    git_dir, head = (lines, "") if shown.code else lines.rsplit("\n", 1)
+    return Path(git_dir), head
+
+
+def _common_dir(git_dir: Path) -> Path:
+    """A linked worktree's git directory names it in a file."""
+    file = git_dir / "commondir"
+    return (git_dir / os.fsdecode(file.read_bytes()).rstrip("\r\n") if file.is_file() else git_dir).resolve()
+
+
+async def _settings(git: Git) -> list[Setting]:
+    records = (record.partition("\n") for record in await git.records("config", "--list", "-z"))
+    return [(key, value if has_value else "true") for key, has_value, value in records]
+
+
+def _without(settings: list[Setting], others: list[Setting]) -> list[Setting]:
+    left, own = Counter(others), []
+    for setting in settings:
+        left[setting] -= 1
+        if left[setting] < 0:
+            own.append(setting)
     return own
 
 

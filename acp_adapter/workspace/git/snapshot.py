@@ -56,7 +56,9 @@ async def _take(
     repository: Repository, store: SnapshotStore, excluded: str, select: Callable[[set[str]], set[str]]
 ) -> Snapshot:
     git, top = repository.git_writing_to(store.path / "objects"), repository.top
-    found, (staged, convertible) = await together(scan(git), together(_staged(git, repository.head), _convertible(git)))
+    found, (staged, convertible) = await together(
+        scan(git), together(_staged(git, repository.head), _convertible(git, repository.autocrlf))
+    )
     dirty = {name for name in found.changed | found.unwatched if not name.startswith(excluded)}
     submodules = {name: entry for name, entry in found.tracked.items() if entry.mode == SUBMODULE}
     modes, sizes = await anyio.to_thread.run_sync(_modes_and_sizes, top, [*found.tracked, *dirty])
@@ -96,12 +98,9 @@ def _has_filters(git: Git) -> bool:
     return any(key.startswith("filter.") for key in git.settings)
 
 
-async def _convertible(git: Git) -> set[str]:
+async def _convertible(git: Git, autocrlf: bool) -> set[str]:
     """The files that git may store in another form than they have on disk."""
-    autocrlf = await git.line("config", "core.autocrlf", check=False)
-    if autocrlf.lower() in ("", "false"):
-        return await _with_attributes(git, _CONVERSIONS)
-    return set(await git.records("ls-files", "-z"))
+    return set(await git.records("ls-files", "-z")) if autocrlf else await _with_attributes(git, _CONVERSIONS)
 
 
 async def _with_attributes(git: Git, attributes: Iterable[str]) -> set[str]:

@@ -47,7 +47,7 @@ class WorkingCopy:
         began = self.store.file_time()
         with self._draft() as index:
             found, suspects = await self._suspects(index)
-            suspects.update(also)
+            suspects.update(name for name in also if name not in found.tracked)
             sizes = (status.st_size for name in suspects if (status := status_of(self.top, name)))
             if most_bytes and sum(sizes) > most_bytes:
                 raise Failure(f"The change is over {most_bytes >> 20} MiB, so nothing was applied. Copy what you need.")

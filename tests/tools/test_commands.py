@@ -13,11 +13,13 @@ from acp_adapter.tools import output
 from tests.harness.editor import RpcFailure, text_of
 from tests.harness.editor_workspace import (
     TERMINAL,
+    TIMEOUTS,
     UNHURRIED_EXIT,
     adapter_after,
     bash,
     eventually,
     is_alive,
+    override,
     read,
     workbench,
 )
@@ -32,8 +34,7 @@ FAMILY = f"""echo started
 (trap '' TERM; sleep 60) & echo $! >> pids
 ({shlex.quote(sys.executable)} -IS -c '{_DETACHED}' >> pids &)
 echo $$ >> pids; wait"""
-PATIENT = adapter_after("import acp_adapter.tools.shell as shell; shell._STRAGGLER_SECONDS = 600")
-TIMEOUTS = (0.5, 2, 8, 32)  # the next is tried if a busy machine did not get the command going in time
+PATIENT = adapter_after(override("acp_adapter.tools.shell._STRAGGLER_SECONDS", 600))
 
 
 async def family(world):

@@ -87,10 +87,8 @@ class BufferTracker:
             return "both"
         if _only_adds(on_disk, in_editor):
             return "editor"
-        # A buffer that merely lacks some text may predate it. That is worth a question if git has no copy.
-        if changed < self._connected and (
-            not _only_adds(in_editor, on_disk) or await _is_in_git(path, on_disk, plain(on_disk))
-        ):
+        # The buffer may be older than the connection too, so it wins unasked only if git has a copy of the file.
+        if changed < self._connected and await _is_in_git(path, on_disk, plain(on_disk)):
             return "editor"
         return "unknown"
 

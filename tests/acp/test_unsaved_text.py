@@ -7,15 +7,24 @@ from tests.harness.repository import commit
 from tests.harness.worktrees import ASK, ISOLATED, LINES, replacing, running
 
 
-async def test_text_typed_over_a_file_that_has_not_changed_is_edited_without_a_question(world):
+async def test_text_typed_over_a_committed_file_is_edited_without_a_question(world):
     commit(world, {"replaced": "one\ntwo\n", "deleted": "one\ntwo\nthree\n"})
-    world.write("uncommitted", "one\nsaved\n")
-    typed = {"replaced": "one\n2\n", "deleted": "one\nthree\n", "uncommitted": "one\ntyped\n"}
+    typed = {"replaced": "one\n2\n", "deleted": "one\nthree\n"}
     async with workbench(world, FILES) as bench:
         bench.buffers.texts |= {world.cwd / name: text for name, text in typed.items()}
         await bench.do(*(edit(name, "one", "1") for name in typed))
         assert not bench.questions
     assert [(world.cwd / name).read_text() for name in typed] == [text.replace("one", "1") for text in typed.values()]
+
+
+async def test_a_buffer_that_went_stale_before_the_editor_connected_does_not_win_unasked(world):
+    commit(world, {"a.txt": "one\ncommitted\n"})
+    path = world.write("a.txt", "one\nnewer\n")
+    async with workbench(world, FILES) as bench:
+        bench.buffers.texts[path] = "one\nstale\n"
+        await bench.do(edit("a.txt", "one", "1"), answer="disk")
+        assert len(bench.questions) == 1
+    assert path.read_text() == "1\nnewer\n"
 
 
 async def test_the_user_is_asked_once_where_either_could_be_the_newer(world):

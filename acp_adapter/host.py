@@ -1,12 +1,25 @@
-"""The interface that a front end implements."""
+"""The interface that a front end implements, and the way to put a question of our own through it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from acp_adapter.errors import Failure
-from acp_adapter.events import Choice, Event, PermissionOption, PermissionRequest, Subagent
+from acp_adapter.events import (
+    Card,
+    Choice,
+    Event,
+    PermissionOption,
+    PermissionRequest,
+    Subagent,
+    ToolStarted,
+    ToolUpdated,
+    Verbatim,
+)
+from acp_adapter.messages import new_call_id
 from acp_adapter.workspace.interfaces import Workspace
 
 
@@ -59,3 +72,31 @@ class HostWrapper:
 
     def workspace(self, local: Workspace) -> Workspace:
         return self.inner.workspace(local)
+
+
+async def ask_on_card(
+    host: Host,
+    name: str,
+    card: Card,
+    answers: tuple[PermissionOption, ...],
+    *,
+    ask: Callable[[PermissionRequest], Awaitable[PermissionOption | None]] | None = None,
+    finish: Callable[[str, PermissionOption | None], None] | None = None,
+) -> PermissionOption | None:
+    """Ask a question that belongs to no tool call. ACP asks only about calls, so it is shown as a call of `name`.
+
+    `ask` stands in for `host.ask`. The card always ends, and then shows the answer. To store the card as well, pass
+    `finish`, which gets the call's id and the answer, and ends the card itself.
+    """
+    call_id, answer = new_call_id(), None
+    host.emit(ToolStarted(call_id, name, card, {}))
+    try:
+        answer = await (ask or host.ask)(PermissionRequest(call_id, card, answers))
+    finally:
+        if finish:
+            finish(call_id, answer)
+        else:
+            allowed = answer and answer.kind in ("allow_once", "allow_always")
+            shown = replace(card, content=(Verbatim(answer.label),)) if answer else None
+            host.emit(ToolUpdated(call_id, "completed" if allowed else "failed", shown))
+    return answer

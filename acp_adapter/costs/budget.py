@@ -10,7 +10,6 @@ later. They do not pile up, since each is replaced by the real cost as its reque
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -21,12 +20,12 @@ from msgspec import Struct
 from acp_adapter.costs.ledger import Ledger, Tally
 from acp_adapter.costs.report import format_cost
 from acp_adapter.errors import Failure
-from acp_adapter.events import Card, PermissionOption, PermissionRequest, ToolStarted, ToolUpdated
+from acp_adapter.events import Card, PermissionOption
+from acp_adapter.host import Host, ask_on_card
 from acp_adapter.messages import Text
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import BudgetSection
-    from acp_adapter.host import Host
     from acp_adapter.providers.binding import Binding
 
 LONG_ANSWER = 32_000  # tokens
@@ -171,20 +170,14 @@ class TurnBudget:
             )
 
     async def _ask(self, cap: str) -> None:
-        call_id, stated = f"budget-{os.urandom(6).hex()}", self.tally.spent
+        stated = self.tally.spent
         detail = f"All agents are paused, because budget.turn_usd is {cap}. Stopping keeps the work so far."
         if self._reservations:
             detail += " Other ACP agents pause when they next report a cost, which this figure does not include."
         card = Card(f"This turn has spent {_describe(self.tally)}. Go on?", content=(Text(detail),))
         go_on = PermissionOption("continue", f"Spend up to {cap} more", "allow_once")
         stop = PermissionOption("stop", "Stop here", "reject_once")
-        self._host.emit(ToolStarted(call_id, "Budget", card, {}))
-        answer = None
-        try:
-            answer = await self._host.ask(PermissionRequest(call_id, card, (go_on, stop)))
-        finally:
-            self._host.emit(ToolUpdated(call_id, "completed" if answer == go_on else "failed"))
-        if answer == go_on:
+        if await ask_on_card(self._host, "Budget", card, (go_on, stop)) == go_on:
             self._granted_at = stated
         else:
             self._refusal = (

@@ -5,16 +5,19 @@ The plan is known by its heading. A tool for it would cost tokens in every mode,
 
 import re
 
+from msgspec.structs import replace
+
 from acp_adapter.agent import records
 from acp_adapter.agent.loop import Agent
-from acp_adapter.events import Card, ModeChanged, PermissionOption, PermissionRequest, ToolStarted
-from acp_adapter.messages import AssistantMessage, Text, new_call_id
+from acp_adapter.events import Card, ModeChanged, PermissionOption, PermissionRequest
+from acp_adapter.host import ask_on_card
+from acp_adapter.messages import AssistantMessage, Text
 from acp_adapter.sessions.options import Options
 from acp_adapter.tools.base import Outcome
 
 _HEADING = re.compile(r"^ {0,3}(?:(?:#+ |\*\*).{0,60}\bplan\b|plan:)", re.IGNORECASE | re.MULTILINE)
 _NAME = "ApprovePlan"
-_QUESTION = "Go ahead with this plan?"
+_CARD = Card("Go ahead with this plan?", "switch_mode")
 # Each id is the mode to go on in. No two that are offered share a kind, since some editors bind a key to each kind.
 _ASKING = PermissionOption("default", "Yes, and ask before changes", "allow_once")
 _ACCEPTING = PermissionOption("accept-edits", "Yes, and accept edits", "allow_always")
@@ -41,12 +44,14 @@ async def ask_about_plan(loop: Agent, options: Options) -> bool:
 
 
 async def _ask(loop: Agent, plan: str, freer: PermissionOption) -> PermissionOption:
-    host, call_id, answer = loop.context.host, new_call_id(), _NOT_YET
-    host.emit(ToolStarted(call_id, _NAME, Card(_QUESTION, "switch_mode"), {}))
-    try:
-        card = Card(_QUESTION, "switch_mode", (Text(plan),))
-        answer = await host.ask(PermissionRequest(call_id, card, (_ASKING, freer, _NOT_YET))) or _NOT_YET
-    finally:
-        title = "Still in plan mode" if answer.id == "plan" else f"Plan approved: going on in {answer.id} mode"
+    async def ask(question: PermissionRequest) -> PermissionOption | None:
+        """Only the question repeats the plan, since the conversation shows it just above the card."""
+        return await loop.context.host.ask(replace(question, card=replace(_CARD, content=(Text(plan),))))
+
+    def finish(call_id: str, answer: PermissionOption | None) -> None:
+        mode = (answer or _NOT_YET).id
+        title = "Still in plan mode" if mode == "plan" else f"Plan approved: going on in {mode} mode"
         loop.calls.record_action(call_id, _NAME, Outcome(content=title, card=Card(title, "switch_mode")), asked=True)
-    return answer
+
+    answers = (_ASKING, freer, _NOT_YET)
+    return await ask_on_card(loop.context.host, _NAME, _CARD, answers, ask=ask, finish=finish) or _NOT_YET

@@ -13,8 +13,8 @@ from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.errors import Failure
-from acp_adapter.events import Card, PermissionOption, PermissionRequest, ToolStarted, ToolUpdated, Verbatim
-from acp_adapter.messages import new_call_id
+from acp_adapter.events import Card, PermissionOption, Verbatim
+from acp_adapter.host import ask_on_card
 from acp_adapter.permissions.guarded_files import is_secret
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.secret_output import redact_files
@@ -80,16 +80,9 @@ class UndoCommands:
 
     async def _ask_to_take_back(self, checkpoint: Checkpoint) -> bool:
         """Only the user knows whether they saved a file while a command ran."""
-        host, call_id = self._context.host, new_call_id()
         names = Verbatim(self._names(sorted(checkpoint.doubtful)))
         card = Card("These files changed while a command ran. Undo them too?", content=(names,))
-        host.emit(ToolStarted(call_id, "Undo", card, {}))
-        answer = None
-        try:
-            answer = await host.ask(PermissionRequest(call_id, card, (_TAKE_BACK, _KEEP)))
-        finally:
-            host.emit(ToolUpdated(call_id, "completed" if answer else "failed"))
-        return answer == _TAKE_BACK
+        return await ask_on_card(self._context.host, "Undo", card, (_TAKE_BACK, _KEEP)) == _TAKE_BACK
 
     async def _diff(self, turns_back: int) -> str:
         if not (checkpoint := next(islice(self._checkpoints.newest_first("undo"), turns_back - 1, None), None)):

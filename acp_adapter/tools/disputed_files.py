@@ -1,9 +1,10 @@
 """Asks the user which text to change, when the editor's and the disk's differ and either could be the newer."""
 
-import os
+from functools import partial
 from pathlib import Path
 
-from acp_adapter.events import Card, Location, PermissionOption, PermissionRequest, ToolStarted, ToolUpdated, Verbatim
+from acp_adapter.events import Card, Location, PermissionOption, Verbatim
+from acp_adapter.host import ask_on_card
 from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.tools.diffs import show_change
@@ -38,13 +39,7 @@ class AskingFiles:
         shown = (Verbatim(_REASON), *show_change(name, saved.data if saved else None, dispute.buffer))
         card = Card(f"Which text of {valid_utf8(path.name)} is current?", "other", shown, (Location(name),))
         answers = (_DISK, _EDITOR, _NEITHER) if dispute.disk_changed else (_EDITOR, _ALWAYS, _DISK, _NEITHER)
-        call_id, answer = os.urandom(8).hex(), None
-        context.host.emit(ToolStarted(call_id, "Choose", card, {}))
-        try:
-            answer = await context.permissions.choose(PermissionRequest(call_id, card, answers), context)
-        finally:
-            chosen = answer if answer in (_EDITOR, _ALWAYS, _DISK) else None
-            outcome = Card(card.title, card.kind, (Verbatim((chosen or _NEITHER).label),), card.locations)
-            context.host.emit(ToolUpdated(call_id, "completed" if chosen else "failed", outcome))
-        if chosen:
+        ask = partial(context.permissions.choose, context=context)
+        chosen = await ask_on_card(context.host, "Choose", card, answers, ask=ask)
+        if chosen in (_EDITOR, _ALWAYS, _DISK):
             dispute.settle("disk" if chosen == _DISK else "always the editor" if chosen == _ALWAYS else "editor")

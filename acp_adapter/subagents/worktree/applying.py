@@ -1,6 +1,5 @@
 """Asks the user about a worktree's work, applies it, and says what was left out."""
 
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
@@ -9,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
-from acp_adapter.events import PermissionOption, PermissionRequest, ToolStarted, Verbatim
+from acp_adapter.events import PermissionOption, PermissionRequest, Verbatim
+from acp_adapter.host import ask_on_card
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import WorktreeDiff
 from acp_adapter.text import list_names, valid_utf8
@@ -18,10 +18,8 @@ from acp_adapter.workspace.git.apply import Patch
 from acp_adapter.workspace.git.clone import bundle, side_work
 from acp_adapter.workspace.git.versions import Change, status_of
 
-_ANSWERS = (
-    PermissionOption("allow_once", "Erase it", "allow_once"),
-    PermissionOption("reject_once", "Keep my work", "reject_once"),
-)
+_ERASE = PermissionOption("allow_once", "Erase it", "allow_once")
+_KEEP = PermissionOption("reject_once", "Keep my work", "reject_once")
 
 
 class Proposal(Struct):
@@ -63,14 +61,16 @@ async def agrees_to_erase(top: Path, erasures: Sequence[Change], calls: CallLog,
     names = list_names((change.name for change in erasures), most=len(erasures))
     card = changes_card("Erase uncommitted work in", top, erasures)
     reason = Verbatim(f"The subagent's commands removed or overwrote work of yours that is in no commit: {names}")
-    card, call_id, agreed = replace(card, content=(reason, *card.content)), os.urandom(8).hex(), False
-    context.host.emit(ToolStarted(call_id, "Erase", card, {}))
-    try:
-        agreed = await context.permissions.confirm(PermissionRequest(call_id, card, _ANSWERS), context)
-    finally:
-        outcome = Outcome(content="Agreed." if agreed else "Left out.", card=card, failed=not agreed)
+    card = replace(card, content=(reason, *card.content))
+
+    async def ask(question: PermissionRequest) -> PermissionOption:
+        return _ERASE if await context.permissions.confirm(question, context) else _KEEP
+
+    def finish(call_id: str, answer: PermissionOption | None) -> None:
+        outcome = Outcome(content="Agreed." if answer == _ERASE else "Left out.", card=card, failed=answer != _ERASE)
         calls.record_action(call_id, "Erase", outcome, asked=context.permissions.mode != "yolo")
-    return agreed
+
+    return await ask_on_card(context.host, "Erase", card, (_ERASE, _KEEP), ask=ask, finish=finish) == _ERASE
 
 
 async def set_aside(top: Path, proposal: Proposal, folder: Path) -> str:

@@ -2,9 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from protocol_schemas.requests import Incoming
+from protocol_schemas.requests import camel_case, without_nulls
+
+
+class Incoming(BaseModel):
+    model_config = ConfigDict(alias_generator=camel_case, defer_build=True, strict=True)
+    _without_nulls = model_validator(mode="before")(staticmethod(without_nulls))
 
 
 class SessionCapabilities(Incoming):

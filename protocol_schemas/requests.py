@@ -1,20 +1,32 @@
 """What a client sends to an agent, validated. Unknown fields are ignored, and null is absent."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic_core import CoreConfig, CoreSchema, core_schema
+
+from protocol_schemas.model import AfterValidator, Field, Model
 
 
-class Incoming(BaseModel):
-    # Most processes never see most of these, so each validator is built when it is first needed.
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True, strict=True)
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))
 
-    @model_validator(mode="before")
+
+def without_nulls(data: Any) -> Any:
+    return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+
+class Incoming(Model):
+    model_config = CoreConfig(strict=True)
+
     @classmethod
-    def _drop_nulls(cls, data: Any) -> Any:
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+    def model_key(cls, name: str) -> str:
+        return camel_case(name)
+
+    @classmethod
+    def model_schema(cls) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(without_nulls, super().model_schema())
 
 
 def _absolute(path: str) -> str:
@@ -55,7 +67,7 @@ class ResourceBlock(Incoming):
     resource: ResourceContents
 
 
-ContentBlock = Annotated[TextBlock | ImageBlock | ResourceLinkBlock | ResourceBlock, Field(discriminator="type")]
+ContentBlock = TextBlock | ImageBlock | ResourceLinkBlock | ResourceBlock
 
 
 class Initialize(Incoming):
@@ -88,8 +100,7 @@ class McpServer(Incoming):
     url: str | None = None
     headers: list[NamedValue] = []
 
-    @model_validator(mode="after")
-    def _has_address(self) -> "McpServer":
+    def model_check(self) -> Self:
         if not (self.command if self.type == "stdio" else self.url):
             raise ValueError("needs a command" if self.type == "stdio" else "needs a url")
         return self
@@ -101,7 +112,7 @@ class SystemPrompt(Incoming):
 
 
 class OpenSession(Incoming):
-    """`session/new`, `load`, `resume` and `fork`. They share a model, so that its validator is built only once."""
+    """`session/new`, `load`, `resume` and `fork`."""
 
     cwd: AbsolutePath
     additional_directories: list[AbsolutePath] = []

@@ -5,7 +5,7 @@ from base64 import b64decode
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic_core import ValidationError
 
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.events import Input, Resource

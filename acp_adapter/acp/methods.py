@@ -210,7 +210,7 @@ async def _after_opening(session: Session) -> None:
     if not session.closed:
         session.announce_commands()
         _host_of(session).mark_ready()
-        requests.AboutSession.model_rebuild()  # so that the first cancel does not wait for its validator
+        requests.AboutSession.schema_validator()  # so that the first cancel does not wait for its validator
         session.warm_up()
 
 

@@ -21,7 +21,7 @@ def run(words: list[str]) -> int:
         source = ConfigSource(args.config, stand_in=getattr(args, "model", None))
         start_log(source)
         front_end = _front_end(args, source)
-        ConfigFile.model_rebuild()  # Built before the freeze, the validator is never searched for garbage.
+        ConfigFile.schema_validator()  # Built before the freeze, the validator is never searched for garbage.
         gc.freeze()
         # By default the first prompt's imports cause forty collections. Old garbage waits no longer than usual.
         gc.set_threshold(10_000, 1, 2)

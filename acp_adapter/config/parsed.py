@@ -3,8 +3,7 @@
 from copy import deepcopy
 from typing import Any, get_args, get_origin
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, ValidationError
 
 from acp_adapter.config import kimi
 from acp_adapter.config.commands import CommandReader

@@ -6,7 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import CoreConfig
+
+from protocol_schemas.model import AfterValidator, BeforeValidator, Field, Model
 
 Mode = Literal["default", "accept-edits", "sandboxed", "plan", "yolo"]
 HookEvent = Literal["PreToolUse", "PostToolUse", "Stop"]
@@ -55,10 +57,6 @@ def _check_matcher(text: str) -> str:
     return text
 
 
-def _lower(text: str) -> str:
-    return text.lower()  # Given `str.lower` itself, pydantic would take 5 ms to parse the signature of a built-in.
-
-
 def _hint_as_table(value: object) -> object:
     if not isinstance(value, str | dict):
         raise ValueError("should be a hint in quotes, or a table")
@@ -72,7 +70,7 @@ def _section(description: str) -> Any:
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Limit = Annotated[int, Field(ge=0, le=10**15)]
-Lowered = Annotated[str, AfterValidator(_lower)]
+Lowered = Annotated[str, AfterValidator(str.lower)]
 Rate = Annotated[float, Field(ge=0)]
 Cap = Annotated[float, Field(gt=0)]
 Url = Annotated[str, AfterValidator(check_url)]
@@ -83,9 +81,10 @@ Variable = Annotated[str, _matching(r"\w*", "should be the name of a variable; t
 Pattern = Annotated[str, _matching(r"[^\s()]+(\(.*\))?", 'should be "Tool" or "Tool(glob)"')]
 
 
-# The base of every table. It has no docstring, since that would go into the JSON Schema.
-class Table(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+class Table(Model):
+    """The base of every table in the config."""
+
+    model_config = CoreConfig(strict=True, extra_fields_behavior="forbid", allow_inf_nan=False)
 
 
 class ProviderConfig(Table):
@@ -116,7 +115,7 @@ class Tuning(Table):
     max_input_size: Count | None = Field(None, description="The most tokens in a request, if less than the window.")
     max_output_size: Count | None = None
     capabilities: list[Lowered] | None = Field(None, description="thinking, always_thinking, image_in.")
-    support_efforts: list[Annotated[Name, AfterValidator(_lower)]] | None = Field(None, description="Its levels.")
+    support_efforts: list[Annotated[Name, AfterValidator(str.lower)]] | None = Field(None, description="Its levels.")
     default_effort: Lowered | None = None
     price: PriceConfig | None = None
 
@@ -151,7 +150,7 @@ class SlotConfig(PoolEntry, Tuning):
     default: bool = False
 
 
-HintOrEntry = Annotated[PoolEntry, BeforeValidator(_hint_as_table, json_schema_input_type=str | PoolEntry)]
+HintOrEntry = Annotated[PoolEntry, BeforeValidator(_hint_as_table)]
 
 
 class PoolSection(Table):
@@ -201,8 +200,7 @@ class PermissionRule(Table):
     decision: Literal["allow", "ask", "deny"]
     pattern: Pattern = Field(description="Tool or Tool(glob).")
 
-    @model_validator(mode="after")
-    def _can_restrict(self) -> Self:
+    def model_check(self) -> Self:
         """Other agents read more into a glob. Taken as plain text, such a rule would guard nothing."""
         tool, _, glob = self.pattern.partition("(")
         negated_or_grouped = r"^!|[@!+]\(|(?<!\$)\([^\s()|]+\|"
@@ -244,8 +242,7 @@ class McpServerConfig(Table):
     headers: Headers = Field({}, repr=False)
     transport: Literal["http", "sse"] | None = None
 
-    @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
+    def model_check(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either command or url")
         return self

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from pydantic import Field
-
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.pool.choose import ModelRequest
@@ -19,6 +17,7 @@ from acp_adapter.subagents.specs import SpawnOptions, Task, new_specs, resumed_s
 from acp_adapter.text import as_title
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
+from protocol_schemas.model import Field
 
 MAX_MEMBERS = 512
 _MAX_ENUM = 32

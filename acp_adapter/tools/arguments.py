@@ -5,25 +5,25 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import CoreConfig, ErrorDetails, ValidationError
 
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import Action, Effect, Tool, ToolContext
 from acp_adapter.tools.coercion import invalid_arguments
+from protocol_schemas.model import Model
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
-class Arguments(BaseModel):
+class Arguments(Model):
     """Subclass it with one field per argument; `Field(description=...)` reaches the model.
 
     A field with `exclude=True` is accepted, but not advertised.
     """
 
     # A misspelt option must not pass for an absent one.
-    model_config = ConfigDict(defer_build=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = CoreConfig(extra_fields_behavior="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @classmethod
     @cache

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import anyio
-from pydantic import Field
 
 from acp_adapter.events import Card, Location
 from acp_adapter.keys import redact_cut_keys
@@ -22,6 +21,7 @@ from acp_adapter.tools.images import MAX_IMAGE_BYTES, MAX_IMAGE_MIB, media_type_
 from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, locate
 from acp_adapter.workspace.disk import TooLarge, digest, explained, open_regular
+from protocol_schemas.model import Field
 
 SNIFF_BYTES = 8000
 _CHUNK_BYTES = 1 << 20

@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
 from acp_adapter.events import Card, Verbatim
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.text import list_names, valid_utf8
@@ -24,6 +22,7 @@ from acp_adapter.workspace.search import (
     find_lines,
     find_undecodable_lines,
 )
+from protocol_schemas.model import Field
 
 _MAX_RESULTS = 500
 _LINE_CHARACTERS = 300

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import anyio
 from msgspec import Struct
-from pydantic import Field
 
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
@@ -19,6 +18,7 @@ from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
 from acp_adapter.tools.output import clip
 from acp_adapter.workspace.interfaces import Running
+from protocol_schemas.model import Field
 
 if TYPE_CHECKING:
     from acp_adapter.tools.sandboxed import SandboxedCommands

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from acp_adapter.events import Card, PlanEntry
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext
+from protocol_schemas.model import Field
 
 
 class Todo(Arguments):

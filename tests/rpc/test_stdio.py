@@ -212,6 +212,7 @@ async def test_serving_imports_only_what_the_work_needs(world):
         return names
 
     never = {"starlette", "uvicorn", "rich", "click", "tomlkit", "mcp", "genai_prices", "yaml", "jsonschema"}
+    never |= {"pydantic"}  # Its engine, pydantic_core, is enough.
     task = ("Agent", {"description": "Task", "prompt": "Work"})
     world.provider.play(call(("Write", {"path": "a", "content": ""}), ("Bash", {"command": "true"}), task), say("Done"))
     async with world.editor(command=adapter_after(LISTING_IMPORTS)) as editor:

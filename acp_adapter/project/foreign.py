@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.front_matter import Document
 from acp_adapter.project.report import LoadReport
+from acp_adapter.tools.names import NOT_BUILT_IN, fold_name
 
-MISSING_TOOLS = frozenset({"websearch", "searchweb", "notebookread", "notebookedit", "lsp"})  # in lower case
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml")
 
 
@@ -18,7 +18,7 @@ def report_missing_tools(names: Iterable[str], report: LoadReport) -> None:
         "To get one, add an MCP server that has it under [mcp_servers] in your config"
     )
     for name in names:
-        if name.casefold() in MISSING_TOOLS:
+        if fold_name(name) in NOT_BUILT_IN:
             report.problems.add(kind, name)
 
 

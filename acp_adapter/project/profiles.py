@@ -9,23 +9,16 @@ from msgspec.structs import replace
 from acp_adapter.config.schema import is_tool_listed
 from acp_adapter.errors import did_you_mean
 from acp_adapter.project.files import ProjectFiles, UnusableFile
-from acp_adapter.project.foreign import MISSING_TOOLS, report_ignored_fields, report_missing_tools
+from acp_adapter.project.foreign import report_ignored_fields, report_missing_tools
 from acp_adapter.project.front_matter import Document, parse
 from acp_adapter.project.lookup import LOOKUP
 from acp_adapter.project.report import LoadReport
 from acp_adapter.tools.base import Tool
+from acp_adapter.tools.names import NOT_BUILT_IN, NOT_NEEDED, fold_name, tool_in_profile
 from acp_adapter.workspace.sandbox.engine import engine
 
 _FOLDERS = (".agents/agents", ".claude/agents", ".kimi-code/agents")
 _CLAUDE_MODELS = ("sonnet", "haiku", "opus")
-# Other agents have these names for our tools.
-_ALIASES = {"webfetch": "FetchURL", "todowrite": "TodoList", "multiedit": "Edit", "ls": "Glob", "readmediafile": "Read"}
-# A subagent has no use for these tools of other agents, or gets the same from ours, so they bring no warning.
-_NOT_NEEDED = {
-    *("agent", "agentswarm", "task", "skill", "slashcommand", "toolsearch", "lookup", "askuserquestion"),
-    *("todoread", "taskcreate", "taskupdate", "tasklist", "taskget", "taskoutput", "taskstop"),
-    *("bashoutput", "killbash", "killshell", "enterplanmode", "exitplanmode"),
-}
 _UNKNOWN_TOOLS = (
     "Profiles name tools that do not exist here, which are left out. An MCP tool is written mcp__server__tool, and "
     "a limit such as Bash(git *) belongs in a permission rule"
@@ -143,15 +136,15 @@ def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
 
 
 def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozenset[str]:
-    known = {tool.spec.name.casefold(): tool.spec.name for tool in _builtin_tools()} | _ALIASES | {"*": "*"}
+    known = [tool.spec.name for tool in _builtin_tools()]
     ours, unknown = set(), []
     for name in names:
-        if name.casefold() in known or name.startswith("mcp__"):
-            ours.add(known.get(name.casefold(), name))
-        elif name.casefold() not in _NOT_NEEDED | MISSING_TOOLS:
+        if tool := name if name == "*" or name.startswith("mcp__") else tool_in_profile(name, known):
+            ours.add(tool)
+        elif fold_name(name) not in NOT_NEEDED | NOT_BUILT_IN:
             unknown.append(name)
     if unknown:
-        hint = did_you_mean(unknown[0], known.values())
+        hint = did_you_mean(unknown[0], known)
         report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{hint}")
     return frozenset(ours | {"Job"} if "Bash" in ours else ours)
 

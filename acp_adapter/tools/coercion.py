@@ -11,6 +11,7 @@ from typing import Any
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json, dumps, loads_lenient, resolve_reference
 from acp_adapter.tools.base import ToolError
+from acp_adapter.tools.names import fold_name
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _WRAPPERS = ("arguments", "args", "parameters", "params", "input")
@@ -29,13 +30,6 @@ _VALUE_SYNONYMS = {
     "status": (("completed", "complete", "done"), ("pending", "todo", "notstarted")),
     "subagent_type": (("coder", "generalpurpose", "general"),),
 }
-
-
-def fold_name(name: str) -> str:
-    """The same for `old_string`, `oldString` and `old-string`. A flag keeps its case, since `-c` is not `-C`."""
-    if len(name) == 2 and name.startswith("-"):
-        return name[1]
-    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def invalid_arguments(problem: str, valid: Iterable[str]) -> ToolError:

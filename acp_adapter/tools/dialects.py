@@ -10,7 +10,8 @@ from msgspec import Struct
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import ToolSpec
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.coercion import Coercion, fold_name
+from acp_adapter.tools.coercion import Coercion
+from acp_adapter.tools.names import fold_name
 from acp_adapter.tools.shell import MAX_TIMEOUT_SECONDS
 
 _COMMENTS = dict.fromkeys(("description", "explanation", "instruction", "justification", "reason"))

@@ -1,12 +1,12 @@
-"""Finds the tool that a model meant, when it garbles the name or uses another agent's name for it."""
+"""Knows other agents' names for tools, and finds the tool that a call, a hook or a profile means by a name."""
 
 import re
 from collections.abc import Collection
 
-from acp_adapter.tools.coercion import fold_name
-
+# All names below are in the form that `fold_name` gives.
+_LISTS_A_FOLDER = ("ls", "listdir", "listdirectory")
 _OTHER_NAMES = {
-    "Read": ("readfile", "view", "viewfile", "openfile", "ls", "listdir", "listdirectory"),
+    "Read": ("readfile", "readmediafile", "view", "viewfile", "openfile", *_LISTS_A_FOLDER),
     "Write": ("writefile", "writetofile", "createfile"),
     "Edit": ("editfile", "multiedit", "strreplace", "strreplacefile", "replace"),
     "Glob": ("findfiles",),
@@ -18,11 +18,34 @@ _OTHER_NAMES = {
     "Agent": ("task",),
     "AgentSwarm": (),
 }
+# A subagent has no use for these, or gets the same from our tools.
+NOT_NEEDED = frozenset(
+    {
+        *("agent", "agentswarm", "task", "skill", "slashcommand", "toolsearch", "lookup", "askuserquestion"),
+        *("todoread", "taskcreate", "taskupdate", "tasklist", "taskget", "taskoutput", "taskstop"),
+        *("bashoutput", "killbash", "killshell", "enterplanmode", "exitplanmode"),
+    }
+)
+NOT_BUILT_IN = frozenset({"websearch", "searchweb", "notebookread", "notebookedit", "lsp"})
 _GARBLED = r"""(?x)
     (?: [\s"'`] | <[^<>]*> | \[TOOL_CALLS] | <?function= | to= | (?:functions?|tools?|default_api)[.:/] )*+
     (?P<name>[\w.-]+)
     (?: [\s"'`>] | :\d+ | \(\) | <\|channel\|>\w* | <\|constrain\|>\w* | <[^<>]*>? | \[ARGS] )*+
 """
+
+
+def fold_name(name: str) -> str:
+    """The same for `old_string`, `oldString` and `old-string`. A flag keeps its case, since `-c` is not `-C`."""
+    if len(name) == 2 and name.startswith("-"):
+        return name[1]
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def tool_in_profile(name: str, tools: Collection[str]) -> str | None:
+    """The one of `tools` that a profile gives or withholds by this name."""
+    if fold_name(name) in _LISTS_A_FOLDER:  # Read would allow more than to list.
+        return "Glob"
+    return None if fold_name(name) in NOT_NEEDED else next(iter(tools_meant(name, tools)), None)
 
 
 def tools_meant(name: str, tools: Collection[str]) -> list[str]:

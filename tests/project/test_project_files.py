@@ -138,6 +138,13 @@ def test_a_profile_written_for_claude_code(project):
     assert project.warnings == ["- WebSearch"]
 
 
+def test_a_profile_may_use_any_other_agents_name_for_a_tool(project):
+    profile = project.profile(document("disallowedTools: Shell, write_file, StrReplaceFile"))
+    assert profile.withheld == {"Bash", "Job", "Write", "Edit"}
+    profile = project.profile(document("tools: LS, grep_search, BashOutput, KillShell, Task"))
+    assert (profile.tools, profile.read_only, project.warnings) == ({"Glob", "Grep"}, True, [])
+
+
 def test_tools_that_we_cannot_honour_are_left_out_with_a_warning(project):
     assert project.profile(document("tools: Raed, Bash(git log, git diff), Grep")).tools == {"Grep"}
     assert 'Raed, Bash(git log, git diff); did you mean "Read"?' in project.warnings[0]

@@ -21,7 +21,7 @@ _MAX_SECONDS = 0.5
 _MAX_BYTES = 5_000_000
 _MAX_SLOW_BYTES = 300_000
 _UNCHECKED = "Its syntax was not checked, as that would take too long."
-_WITH_MACROS = (".c", ".cpp", ".cc", ".cxx", ".hpp", ".hh")
+_WITH_MACROS = (".c", ".h", ".cpp", ".cc", ".cxx", ".hpp", ".hh")
 _CHUNK_BYTES = 4096
 _JSON_WITH_COMMENTS = r"([jt]sconfig[^/]*|\.(vscode|zed|devcontainer)/.*|devcontainer\.json|\.eslintrc\.json)$"
 
@@ -50,6 +50,8 @@ def new_syntax_error(path: Path, before: bytes | None, after: bytes) -> str:
         earlier = parse(before) if errors and before.strip() else []
     except (TimeoutError, RecursionError, MemoryError, ValueError):  # The parser gave up, which proves nothing.
         return _UNCHECKED
+    if suffix == ".h" and earlier:  # Macros make a third of all headers look broken, and any edit moves those errors.
+        return ""
     known = set(_texts(before, earlier))
     new = [error for error, text in zip(errors, _texts(after, errors), strict=True) if text not in known]
     if not new or len(errors) < len(earlier):
@@ -128,6 +130,11 @@ def _shell(data: bytes) -> list[_Error]:
     return errors
 
 
+def _header(data: bytes) -> list[_Error]:
+    """A `.h` file may be C or C++, so both grammars must object."""
+    return _tree_sitter("c", "language", data) and _tree_sitter("cpp", "language", data)
+
+
 def _tree_sitter(grammar: str, function: str, data: bytes) -> list[_Error]:
     from tree_sitter import Language, Parser
 
@@ -166,6 +173,7 @@ _PARSERS: dict[str, Callable[[bytes], list[_Error]]] = {
     ".yml": _yaml,
     ".sh": _shell,
     ".bash": _shell,
+    ".h": _header,
     **_grammar("c", ".c"),
     **_grammar("c_sharp", ".cs"),
     **_grammar("cpp", ".cpp .cc .cxx .hpp .hh"),

@@ -137,6 +137,15 @@ def test_what_the_parser_cannot_judge_is_not_reported():
     assert "not checked" in new_syntax_error(Path("a.py"), None, b"x = 1\n" * 100_000 + b")")
 
 
+def test_a_header_is_checked_as_c_or_cpp_if_it_parsed_before():
+    header, plain = Path("a.h"), b"int f(void);\n"
+    assert "in line 2" in new_syntax_error(header, plain, plain + b"int g(int a;\n")
+    for valid in (b"template <class T> class A {};\n", b"_Noreturn void g(int *restrict new, int class);\n"):
+        assert new_syntax_error(header, plain, plain + valid) == ""
+    macros = b"BEGIN_DECLS\nint f(void) ATTRIBUTE((1)) 2;\n"
+    assert new_syntax_error(header, macros, macros + b"int g(void) ATTRIBUTE((1)) 3;\n") == ""
+
+
 def test_a_large_file_is_checked_where_the_parser_is_quick():
     assert "line 100001" in new_syntax_error(Path("a.json"), None, b"[" + b"1234,\n" * 100_000 + b"x]")
 

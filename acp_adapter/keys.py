@@ -1,13 +1,18 @@
 """Replaces secrets in the text that we store, log, show or send to a model."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from acp_adapter.jsontext import dumps, loads
 
 WITHHELD = "[key withheld]"
 _EXAMPLE_KEY = "sk-no-key-required"  # It comes from llama.cpp's examples, so much code contains it.
+# Hex bytes with spaces between them, or base64 or hex that may be wrapped over several lines.
+_ENCODED_BLOCK = r"(?a)(?:\b[0-9a-fA-F]{2}\s+){7,}[0-9a-fA-F]{2}\b|(?:[\w+/-]{32,}+\r?\n *)*[\w+/-]++=*"
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def redact(text: str, secrets: Iterable[str], mask: str = WITHHELD) -> str:
@@ -45,6 +50,32 @@ def redact_cut_keys(text: str, secrets: Iterable[str], shortest: int = 12) -> st
             parts = [part for size in sizes for part in (f"{re.escape(key[:size])}$", f"^{re.escape(key[-size:])}")]
             text = re.sub("|".join(parts), WITHHELD, text, flags=re.MULTILINE) if parts else text
     return text
+
+
+def redact_encoded(text: str, secrets: Iterable[str]) -> str:
+    """Replaces each secret that is URL-encoded, and each block of base64 or hex that holds one."""
+    keys = [key.encode(errors="replace") for key in real_keys(secrets)]
+    if "%" in text:
+        text = redact(text, (form for key in keys for form in (quote(key), quote(key, safe=""), quote_plus(key))))
+    whole = _unwrapped(text)
+    if not (found := [form for key in keys for form in _encodings(key) if form in whole]):
+        return text
+
+    def redacted(block: re.Match[str]) -> str:
+        data = _unwrapped(block[0])
+        return WITHHELD if any(form in data for form in found) else block[0]
+
+    return re.sub(_ENCODED_BLOCK, redacted, text)
+
+
+def _encodings(key: bytes) -> list[bytes]:
+    """Base64 encodes three bytes at a time, so a key within a longer text takes one of three forms."""
+    aligned = (key[start : len(key) - (len(key) - start) % 3] for start in range(3))
+    return [*map(b64encode, aligned), key.hex().encode(), key.hex().upper().encode()]
+
+
+def _unwrapped(text: str) -> bytes:
+    return text.encode(errors="replace").translate(_FROM_URL_SAFE, delete=b" \r\n")
 
 
 def _escaped(secret: str) -> str:

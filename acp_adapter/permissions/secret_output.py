@@ -1,7 +1,7 @@
 """Keeps the content of secret files out of a command's output.
 
 An allowed command, such as `grep -r`, can open files that it never names. So the output is searched for what the
-workspace's secret files hold. This catches slips, and cannot catch a command that encodes what it prints.
+workspace's secret files hold. This catches slips, base64, hex and URL encoding, but no other disguise.
 """
 
 import os
@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from acp_adapter.errors import Failure
-from acp_adapter.keys import WITHHELD, redact_keys
+from acp_adapter.keys import WITHHELD, redact_encoded, redact_keys
 from acp_adapter.workspace.disk import open_regular
 
 _MAX_FILE_BYTES = 1 << 16
@@ -43,15 +43,16 @@ def redact_files(output: str, cwd: Path, secret_files: Iterable[str], is_hidden:
     )
     # Git's history can hold a secret file that is no longer on the disk.
     output = _GIT_DIFF.sub(lambda diff: f"{diff[1]}{WITHHELD}\n" if is_hidden(str(cwd / diff[2])) else diff[0], output)
-    content = "\n".join(_read(path) for path in secret_files if is_hidden(path))
-    if not content:
+    contents = [_read(path).strip() for path in secret_files if is_hidden(path)]
+    if not (content := "\n".join(contents)):
         return output
     # A short value, such as "true", is withheld only after its own name.
     assignments = {(name, value.rstrip()) for name, value in _ASSIGNMENT.findall(content)}
     output = _ASSIGNMENT.sub(
         lambda found: f"{found[1]}={WITHHELD}" if (found[1], found[2].rstrip()) in assignments else found[0], output
     )
-    return redact_keys(output, {value for pattern in _SECRET_VALUES for value in pattern.findall(content)})
+    values = {value for pattern in _SECRET_VALUES for value in pattern.findall(content)}
+    return redact_encoded(redact_keys(output, values), {*values, *contents})
 
 
 def _read(path: str) -> str:

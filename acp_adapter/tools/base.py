@@ -14,7 +14,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PlanEntry
 from acp_adapter.host import Host
 from acp_adapter.jsontext import Json
-from acp_adapter.keys import redact_cut_keys
+from acp_adapter.keys import redact_cut_keys, redact_encoded
 from acp_adapter.messages import Content, Text, ToolCall, ToolSpec
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.workspace.interfaces import Workspace
@@ -95,9 +95,10 @@ class ToolContext:
         """Call this on text from outside before cutting, saving or showing it."""
         return redact_cut_keys(text.encode(errors="replace").decode(), self.secrets())
 
-    async def without_secrets(self, output: str) -> str:
-        """Withholds keys, and what secret files hold, from the output of an MCP server or a hook."""
-        return await self.permissions.redact_output(self.without_keys(output), "", self, confined=False)
+    async def without_secrets(self, output: str, line: str = "", *, confined: bool = False) -> str:
+        """Withholds keys, and what secret files hold, from the output of an MCP server, a hook or a command `line`."""
+        output = redact_encoded(self.without_keys(output), self.secrets())
+        return await self.permissions.redact_output(output, line, self, confined=confined)
 
 
 class Tool(Struct, frozen=True):

@@ -106,7 +106,7 @@ async def _wait_on_card(running: Running, line: str, call_id: str, context: Tool
     while True:
         with anyio.move_on_after(_REFRESH_SECONDS):
             return await running.wait()
-        if shown != (shown := _readable((await running.output())[-2 * _CARD_CHARACTERS :], context)):
+        if shown != (shown := context.without_keys(_plain((await running.output())[-2 * _CARD_CHARACTERS :]))):
             context.host.emit(ToolUpdated(call_id, "in_progress", _card(line, Verbatim(shown[-_CARD_CHARACTERS:]))))
             await context.host.drain()
 
@@ -191,12 +191,12 @@ def _card(line: str, *content: Display) -> Card:
 
 
 async def _for_model(output: str, line: str, context: ToolContext, confined: bool = False) -> str:
-    return await context.permissions.redact_output(_readable(output, context), line, context, confined=confined)
+    return await context.without_secrets(_plain(output), line, confined=confined)
 
 
-def _readable(output: str, context: ToolContext) -> str:
-    """Removes keys, and also colours and a terminal's line endings, which only cost tokens."""
-    return context.without_keys(_ESCAPES.sub("", output)).replace("\r\n", "\n").rstrip()
+def _plain(output: str) -> str:
+    """Removes colours and a terminal's line endings, which only cost tokens."""
+    return _ESCAPES.sub("", output).replace("\r\n", "\n").rstrip()
 
 
 BASH = define(

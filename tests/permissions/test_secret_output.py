@@ -1,7 +1,7 @@
 """Secrets do not reach the model through a command's output or a cut line, and redaction changes no tool's effect."""
 
 from acp_adapter.jsontext import dumps, loads
-from acp_adapter.keys import WITHHELD, redact, redact_json
+from acp_adapter.keys import WITHHELD, redact, redact_encoded, redact_json
 from tests.harness.editor_workspace import bash, edit, read, workbench, write
 from tests.harness.tool_session import rules
 from tests.harness.world import KEY
@@ -37,6 +37,24 @@ async def test_allowing_a_glob_does_not_allow_the_secret_files_that_it_matches(w
     for line, result in zip(lines, bench.results, strict=True):
         assert f"DB_PASSWORD={WITHHELD}" in result, line
         assert not any(secret in result for secret in ("hunter2", "s3cr3t")), line
+
+
+async def test_an_encoded_secret_is_withheld(world):
+    world.write(".env", ENV * 3)
+    world.write("short.env", "PIN=1234\nA=b\n")
+    world.write("key", KEY)
+    encoders = ["base64", "base64 | tr +/ -_", "od -An -v -tx1", "od -An -v -tx1 | tr -d ' ' | tr a-f A-F"]
+    sources = ["cat .e*", "cat sh*", "cat key", "(printf a; cat key)", "(printf ab; cat key)"]
+    lines = [f"echo before; {source} | {encoder}; echo after" for source in sources for encoder in encoders]
+    async with workbench(world, mode="default") as bench:
+        await bench.do(bash("; ".join(lines)), bash("echo nothing secret | base64"), answer="allow_once")
+    assert bench.results[1] == "bm90aGluZyBzZWNyZXQK"
+    assert [line.strip() for line in bench.results[0].splitlines() if line != "after"] == ["before", WITHHELD] * 20
+
+
+def test_a_secret_in_a_url_is_withheld():
+    text = "a?p=s3%40cr%2Bt%2F99&q=1 b?p=s3%40cr%2Bt/99"
+    assert redact_encoded(text, ["s3@cr+t/99"]) == f"a?p={WITHHELD}&q=1 b?p={WITHHELD}"
 
 
 async def test_no_part_of_a_key_is_left_where_a_line_is_cut(world):

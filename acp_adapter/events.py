@@ -15,6 +15,10 @@ Status = Literal["completed", "failed", "cancelled", "timed_out", "max_steps", "
 StopReason = Stop | Literal["max_steps", "looping", "cancelled", "over_budget"]
 
 
+class Event(Value, frozen=True):
+    """Something that has happened in a session. A front end ignores the kinds that it has no use for."""
+
+
 class Verbatim(Value, frozen=True, tag="Verbatim"):
     """Text that must not be read as Markdown, such as a command's output."""
 
@@ -84,7 +88,7 @@ class Command(Value, frozen=True):
     hint: str = ""
 
 
-class Subagent(Value, frozen=True, tag="Child"):
+class Subagent(Event, frozen=True, tag="Child"):
     """Describes a running subagent. Its host receives it as an event when its model or folder changes."""
 
     agent_id: str
@@ -109,41 +113,41 @@ class Resource(Value, frozen=True, tag="Resource"):
 Input = Text | Image | Resource
 
 
-class TurnStarted(Value, frozen=True):
+class TurnStarted(Event, frozen=True):
     turn_id: str  # the message id of the prompt that started it
 
 
-class TurnEnded(Value, frozen=True):
+class TurnEnded(Event, frozen=True):
     turn_id: str
     stop: StopReason | Literal["failed"]
     error: str = ""
 
 
-class PromptStored(Value, frozen=True):
+class PromptStored(Event, frozen=True):
     """Gives the id of a prompt that the front end has just submitted, and so need not be shown."""
 
     message_id: str
 
 
-class UserPrompt(Value, frozen=True):
+class UserPrompt(Event, frozen=True):
     """A prompt that the front end has not seen: one from the stored log, or one sent to a subagent."""
 
     content: tuple[Input, ...]
     message_id: str = ""
 
 
-class TextDelta(Value, frozen=True):
+class TextDelta(Event, frozen=True):
     text: str
     message_id: str = ""  # empty for text that belongs to no stored message
 
 
-class ThoughtDelta(Value, frozen=True):
+class ThoughtDelta(Event, frozen=True):
     text: str
     message_id: str = ""
     retracts: bool = False  # The text streamed so far has turned out to be the start of this thought.
 
 
-class ToolStarted(Value, frozen=True):
+class ToolStarted(Event, frozen=True):
     call_id: str
     name: str
     card: Card
@@ -157,29 +161,29 @@ class ToolStarted(Value, frozen=True):
         return self.name in ("Agent", "AgentSwarm")
 
 
-class ToolUpdated(Value, frozen=True):
+class ToolUpdated(Event, frozen=True):
     call_id: str
     status: ToolStatus
     card: Card | None = None  # replaces the whole card
 
 
-class PlanChanged(Value, frozen=True):
+class PlanChanged(Event, frozen=True):
     entries: tuple[PlanEntry, ...]
 
 
-class UsageChanged(Value, frozen=True, tag="UsageChanged"):
+class UsageChanged(Event, frozen=True, tag="UsageChanged"):
     used: int
     window: int
     cost: float | None
 
 
-class Notice(Value, frozen=True):
+class Notice(Event, frozen=True):
     text: str
     severity: Literal["info", "warning", "error"] = "warning"
     retracts: bool = False  # the text streamed so far is abandoned, and the reply starts again
 
 
-class CompactionChanged(Value, frozen=True):
+class CompactionChanged(Event, frozen=True):
     """The conversation is being summarised, or that has ended."""
 
     compaction_id: str
@@ -187,52 +191,29 @@ class CompactionChanged(Value, frozen=True):
     summary: str = ""
 
 
-class ModeChanged(Value, frozen=True):
+class ModeChanged(Event, frozen=True):
     mode: str
 
 
-class OptionsChanged(Value, frozen=True):
+class OptionsChanged(Event, frozen=True):
     options: tuple[Option, ...]
 
 
-class CommandsChanged(Value, frozen=True):
+class CommandsChanged(Event, frozen=True):
     commands: tuple[Command, ...]
 
 
-class TitleChanged(Value, frozen=True):
+class TitleChanged(Event, frozen=True):
     title: str
 
 
-class SubagentEnded(Value, frozen=True, tag="ChildEnded"):
+class SubagentEnded(Event, frozen=True, tag="ChildEnded"):
     status: Status
     cause: str = ""
 
 
-class SubagentInterrupted(Value, frozen=True):
+class SubagentInterrupted(Event, frozen=True):
     """In a replay: the subagent's log stops in the middle of its work, so how that ended is not known."""
-
-
-Event = (
-    TurnStarted
-    | TurnEnded
-    | PromptStored
-    | UserPrompt
-    | TextDelta
-    | ThoughtDelta
-    | ToolStarted
-    | ToolUpdated
-    | PlanChanged
-    | UsageChanged
-    | Notice
-    | CompactionChanged
-    | ModeChanged
-    | OptionsChanged
-    | CommandsChanged
-    | TitleChanged
-    | Subagent
-    | SubagentEnded
-    | SubagentInterrupted
-)
 
 
 class PermissionOption(Value, frozen=True):

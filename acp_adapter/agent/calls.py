@@ -11,7 +11,6 @@ from acp_adapter.events import Card, PlanChanged, ToolUpdated
 from acp_adapter.host import Host
 from acp_adapter.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, new_call_id
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
-from acp_adapter.tools.output import clip
 from acp_adapter.tools.runner import run_calls
 
 _CallEnd = records.ToolResultRecord | records.BackgroundResultRecord | records.ActionRecord
@@ -87,7 +86,7 @@ class CallLog:
             elif child.last_run:
                 unfinished.append(f"{agent_id} ({child.last_run.child.title})")
         resumable = f" These subagents can be resumed: {', '.join(unfinished)}" if unfinished else ""
-        text = clip("".join([_INTERRUPTED, resumable, *reports]), context.output_limit, context.scratch)
+        text = context.clip("".join([_INTERRUPTED, resumable, *reports]))
         return _as_record(call_id, Outcome(content=text, card=interrupted_card(name), failed=True))
 
     def _record(self, record: _CallEnd) -> None:

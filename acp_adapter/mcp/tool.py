@@ -10,7 +10,6 @@ from acp_adapter.mcp.results import McpResult, McpToolSpec
 from acp_adapter.messages import Text, ToolSpec
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
-from acp_adapter.tools.output import clip
 
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4000
@@ -59,6 +58,6 @@ def as_tool(name: str, spec: McpToolSpec, instructions: str, call: Callable[[Jso
 
 async def _outcome(name: str, reply: McpResult, context: ToolContext) -> Outcome:
     whole = await context.without_secrets(reply.text)
-    text = clip(whole, context.output_limit, context.scratch) or ("" if reply.images else "[No output.]")
+    text = context.clip(whole) or ("" if reply.images else "[No output.]")
     card = Card(name, content=(Verbatim(text), *reply.images) if text else reply.images)
     return Outcome(content=(Text(text), *reply.images) if text else reply.images, card=card, failed=reply.failed)

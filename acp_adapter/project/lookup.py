@@ -4,11 +4,9 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from acp_adapter.events import Card
 from acp_adapter.project.skills import Skill
-from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
-from acp_adapter.tools.keywords import Described, best_matches
+from acp_adapter.tools.base import Tool
+from acp_adapter.tools.keyword_search import Described, best_matches, search_tool
 
 LOOKUP = "Lookup"
 MAX_LIST_BYTES = 10_000
@@ -21,10 +19,6 @@ class Listing(Struct, frozen=True):
 
     text: str
     shortened: bool
-
-
-class LookupArguments(Arguments):
-    query: str
 
 
 def list_for_model(entries: Collection[Described]) -> Listing:
@@ -43,14 +37,8 @@ def list_for_model(entries: Collection[Described]) -> Listing:
 
 
 def lookup_tool(entries: Sequence[Described]) -> Tool:
-    async def prepare(call_id: str, arguments: LookupArguments, context: ToolContext) -> Action:
-        async def run() -> Outcome:
-            return Outcome(content=_search(entries, arguments.query))
-
-        return Action(Card(f"Look up {arguments.query[:100]}", "search"), run)
-
     description = "Find skills and subagent types by name or keywords. Gives their descriptions, and each skill's file."
-    return define(LOOKUP, description, LookupArguments, prepare, "reads")
+    return search_tool(LOOKUP, description, "Look up", lambda query: _search(entries, query))
 
 
 def _search(entries: Sequence[Described], query: str) -> str:
@@ -58,7 +46,7 @@ def _search(entries: Sequence[Described], query: str) -> str:
     lines = [_line(entry, "skill " if isinstance(entry, Skill) else "subagent_type ") for entry in matches]
     if len(lines) > _MAX_RESULTS:
         lines[_MAX_RESULTS:] = [f"{len(lines) - _MAX_RESULTS:,} more match. Use other words to see them."]
-    return "\n".join(lines) or "Nothing matches. Try other or shorter words."
+    return "\n".join(lines)
 
 
 def _line(entry: Described, kind: str = "") -> str:

@@ -15,7 +15,6 @@ from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.run import SpawnCall, SubagentRun
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.tools.base import Action, Outcome, ToolError
-from acp_adapter.tools.output import clip
 
 
 class Delegation:
@@ -124,7 +123,7 @@ class Delegation:
         text = results.describe_swarm(members, cwd) if self._swarm else results.describe_member(members[0], cwd)
         completed = [member.status == "completed" for member in members]
         return Outcome(
-            content=clip(text, tool_context.output_limit, tool_context.scratch),
+            content=tool_context.clip(text),
             card=self._card(),
             failed=not (all(completed) if self._stopped else any(completed)),
         )

@@ -17,6 +17,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact_cut_keys, redact_encoded
 from acp_adapter.messages import Content, Text, ToolCall, ToolSpec
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.tools.output import clip
 from acp_adapter.workspace.interfaces import Workspace
 
 if TYPE_CHECKING:
@@ -90,6 +91,10 @@ class ToolContext:
         """Run another program within this, so that /undo covers what it changes. A worktree's copy needs no record."""
         only_a_copy = self.workspace.isolated and len(self.workspace.roots) == 1
         return self.changes.command() if self.changes and not (only_reads or only_a_copy) else nullcontext()
+
+    def clip(self, text: str, keep: Literal["head", "tail"] = "head") -> str:
+        """Cuts a result to the size that the model can take, and saves the whole."""
+        return clip(text, self.output_limit, self.scratch, keep)
 
     def without_keys(self, text: str) -> str:
         """Call this on text from outside before cutting, saving or showing it."""

@@ -14,7 +14,7 @@ from acp_adapter.tools.disputed_files import AskingFiles
 from acp_adapter.tools.elision import elision_note
 from acp_adapter.tools.near_paths import suggestion
 from acp_adapter.tools.paths import Target, locate
-from acp_adapter.tools.read import require_text
+from acp_adapter.tools.read import require_read, require_text
 from acp_adapter.tools.replacement import replaced
 from acp_adapter.workspace.disk import digest, is_utf8, plain, styled_like, write_lock
 
@@ -46,7 +46,7 @@ async def _prepare_write(call_id: str, arguments: WriteArguments, context: ToolC
         if before:
             require_text(before, target)
             _require_same_encoding(before, content, target)
-            _require_read(before, existed, target, context)
+            require_read(before, existed, target, context)
             _refuse_elision(before, content)
         after = _in_style_of(before, content, target) if before else content
         _refuse_placeholder(before or b"", after)
@@ -104,7 +104,7 @@ async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolCont
     async with write_lock(target.real):
         before = await _current(target, context)
         after = await rewrite(before)
-        path = target.confirm()
+        path = target.checked_path()
         saved = await (changes.write(files, path, before, after) if changes else files.write(path, after))
     # An edit does not count as reading the rest of the file.
     knows_all = not before or context.seen.get(key) == digest(before)
@@ -120,7 +120,7 @@ async def _apply(title: str, target: Target, rewrite: Rewrite, context: ToolCont
 
 
 async def _current(target: Target, context: ToolContext) -> bytes | None:
-    snapshot = await AskingFiles(context).read(target.confirm())
+    snapshot = await AskingFiles(context).read(target.checked_path())
     if snapshot and snapshot.conflict:
         raise ToolError(f"{target.label} was not changed. {snapshot.conflict}")
     return snapshot.data if snapshot else None
@@ -129,18 +129,6 @@ async def _current(target: Target, context: ToolContext) -> bytes | None:
 def _card(title: str, target: Target, before: bytes | None, after: bytes) -> Card:
     location = Location(target.given, first_changed_line(before or b"", after))
     return Card(title, "edit", show_change(target.given, before, after), (location,))
-
-
-def _require_read(before: bytes, existed: bool, target: Target, context: ToolContext) -> None:
-    """Write replaces everything, so the agent must have seen everything that the file holds now."""
-    seen, version = context.seen.get(file_key(target.real), ""), digest(before)
-    if existed and not seen:
-        raise ToolError(f"{target.label} exists, and you have not read it. Read it first, and keep what is needed.")
-    if seen.startswith(f"{version}:"):
-        rest = f"Read the rest from offset={seen.partition(':')[2]}"
-        raise ToolError(f"You have read only part of {target.label}. {rest}, or change it with Edit.")
-    if seen != version:
-        raise ToolError(f"{target.label} has changed since you last saw it. Read it again, and keep that change.")
 
 
 def _refuse_placeholder(before: bytes, after: bytes) -> None:

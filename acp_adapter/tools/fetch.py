@@ -4,7 +4,6 @@ from acp_adapter.events import Card
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext
-from acp_adapter.tools.output import clip
 
 
 class FetchArguments(Arguments):
@@ -19,7 +18,7 @@ async def _prepare(call_id: str, arguments: FetchArguments, context: ToolContext
 
     async def run() -> Outcome:
         text = context.without_keys(await fetch_text(url, check_redirect))
-        return Outcome(content=clip(text, context.output_limit, context.scratch))
+        return Outcome(content=context.clip(text))
 
     url = web_url(arguments.url)
     return Action(Card(f"Fetch {url}", "fetch"), run, (AccessRequest("FetchURL", "fetch", str(url)),))

@@ -10,14 +10,11 @@ from typing import NoReturn
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.events import Card
 from acp_adapter.jsontext import Json, dumps
 from acp_adapter.messages import ToolCall, ToolSpec
-from acp_adapter.tools.arguments import Arguments, define
-from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
+from acp_adapter.tools.base import Tool, ToolContext, ToolError
 from acp_adapter.tools.coercion import Coercion
-from acp_adapter.tools.keywords import best_matches
-from acp_adapter.tools.output import clip
+from acp_adapter.tools.keyword_search import best_matches, search_tool
 
 DESCRIBE, CALL = "McpDescribe", "McpCall"
 MAX_SCHEMA_BYTES = 30_000  # MCP tools that take more than this, together, are listed by name.
@@ -32,10 +29,6 @@ _CALL_SPEC = ToolSpec(
         "required": ["name", "arguments"],
     },
 )
-
-
-class DescribeArguments(Arguments):
-    query: str
 
 
 class Offer(Struct, frozen=True):
@@ -77,17 +70,11 @@ def _is_from_server(tool: Tool) -> bool:
 
 
 def _describe_tool(specs: Sequence[ToolSpec]) -> Tool:
-    async def prepare(call_id: str, arguments: DescribeArguments, context: ToolContext) -> Action:
-        async def run() -> Outcome:
-            return Outcome(content=clip(_describe(specs, arguments.query), context.output_limit, context.scratch))
-
-        return Action(Card(f"Describe MCP tools: {arguments.query[:100]}", "search"), run)
-
     names = ", ".join(spec.name for spec in specs)
     if len(names) > _MAX_NAME_CHARACTERS:
         names = f"{names[:_MAX_NAME_CHARACTERS].rpartition(', ')[0]}, and more that keywords will find"
     description = f"Get the description and parameters of MCP tools, by names or keywords. The tools are: {names}"
-    return define(DESCRIBE, description, DescribeArguments, prepare, "reads")
+    return search_tool(DESCRIBE, description, "Describe MCP tools:", lambda query: _describe(specs, query))
 
 
 def _describe(specs: Sequence[ToolSpec], query: str) -> str:
@@ -98,4 +85,4 @@ def _describe(specs: Sequence[ToolSpec], query: str) -> str:
     parts = [f"## {spec.name}\n{spec.description}\nParameters: {dumps(spec.parameters).decode()}" for spec in shown]
     if others := matches[len(shown) :]:
         parts.append(f"{len(others):,} more match, such as {', '.join(spec.name for spec in others[:20])}.")
-    return "\n\n".join(parts) or "Nothing matches. Try other or shorter words."
+    return "\n\n".join(parts)

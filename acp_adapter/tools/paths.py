@@ -22,7 +22,7 @@ class Target(Struct, frozen=True):
     real: Path
     label: str  # short, for titles and results
 
-    def confirm(self) -> Path:
+    def checked_path(self) -> Path:
         """The real path, if it is still the one that permission was given for."""
         if os.path.realpath(self.given) != str(self.real):
             raise ToolError(f"{self.label} now leads somewhere else, since a link changed. Call the tool again.")

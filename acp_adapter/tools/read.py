@@ -42,7 +42,7 @@ async def _prepare(call_id: str, arguments: ReadArguments, context: ToolContext)
 
 
 async def _read(target: Target, arguments: ReadArguments, context: ToolContext) -> Outcome:
-    path = target.confirm()
+    path = target.checked_path()
     if os.path.isdir(path):
         return Outcome(content=await _show(_listing(path), target, arguments, context))
     try:
@@ -70,6 +70,18 @@ def _progress(earlier: str, version: str, first: int, shown: Content) -> str:
         return f"{version}:{unread}"
     more = isinstance(shown, Text) and _NEXT_OFFSET.fullmatch(shown.text.rpartition("\n")[2])
     return f"{version}:{max(unread, int(more[1]))}" if more else version
+
+
+def require_read(before: bytes, existed: bool, target: Target, context: ToolContext) -> None:
+    """Write replaces everything, so the agent must have seen everything that the file holds now."""
+    seen, version = context.seen.get(file_key(target.real), ""), digest(before)
+    if existed and not seen:
+        raise ToolError(f"{target.label} exists, and you have not read it. Read it first, and keep what is needed.")
+    if seen.startswith(f"{version}:"):
+        rest = f"Read the rest from offset={seen.partition(':')[2]}"
+        raise ToolError(f"You have read only part of {target.label}. {rest}, or change it with Edit.")
+    if seen != version:
+        raise ToolError(f"{target.label} has changed since you last saw it. Read it again, and keep that change.")
 
 
 def _listing(folder: Path) -> BinaryIO:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -40,16 +38,12 @@ async def run_calls(
     # Every call gets its task at once, so that a cancellation reports the ones that still wait, too.
     async with task_group() as tasks:
         previous: list[_CallRun] = []
-        for batch in _batches(runs):
-            for run in batch:
-                tasks.start_soon(run.run, previous)
-            previous = batch
-
-
-def _batches(runs: Sequence[_CallRun]) -> Iterator[list[_CallRun]]:
-    for concurrent, group in groupby(runs, attrgetter("concurrent")):
-        neighbours = list(group)
-        yield from [neighbours] if concurrent else ([run] for run in neighbours)
+        batch: list[_CallRun] = []
+        for run in runs:
+            if batch and not (run.concurrent and batch[-1].concurrent):
+                previous, batch = batch, []
+            batch.append(run)
+            tasks.start_soon(run.run, previous)
 
 
 class _CallRun:

@@ -147,7 +147,7 @@ def _scope(path: str, glob: str, context: ToolContext) -> tuple[Target, list[str
 
 
 async def _existing(target: Target, context: ToolContext) -> Path:
-    path = target.confirm()
+    path = target.checked_path()
     if not (os.path.isdir(path) or os.path.isfile(path)):
         advice = await suggestion(target, context) or "Check the path with Glob."
         raise ToolError(f"There is no folder or regular file at {target.label}. {advice}")

@@ -16,7 +16,6 @@ from acp_adapter.permissions.shell_line import plain_commands
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.jobs import Job
-from acp_adapter.tools.output import clip
 from acp_adapter.workspace.interfaces import Running
 from protocol_schemas.model import Field
 
@@ -182,7 +181,7 @@ def _ending(finished: CommandResult, timeout: float) -> str:
 
 
 def _outcome(line: str, output: str, ending: str, failed: bool, context: ToolContext) -> Outcome:
-    text = "\n".join(filter(None, (clip(output, context.output_limit, context.scratch, "tail"), ending)))
+    text = "\n".join(filter(None, (context.clip(output, "tail"), ending)))
     return Outcome(content=text, card=_card(line, Verbatim(text[-_CARD_CHARACTERS:])), failed=failed)
 
 

@@ -1,81 +1,139 @@
 """Opens HTTP connections, directly or through a proxy, and keeps them for the next request to the same server."""
 
+from __future__ import annotations
+
 import ssl
 from collections import defaultdict
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import contextmanager
 from functools import cache
 from ipaddress import ip_address
 from urllib.request import getproxies, proxy_bypass
 
 import anyio
+import httpcore
 import httpx
 
 from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.sockets import Socket
 from acp_adapter.system import system_certificates
 
-Client = httpx.AsyncHTTPTransport  # AsyncClient would add cookies, redirects and authentication, which we do not want.
-
 _MAX_IDLE = 64
-_LIMITS = httpx.Limits(keepalive_expiry=60)
+_IDLE_SECONDS = 60
 
 
 @cache
-def ssl_context(scheme: str = "https") -> ssl.SSLContext:
-    """httpx wants one for plain HTTP too, where loading certificates would only delay the first answer."""
-    return system_certificates() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def ssl_context() -> ssl.SSLContext:
+    """Loading the certificates takes 20 ms, so it is done once, and not at all for plain HTTP."""
+    return system_certificates()
 
 
-class Connections:
-    """One client for each request in flight, since the work of one shared pool grows with the square of its size."""
+class Connections(httpx.AsyncBaseTransport):
+    """An httpx transport that gives each request a connection of its own, until its response is closed.
+
+    It takes the place of httpcore's pool, whose work grows with the square of its size. There is no httpx client above
+    it, so no cookie is kept and no redirect is followed, and a key goes nowhere else. A request's `before_read`
+    extension is awaited each time that its response needs more bytes from the network.
+    """
 
     def __init__(self) -> None:
-        self._idle: defaultdict[bytes, list[Client]] = defaultdict(list)
+        self._idle: defaultdict[tuple[str, bytes], list[_Connection]] = defaultdict(list)
 
-    async def send(self, request: httpx.Request) -> tuple[Client, httpx.Response]:
-        """Redirects are not followed, so a key goes nowhere else. The caller must `release` what it gets."""
-        idle = self._idle[_origin(request.url)]
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        idle = self._idle[request.url.scheme, request.url.netloc]
+        while idle and idle[-1].http.has_expired():
+            await _close([idle.pop()])
         reused = bool(idle)
-        client = idle.pop() if reused else _client(request.url)
+        connection = idle.pop() if reused else _Connection(request.url, idle)
         try:
-            response = await client.handle_async_request(request)
+            return await connection.send(request)
         except BaseException as error:
-            await _close([client])
-            if reused and isinstance(error, httpx.RemoteProtocolError | httpx.ReadError | httpx.WriteError):
+            await _close([connection])
+            if reused and isinstance(error, httpx.RemoteProtocolError | httpx.ReadError):
                 await _close(idle)  # These have been idle for even longer.
                 raise ProviderError("stale_connection", "the server had closed the connection") from None
             raise
-        response.request = request
-        return client, response
-
-    async def release(self, client: Client, response: httpx.Response) -> None:
-        with anyio.CancelScope(shield=True):
-            await response.aclose()
-        idle = self._idle[_origin(response.url)]
-        if len(idle) < _MAX_IDLE:
-            idle.append(client)
-        else:
-            await _close([client])
 
     async def aclose(self) -> None:
         for idle in list(self._idle.values()):
             await _close(idle)
 
 
-async def _close(clients: list[Client]) -> None:
+class _Connection:
+    """One of httpcore's connections, which speaks HTTP and deals with any proxy."""
+
+    def __init__(self, url: httpx.URL, idle: list[_Connection]) -> None:
+        self.socket, self._idle = Socket(), idle
+        context = ssl_context() if url.scheme == "https" else None
+        factory = httpcore.AsyncConnectionPool(
+            context, _proxy(url), keepalive_expiry=_IDLE_SECONDS, network_backend=self.socket
+        )
+        self.http = factory.create_connection(_core_url(url).origin)
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        url, headers, extensions = _core_url(request.url), request.headers.raw, request.extensions
+        with _httpx_errors():
+            response = await self.http.handle_async_request(
+                httpcore.Request(request.method, url, headers=headers, content=request.content, extensions=extensions)
+            )
+        self.socket.before_read = extensions.get("before_read")
+        return httpx.Response(response.status, headers=response.headers, stream=_Body(response, self), request=request)
+
+    async def release(self) -> None:
+        self.socket.before_read = None
+        if self.http.is_idle() and len(self._idle) < _MAX_IDLE:
+            self._idle.append(self)
+        else:
+            await self.socket.aclose()
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, response: httpcore.Response, connection: _Connection) -> None:
+        self._response, self._connection = response, connection
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        assert isinstance(self._response.stream, AsyncIterable)
+        with _httpx_errors():
+            async for chunk in self._response.stream:
+                yield chunk
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._response.aclose()
+            await self._connection.release()
+
+
+async def _close(connections: list[_Connection]) -> None:
     with anyio.CancelScope(shield=True):
-        while clients:
-            await clients.pop().aclose()
+        while connections:
+            await connections.pop().socket.aclose()
 
 
-def _origin(url: httpx.URL) -> bytes:
-    return url.raw_scheme + b"://" + url.netloc
-
-
-def _client(url: httpx.URL) -> Client:
+@contextmanager
+def _httpx_errors() -> Iterator[None]:
     try:
-        return Client(ssl_context(url.scheme), limits=_LIMITS, proxy=proxy_for(url))
+        yield
+    except httpcore.ProxyError as error:
+        raise httpx.ProxyError(str(error)) from error
+    except httpcore.RemoteProtocolError as error:
+        raise httpx.RemoteProtocolError(str(error)) from error
+    except httpcore.LocalProtocolError as error:
+        raise httpx.LocalProtocolError(str(error)) from error
+
+
+def _core_url(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+
+
+def _proxy(url: httpx.URL) -> httpcore.Proxy | None:
+    if not (address := proxy_for(url)):
+        return None
+    try:
+        proxy = httpx.Proxy(address)
     except (ValueError, httpx.InvalidURL):
         message = "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http, https or socks5 URL"
         raise ProviderError("rejected", message) from None
+    return httpcore.Proxy(_core_url(proxy.url), proxy.raw_auth)
 
 
 def proxy_for(address: str | httpx.URL) -> str | None:

@@ -1,12 +1,12 @@
 """Reads one streamed answer, and passes its text on as it comes."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
+from codecs import BOM_UTF8
+from collections.abc import Awaitable, Callable, Iterator
 
 import anyio
 import httpx
-from httpx_sse import EventSource
+from httpx_sse import EventSource, ServerSentEvent
 
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import loads
@@ -19,9 +19,9 @@ DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 _AS_EVENTS = {"content-type": "text/event-stream"}  # Servers often give a wrong type.
 # Up to a hundred neighbouring events that begin alike, and whose data is one line with a JSON object.
 _ALIKE_EVENTS = re.compile(rb"\n\n((?:event: [\w.]+delta\n)?data: )(\{.*\}(?:\n\n\1\{.*\}){1,99})(?=\n\n)")
+_LAST_EVENT_END = re.compile(rb".*(?:\n\r?\n|\r\r)", re.DOTALL)
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MAX_BYTES = 256 << 20
-_MAX_BACKLOG = 1 << 20  # Past this, a slow editor slows the server instead of filling our memory.
 # How long to wait for what follows a whole answer: its usage, then the end of the body, which keeps the connection.
 _USAGE_WAIT = 5.0
 _END_WAIT = 0.1
@@ -30,85 +30,60 @@ _END_WAIT = 0.1
 class Stream:
     """Feeds a response's server-sent events to a decoder.
 
-    Servers send each word as an HTTP chunk of its own. One task collects the chunks. Whenever it has to wait, another
-    decodes and relays all that came. So no text is held back, and a burst of chunks costs only one delta.
+    Servers send each word as an HTTP chunk of its own. `read` only collects the chunks, and the connection calls
+    `relay_arrived` before it goes back to the network. So no text is held back, a burst of chunks costs only one delta,
+    and a slow editor slows the server instead of filling our memory.
     """
 
-    def __init__(self, response: httpx.Response, decoder: Decoder, relay: DeltaSink) -> None:
-        self._response, self._decoder, self._relay = response, decoder, relay
-        self._chunks: list[bytes] = []
-        self._arrived = anyio.Event()
-        self._taken = 0  # This many bytes have gone to the decoder.
-        self._room: anyio.Event | None = None
-        self._collecting = anyio.CancelScope()
-        self._ended = False
-        self._broken: Exception | None = None  # This is set if the connection broke.
+    def __init__(self, decoder: Decoder, relay: DeltaSink) -> None:
+        self._decoder, self._relay = decoder, relay
+        self._unparsed = bytearray()
+        self._searched = 0  # No event ends in this many bytes of `_unparsed`.
+        self._size = 0
+        self._reading = anyio.CancelScope()
         self._head: list[bytes] | None = []  # The body is kept until it proves to be a stream of events.
 
-    async def run(self) -> None:
-        failure = None
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._collect)
-            try:
-                await self._decode()
-            except Exception as error:  # It is raised below, outside an ExceptionGroup.
-                failure = error
-                tasks.cancel_scope.cancel()
-        if failure := failure or (None if self._decoder.stop else self._broken):
-            raise failure
-
-    async def _collect(self) -> None:
+    async def read(self, response: httpx.Response) -> None:
         try:
-            with self._collecting:
-                async for chunk in self._response.aiter_bytes():
-                    if not self._chunks:
-                        self._arrived.set()
-                    self._chunks.append(chunk)
-                    if self._response.num_bytes_downloaded - self._taken > _MAX_BACKLOG:
-                        self._room = anyio.Event()
-                        await self._room.wait()
-        except (httpx.RequestError, OSError) as error:
-            self._broken = error
-        self._ended = True
-        self._arrived.set()
-
-    async def _decode(self) -> None:
-        body = httpx.Response(200, headers=_AS_EVENTS, content=self._body())
-        body.encoding = "utf-8-sig"
-        async with aclosing(EventSource(body).aiter_sse()) as events:
-            async for event in events:
-                if event.data and event.event not in _KEEP_ALIVES:
-                    self._head = None
-                    self._feed(event.event, event.data)
-        if self._head and not self._broken:
+            with self._reading:
+                async for chunk in response.aiter_bytes():
+                    self._unparsed += chunk
+                    self._size += len(chunk)
+        except (httpx.RequestError, OSError):
+            await self.relay_arrived()
+            if self._decoder.stop:  # Only what follows the answer was lost.
+                return
+            raise
+        self._unparsed += b"\n\n"  # This ends a last event that the server left open.
+        self._parse()
+        if self._head:
             self._unstreamed(b"".join(self._head).strip())
         await self._show()
 
-    async def _body(self) -> AsyncIterator[bytes]:
-        while burst := await self._burst():
-            if self._head is not None:
-                self._head.append(burst)
-            burst = _ALIKE_EVENTS.sub(_as_one_event, burst)
-            # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
-            yield (b"\n" + burst).replace(b'\nerror: {"', b'\nevent: error\ndata: {"')[1:]
-            await self._show()  # Being resumed means that the burst has been decoded.
-            if self._decoder.closed:
-                self._collecting.deadline = min(self._collecting.deadline, anyio.current_time() + _END_WAIT)
-            elif self._decoder.stop:
-                self._collecting.deadline = anyio.current_time() + _USAGE_WAIT
-        if not self._broken:
-            yield b"\n\n"  # This ends a last event that the server left open.
+    async def relay_arrived(self) -> None:
+        if len(self._unparsed) == self._searched:
+            return
+        self._parse()
+        await self._show()
+        if self._decoder.closed:
+            self._reading.deadline = min(self._reading.deadline, anyio.current_time() + _END_WAIT)
+        elif self._decoder.stop:
+            self._reading.deadline = anyio.current_time() + _USAGE_WAIT
 
-    async def _burst(self) -> bytes:
-        while not (self._chunks or self._ended):
-            self._arrived = anyio.Event()
-            await self._arrived.wait()
-        if self._response.num_bytes_downloaded > _MAX_BYTES:
+    def _parse(self) -> None:
+        """Give the decoder the events that are whole."""
+        if self._size > _MAX_BYTES:
             raise ProviderError("rejected", f"the answer is over {_MAX_BYTES >> 20} MiB; set max_output_size")
-        chunks, self._chunks, self._taken = self._chunks, [], self._response.num_bytes_downloaded
-        if self._room:
-            self._room.set()
-        return b"".join(chunks)
+        ended = _LAST_EVENT_END.match(self._unparsed, max(0, self._searched - 2))
+        whole = bytes(self._unparsed[: ended.end()]) if ended else b""
+        del self._unparsed[: len(whole)]
+        self._searched = len(self._unparsed)
+        if self._head is not None:
+            self._head.append(whole)
+        for event in _events(whole) if whole.strip() else ():
+            if event.data and event.event not in _KEEP_ALIVES:
+                self._head = None
+                self._feed(event.event, event.data)
 
     async def _show(self) -> None:
         if deltas := self._decoder.take_deltas():
@@ -150,6 +125,15 @@ class Stream:
             self._feed("", body.decode(errors="replace"))
             self._decoder.close()
             self._decoder.lacks_stop_reason = False  # JSON that parses was not cut.
+
+
+def _events(whole: bytes) -> Iterator[ServerSentEvent]:
+    text = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + whole.removeprefix(BOM_UTF8))
+    # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
+    text = text.replace(b'\nerror: {"', b'\nevent: error\ndata: {"')
+    body = httpx.Response(200, headers=_AS_EVENTS, stream=httpx.ByteStream(text))
+    body.encoding = "utf-8"
+    return EventSource(body).iter_sse()
 
 
 def _as_one_event(events: re.Match[bytes]) -> bytes:

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import httpx
@@ -24,6 +24,8 @@ from acp_adapter.providers.encoder import Encoder
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.stream import Stream
 from acp_adapter.providers.wires import codec_for
+
+T = TypeVar("T")
 
 _HEADERS = {"content-type": "application/json", "user-agent": f"acp-adapter/{__version__}"}
 _CONNECT_TIMEOUT = 15
@@ -99,9 +101,9 @@ class Transport:
         codec = codec_for(binding.endpoint.wire)
         path, decoder = codec.path_for(binding), codec.decoder()
         decoder.opens_in_thought = server.opens_in_thought
+        stream = Stream(decoder, listener.relay)
         try:
-            async with self._exchange(binding.endpoint, path, body) as response:
-                await Stream(response, decoder, listener.relay).run()
+            await self._exchange(binding.endpoint, path, body, stream.read, before_read=stream.relay_arrived)
         finally:
             if decoder.parts:
                 listener.generated(sum(len(part.text.encode(errors="replace")) for part in decoder.parts))
@@ -126,29 +128,34 @@ class Transport:
 
     async def fetch_json(self, endpoint: Endpoint, path: str, body: Json | None = None) -> Any:
         """The answer to a GET, or to a POST of `body`. None if it is not JSON."""
-        async with self._exchange(endpoint, path, dumps(body) if body else None) as response:
-            with suppress(ValueError, RecursionError):
-                return loads(await response.aread())
+        content = await self._exchange(endpoint, path, dumps(body) if body else None, httpx.Response.aread)
+        with suppress(ValueError, RecursionError):
+            return loads(content)
         return None
 
-    @asynccontextmanager
-    async def _exchange(self, endpoint: Endpoint, path: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
-        """A response of status 200. Whatever goes wrong, here or in the block, leaves as a ProviderError."""
+    async def _exchange(
+        self,
+        endpoint: Endpoint,
+        path: str,
+        body: bytes | None,
+        read: Callable[[httpx.Response], Awaitable[T]],
+        **extensions: object,
+    ) -> T:
+        """What `read` makes of a response of status 200. Whatever goes wrong leaves as a ProviderError."""
+        send = self._connections.handle_async_request
         try:
             if command := endpoint.key_command:
                 endpoint = replace(endpoint, api_key=await command.key())
-            client, response = await self._connections.send(_request(endpoint, path, body))
+            response = await send(_request(endpoint, path, body, extensions))
             if command and response.status_code == 401:  # The key may have expired.
-                await self._connections.release(client, response)
+                await response.aclose()
                 endpoint = replace(endpoint, api_key=await command.key(refused=endpoint.api_key))
-                client, response = await self._connections.send(_request(endpoint, path, body))
-            try:
+                response = await send(_request(endpoint, path, body, extensions))
+            async with aclosing(response):
                 if not response.is_success:
                     said = await _error_body(response)
                     raise diagnosis.from_response(response.status_code, response.headers, said, body or b"")
-                yield response
-            finally:
-                await self._connections.release(client, response)
+                return await read(response)
         except (httpx.RequestError, OSError) as error:
             raise diagnosis.fit_to_show(_network_failure(error, endpoint), endpoint) from None
         except diagnosis.StreamedError as error:
@@ -157,7 +164,7 @@ class Transport:
             raise diagnosis.fit_to_show(error, endpoint) from None
 
 
-def _request(endpoint: Endpoint, path: str, body: bytes | None) -> httpx.Request:
+def _request(endpoint: Endpoint, path: str, body: bytes | None, extensions: dict[str, object]) -> httpx.Request:
     codec = codec_for(endpoint.wire)
     headers = _HEADERS | codec.headers_for(endpoint)
     for name, value in headers.items():
@@ -167,7 +174,7 @@ def _request(endpoint: Endpoint, path: str, body: bytes | None) -> httpx.Request
     timeout = {"connect": _CONNECT_TIMEOUT, "read": stall, "write": stall}
     url = _url(endpoint.base_url, "" if endpoint.is_vertex else codec.version, path)
     method = "POST" if body else "GET"
-    request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
+    request = httpx.Request(method, url, headers=headers, content=body, extensions=extensions | {"timeout": timeout})
     return next(httpx.BasicAuth(url.username, url.password).auth_flow(request)) if url.userinfo else request
 
 

@@ -9,7 +9,7 @@ from acp_adapter.providers.binding import Endpoint
 
 
 async def import_for_requests() -> None:
-    await _import("acp_adapter.providers.transport", "httpcore")
+    await _import("acp_adapter.providers.transport")
 
 
 async def import_for_turns() -> None:
@@ -25,7 +25,7 @@ async def prepare_for(endpoint: Endpoint) -> None:
 
     await anyio.to_thread.run_sync(codec_for, endpoint.wire, abandon_on_cancel=True)
     if endpoint.base_url.startswith("https:"):
-        await anyio.to_thread.run_sync(ssl_context, "https", abandon_on_cancel=True)
+        await anyio.to_thread.run_sync(ssl_context, abandon_on_cancel=True)
 
 
 async def _import(*modules: str) -> None:

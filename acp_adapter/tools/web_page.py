@@ -58,12 +58,8 @@ async def fetch_text(url: httpx.URL, check_redirect: Callable[[str], None]) -> s
 
 async def _get(url: httpx.URL) -> tuple[httpx.Response, bytes]:
     request = httpx.Request("GET", url, headers=_HEADERS, extensions={"timeout": httpx.Timeout(None).as_dict()})
-    async with aclosing(Connections()) as connections:
-        client, response = await connections.send(request)
-        try:
-            return response, b"" if response.has_redirect_location else await _body(response)
-        finally:
-            await connections.release(client, response)
+    async with Connections() as connections, aclosing(await connections.handle_async_request(request)) as response:
+        return response, b"" if response.has_redirect_location else await _body(response)
 
 
 async def _body(response: httpx.Response) -> bytes:

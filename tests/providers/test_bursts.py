@@ -2,7 +2,6 @@
 
 import random
 
-import anyio
 import httpx
 import pytest
 
@@ -22,13 +21,14 @@ async def read(pieces):
     async def arriving():
         for piece in pieces:
             yield piece
-            await anyio.lowlevel.checkpoint()
+            await stream.relay_arrived()
 
     async def relay(deltas):
         shown.extend(delta.text for delta in deltas)
 
     shown = []
-    await Stream(httpx.Response(200, content=arriving()), ChatDecoder(), relay).run()
+    stream = Stream(ChatDecoder(), relay)
+    await stream.read(httpx.Response(200, content=arriving()))
     return "".join(shown)
 
 

@@ -2,19 +2,20 @@
 
 import ssl
 import time
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from email.utils import formatdate
 
 import anyio
 import pytest
 import trustme
 from anyio.abc import SocketAttribute
+from anyio.streams.tls import TLSStream
 
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import Usage
 from acp_adapter.providers.connections import proxy_for, ssl_context
 from acp_adapter.providers.errors import ProviderError
-from tests.harness.calls import KEY, WIRES, calling
+from tests.harness.calls import KEY, WIRES, calling, user
 from tests.harness.provider import RESET, FakeProvider, fail, hang, raw, reset, say
 
 
@@ -225,31 +226,95 @@ async def pipe(source, sink):
             await sink.send(data)
 
 
-async def test_https_goes_through_the_proxy_under_the_systems_certificates(authority, monkeypatch, tmp_path):
+async def connect(client):
+    head = await client.receive()
+    await client.send(b"HTTP/1.1 200 OK\r\n\r\n")
+    return head
+
+
+async def socks5(client):
+    said = b""
+    for answer in (b"\5\2", b"\1\0", b"\5\0\0\1" + bytes(6)):  # use a password; it is right; connected
+        said += await client.receive()
+        await client.send(answer)
+    return said
+
+
+@asynccontextmanager
+async def listening(handler):
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener, anyio.create_task_group() as tasks:
+        tasks.start_soon(listener.serve, handler)
+        yield f"127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
+        tasks.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "greet", "expected"),
+    [
+        ("", connect, (b"CONNECT models.invalid:443 ", b"Basic bWU6cEBzcw==")),
+        ("https://", connect, (b"CONNECT models.invalid:443 ", b"Basic bWU6cEBzcw==")),
+        ("socks5://", socks5, (b"models.invalid\1\xbb", b"\2me\4p@ss")),
+    ],
+)
+async def test_https_goes_through_the_proxy_under_the_systems_certificates(
+    authority, monkeypatch, tmp_path, scheme, greet, expected
+):
     heads = []
 
     async def tunnel(client):
-        heads.append(await client.receive())
+        if scheme == "https://":
+            context = certified(authority, "127.0.0.1")
+            client = await TLSStream.wrap(client, server_side=True, ssl_context=context, standard_compatible=False)
         async with client, await anyio.connect_tcp("127.0.0.1", model.provider.port) as server:
-            await client.send(b"HTTP/1.1 200 OK\r\n\r\n")
+            heads.append(await greet(client))
             async with anyio.create_task_group() as pipes:
                 pipes.start_soon(pipe, server, client)
                 await pipe(client, server)
 
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
-    async with (
-        calling(strict=False, tls=certified(authority, "models.invalid")) as model,
-        await anyio.create_tcp_listener(local_host="127.0.0.1") as proxy,
-        anyio.create_task_group() as tasks,
-    ):
-        tasks.start_soon(proxy.serve, tunnel)
-        monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{proxy.extra(SocketAttribute.local_port)}")
-        message = await model.ask(model.bind("chat", base_url="https://models.invalid/v1"))
-        tasks.cancel_scope.cancel()
-    assert message.text == "OK"
-    assert heads[0].startswith(b"CONNECT models.invalid:443 ")
-    assert KEY.encode() not in heads[0]
+    async with calling(strict=False, tls=certified(authority, "models.invalid")) as model, listening(tunnel) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}me:p%40ss@{proxy}")
+        for prompt in ("Hi", "long " * 100_000):
+            message = await model.ask(model.bind("chat", base_url="https://models.invalid/v1"), user(prompt))
+            assert (message.text, model.sent.body["messages"][-1]["content"]) == ("OK", prompt)
+    [head] = heads
+    assert all(part in head for part in expected)
+    assert KEY.encode() not in head
+
+
+async def test_plain_http_is_sent_to_the_proxy_in_one_piece(model, monkeypatch):
+    pieces = []
+
+    async def refuse(client):
+        async with client:
+            pieces.append(await client.receive())
+            await client.send(b"HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n")
+
+    async with listening(refuse) as proxy:
+        monkeypatch.setenv("ALL_PROXY", proxy)
+        assert (await failure(model, base_url="http://models.invalid")).status == 403
+        assert "proxy would not connect" in str(await failure(model, base_url="https://models.invalid"))
+    assert pieces[0].startswith(b"POST http://models.invalid/chat/completions ")
+    assert pieces[0].endswith(b"}")
+
+
+async def test_a_connection_that_the_server_closed_while_idle_is_replaced(model):
+    answered, closed = anyio.Event(), anyio.Event()
+
+    async def answer_once(client):
+        async with client:
+            await client.receive()
+            await client.send(b"HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n")
+            await answered.wait()
+        await anyio.lowlevel.checkpoint()
+        closed.set()
+
+    async with listening(answer_once) as address:
+        for _ in range(2):
+            assert (await failure(model, base_url=f"http://{address}")).status == 403
+            answered.set()
+            await closed.wait()
 
 
 def test_the_proxy_is_skipped_for_this_machine_and_for_no_proxy(monkeypatch):

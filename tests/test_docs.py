@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
-from acp_adapter.cli.arguments import parse
+from acp_adapter.cli.arguments import parse_command_line
 from acp_adapter.config.json_schema import json_schema
 from acp_adapter.providers.presets import PRESETS
 
@@ -64,7 +64,7 @@ def test_every_config_key_and_preset_is_documented():
 def test_every_command_and_option_is_documented(capsys):
     def help_of(*command):
         with pytest.raises(SystemExit):
-            parse([*command, "--help"])
+            parse_command_line([*command, "--help"])
         return capsys.readouterr().out
 
     commands = re.findall(r"^    (\w+) ", help_of(), re.MULTILINE)

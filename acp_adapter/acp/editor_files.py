@@ -29,13 +29,13 @@ class EditorFiles:
     def __init__(
         self,
         local: Workspace,
-        ask: Callable[[str, Json], Awaitable[Any]],
+        request: Callable[[str, Json], Awaitable[Any]],
         tracker: BufferTracker,
         reads: bool,
         writes: bool,
     ) -> None:
         self._local = local
-        self._ask = ask
+        self._request = request
         self._tracker = tracker
         self._reads = reads
         self._writes = writes
@@ -83,7 +83,7 @@ class EditorFiles:
 
     async def _read_buffer(self, path: Path, disk: FileContent | None) -> bytes | None:
         try:
-            response = await self._ask("fs/read_text_file", {"path": self._name(path)})
+            response = await self._request("fs/read_text_file", {"path": self._name(path)})
         except RpcError as error:
             if disk is None or error.code == _NOT_FOUND:  # Editors differ in how they report a missing file.
                 return None
@@ -97,7 +97,7 @@ class EditorFiles:
         with explained("write", path):
             make_writable_place(path)
         try:
-            await self._ask("fs/write_text_file", {"path": self._name(path), "content": data.decode()})
+            await self._request("fs/write_text_file", {"path": self._name(path), "content": data.decode()})
         except RpcError as error:
             raise Failure(f"The editor could not write {path}: {error.message}") from None
 

@@ -37,7 +37,7 @@ class EditorCommands:
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        terminal = _Terminal(self._request)
+        terminal = _RunningTerminal(self._request)
         # It has a task of its own, because a terminal that is created after a cancel must still be released.
         self._tasks.start_soon(terminal.keep_open, self._create_params([*launcher, shell(), "-c"], line, terminal.mark))
         try:
@@ -74,7 +74,7 @@ def _signal_named(name: str) -> int:
     return next((each for each in signal.Signals if name in (each.name, signal.strsignal(each))), signal.SIGKILL)
 
 
-class _Terminal:
+class _RunningTerminal:
     """One terminal in the editor, from its creation to its release."""
 
     def __init__(self, request: _SendRequest) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from anyio.abc import TaskGroup
@@ -179,13 +180,15 @@ class SessionHost(_EditorHost):
         for notice in held:
             self.emit(notice)
 
-    def __enter__(self) -> None:
-        """Entered while a prompt is open, which is the only time that an editor without notices expects text."""
+    @contextmanager
+    def during_prompt(self) -> Iterator[None]:
+        """An editor without notices expects text only while a prompt is open."""
         self._prompts += 1
         self.mark_ready()
-
-    def __exit__(self, *_: object) -> None:
-        self._prompts -= 1
+        try:
+            yield
+        finally:
+            self._prompts -= 1
 
 
 class _ChildSession(_EditorHost):

@@ -23,7 +23,7 @@ def invalid(field: str, reason: str) -> RpcError:
     return RpcError(INVALID_PARAMS, f"Invalid params: {field}: {reason[:1000]}", {"field": field})
 
 
-def parse(model: type[Params], params: Json) -> Params:
+def validated(model: type[Params], params: Json) -> Params:
     try:
         return model.model_validate(params)
     except ValidationError as error:

@@ -145,7 +145,7 @@ class Methods:
     async def prompt(self, request: requests.Prompt) -> Json:
         session = self._sessions.get(request.session_id)
         self._auth.require()
-        with _host_of(session):
+        with _host_of(session).during_prompt():
             turn = await session.submit(inputs.prompt_of(request))
             stop = await turn.wait()
         return {"stopReason": _STOP_REASONS.get(stop, stop)}
@@ -161,7 +161,7 @@ class Methods:
             try:
                 if method != self.cancel:
                     self._refuse_child(params.get("sessionId"))
-                return await method(inputs.parse(model, params)) or {}
+                return await method(inputs.validated(model, params)) or {}
             except UnknownSession as error:
                 raise RpcError(NOT_FOUND, str(error), {"sessionId": error.session_id}) from None
             except AuthRequired as error:

@@ -53,7 +53,7 @@ def _skip_wrappers(text: str, position: int) -> int:
     return wrappers.end() if wrappers else position
 
 
-def parse(text: str, position: int) -> tuple[list[Call], int]:
+def parse_calls(text: str, position: int) -> tuple[list[Call], int]:
     """The whole calls from `position` on, and where they end."""
     calls: list[Call] = []
     while (position := _skip_wrappers(text, position)) < len(text):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.agent.replay import interrupted_card, tool_status
+from acp_adapter.agent.replay import interrupted_card
 from acp_adapter.events import Card, PlanChanged, ToolUpdated
 from acp_adapter.host import Host
 from acp_adapter.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, new_call_id
@@ -96,7 +96,7 @@ class CallLog:
             self._unstored.add(call_id := _result_in(record).result.call_id)
             self._host.emit(ToolUpdated(call_id, "failed"))
             raise
-        self._host.emit(ToolUpdated(done.result.call_id, tool_status(done), done.card))
+        self._host.emit(ToolUpdated(done.result.call_id, done.status, done.card))
         if done.plan is not None:
             self._host.emit(PlanChanged(done.plan))
 

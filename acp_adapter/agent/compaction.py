@@ -66,8 +66,8 @@ async def compact(history: History, window: int, scratch: Path, ask: Ask, *, as_
     consumed = len(waiting)
     if history.summary_is_waiting:  # That message is the past. Quoted as a notice, it would repeat the summary.
         past, waiting, as_it_stands = [history.waiting[0]], waiting[1:], False
-    unanswered = sum(text in history.requests for text, _ in waiting)
-    requests = _requests_to_keep(history.requests, unanswered, room // 10, scratch)
+    unanswered = sum(text in history.user_prompts for text, _ in waiting)
+    prompts = _prompts_to_keep(history.user_prompts, unanswered, room // 10, scratch)
     summary = history.summary
     if past:
         summary = await _summarise_in_place(history, ask) if as_it_stands else ""
@@ -77,12 +77,12 @@ async def compact(history: History, window: int, scratch: Path, ask: Ask, *, as_
         "Keep in mind": history.lasting_note,
         "Your task list": "\n".join(f"- [{entry.status}] {entry.content}" for entry in history.plan),
         "Your last step": _last_step(past, room // 8),
-        "Earlier requests, word for word": "\n\n---\n\n".join(requests[:-1]),
-        "Notices": "\n\n".join(text for text, _ in waiting if text not in requests),
-        "The latest request": "".join(requests[-1:]),
+        "Earlier requests, word for word": "\n\n---\n\n".join(prompts[:-1]),
+        "Notices": "\n\n".join(text for text, _ in waiting if text not in prompts),
+        "The latest request": "".join(prompts[-1:]),
     }
     text = "\n\n".join(f"# {title}\n{_cut(body, room // 4, scratch)}" for title, body in sections.items() if body)
-    images = [part for said, parts in waiting if said in requests[-1:] for part in parts if isinstance(part, Image)]
+    images = [part for said, parts in waiting if said in prompts[-1:] for part in parts if isinstance(part, Image)]
     return CompactionRecord(summary, (Text(text), *images), consumed)
 
 
@@ -122,19 +122,19 @@ async def _summarise_in_pieces(messages: Sequence[Message], size: int, ask: Ask)
     return summary
 
 
-def _requests_to_keep(requests: Sequence[str], unanswered: int, share: int, scratch: Path) -> list[str]:
+def _prompts_to_keep(prompts: Sequence[str], unanswered: int, share: int, scratch: Path) -> list[str]:
     """Choose the prompts to quote, and cut each but the latest to `share` bytes.
 
     The first and the one before the latest may state the task, and the summariser never saw the unanswered ones, so
     those are always kept. Others are kept, newest first, as far as they fit.
     """
-    earlier, kept, room = requests[:-1], set(), share
+    earlier, kept, room = prompts[:-1], set(), share
     for index in reversed(range(len(earlier))):
         size = len(earlier[index].encode())
-        if index == 0 or index >= len(requests) - max(2, unanswered) or size <= room:
+        if index == 0 or index >= len(prompts) - max(2, unanswered) or size <= room:
             kept.add(index)
             room -= size
-    return [*(_cut(earlier[index], share, scratch) for index in sorted(kept)), *requests[-1:]]
+    return [*(_cut(earlier[index], share, scratch) for index in sorted(kept)), *prompts[-1:]]
 
 
 def _last_step(past: Sequence[Message], size: int) -> str:

@@ -48,7 +48,7 @@ def _guesses(history: History) -> Iterator[FilteredRecord]:
     messages = history.prompt().messages
     newest_first = range(len(messages) - 1, -1, -1)
     # The latest prompt is spared for as long as possible, since the model cannot work without it.
-    prompt = next((index for index in newest_first if history.holds_latest_request(messages[index])), None)
+    prompt = next((index for index in newest_first if history.holds_latest_prompt(messages[index])), None)
     guesses: list[tuple[int, ...]] = [(index,) for index in newest_first[:_SINGLE_GUESSES]]
     for size in (*_RANGES, len(messages)):
         guesses += [tuple(index for index in newest_first[:size] if index != prompt), tuple(newest_first[:size])]

@@ -2,6 +2,7 @@
 
 import copy
 import zlib
+from collections.abc import Iterable
 from typing import cast
 
 from acp_adapter.agent import records
@@ -39,7 +40,7 @@ class History:
         self.messages: list[Message] = []
         # Messages that no reply has answered yet. They always go last, so none can split a call from its result.
         self.waiting: list[UserMessage] = []
-        self.requests: list[str] = []  # The text of every prompt, which compaction quotes.
+        self.user_prompts: list[str] = []  # The text of every prompt, which compaction quotes.
         self.summary = ""
         self.answer = ""  # The model's last text since the latest prompt.
         self.seen: dict[str, str] = {}  # A digest of each file as this agent knows it, by path.
@@ -92,8 +93,8 @@ class History:
         messages = (*self.messages, *self.waiting)
         return Prompt(self.prefix.system, self.prefix.tools, messages, self._bound_from, self._cache_key)
 
-    def holds_latest_request(self, message: Message) -> bool:
-        return any(_holds(message, text) for text in self.requests[-1:])
+    def holds_latest_prompt(self, message: Message) -> bool:
+        return any(_holds(message, text) for text in self.user_prompts[-1:])
 
     def without(self, record: records.FilteredRecord) -> "History":
         """A copy to make one request from, which shows the effect of the record before it is stored."""
@@ -112,7 +113,7 @@ class History:
             case records.UserRecord(content, hidden_text):
                 self.answer = ""
                 self._add_waiting(*map(_for_model, content), *([Text(hidden_text)] if hidden_text else []))
-                self.requests.append(text_of(self.waiting[-1].content))
+                self.user_prompts.append(text_of(self.waiting[-1].content))
             case records.NoteRecord(text, lasting):
                 self.lasting_note = text if lasting else self.lasting_note
                 self.notes.add(text)
@@ -180,31 +181,31 @@ class History:
             self._calls, self._results = {}, {}
 
     def _withdraw(self) -> None:
-        prompts = {text_of(m.content) for m in self.messages[self._prompt_start :] if isinstance(m, UserMessage)}
-        self.requests = [request for request in self.requests if request not in prompts]
+        self._forget(self.messages[self._prompt_start :])
         del self.messages[self._prompt_start :]
         if self.summary and not self.messages:  # The summary went too, and it is all that is known of the past.
             self.messages = [UserMessage((Text(self.summary),))]
-        if any(note in text for text in prompts for note in _PLANNING.values()):
-            self.planning = None
         self._recount()
 
     def _filter(self, record: records.FilteredRecord) -> None:
         """Lists are replaced and not changed, since `without` shares them with a copy."""
         messages, answered = [*self.messages, *self.waiting], len(self.messages)
         self.summary = "" if record.summary else self.summary
+        self._forget(messages[index] for index in record.indexes)
         for index in record.indexes:
-            if isinstance(message := messages[index], UserMessage):
-                text = text_of(message.content)
-                self.requests = [request for request in self.requests if request != text]
-                if any(note in text for note in _PLANNING.values()):
-                    self.planning = None
-            messages[index] = _placeholder(message)
+            messages[index] = _placeholder(messages[index])
         if self.summary and 0 in record.indexes:  # The first message holds the summary, and quotes recent prompts.
             messages[0] = UserMessage((Text(self.summary), _REJECTED))
-            self.requests = [text for text in self.requests if any(_holds(each, text) for each in messages[1:])]
+            self.user_prompts = [text for text in self.user_prompts if any(_holds(each, text) for each in messages[1:])]
         self.messages, self.waiting = messages[:answered], cast(list[UserMessage], messages[answered:])
         self._recount()
+
+    def _forget(self, dropped: Iterable[Message]) -> None:
+        """No summary may quote a message that is no longer sent. If it told of plan mode, that is told again."""
+        texts = {text_of(message.content) for message in dropped if isinstance(message, UserMessage)}
+        self.user_prompts = [prompt for prompt in self.user_prompts if prompt not in texts]
+        if any(note in text for text in texts for note in _PLANNING.values()):
+            self.planning = None
 
     def _track_effects(self, record: records.ToolResultRecord) -> None:
         self.seen.update(record.seen)
@@ -230,8 +231,8 @@ def tokens_in(message: Message) -> int:
     return size // BYTES_PER_TOKEN + images * _IMAGE_TOKENS
 
 
-def _holds(message: Message, request: str) -> bool:
-    return isinstance(message, UserMessage) and text_of(message.content) == request
+def _holds(message: Message, prompt: str) -> bool:
+    return isinstance(message, UserMessage) and text_of(message.content) == prompt
 
 
 def _placeholder(message: Message) -> Message:

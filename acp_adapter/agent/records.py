@@ -5,7 +5,7 @@ They are stored, so a tag or a stored field name never changes, and a new field 
 
 from msgspec import field
 
-from acp_adapter.events import Card, Input, PlanEntry, Subagent, SubagentEnded, UsageChanged
+from acp_adapter.events import Card, Input, PlanEntry, Subagent, SubagentEnded, ToolStatus, UsageChanged
 from acp_adapter.messages import AssistantMessage, Content, ToolResult, ToolSpec, Value
 from acp_adapter.pool.choose import StoredSelection
 
@@ -58,6 +58,10 @@ class ToolResultRecord(Value, frozen=True, tag="Returned"):
     plan: tuple[PlanEntry, ...] | None = None
     # The call's work goes on, and a `BackgroundResultRecord` will end it.
     in_background: bool = field(default=False, name="ongoing")
+
+    @property
+    def status(self) -> ToolStatus:
+        return "failed" if self.result.failed else "completed"
 
 
 class BackgroundResultRecord(Value, frozen=True, tag="Reported"):

@@ -15,7 +15,6 @@ from acp_adapter.events import (
     TextDelta,
     ThoughtDelta,
     ToolStarted,
-    ToolStatus,
     ToolUpdated,
     UsageChanged,
     UserPrompt,
@@ -26,10 +25,6 @@ from acp_adapter.text import as_quote
 
 Log = list[tuple[records.Record, str]]  # Each record comes with its message id.
 _Message = UserPrompt | TextDelta | ThoughtDelta
-
-
-def tool_status(record: records.ToolResultRecord) -> ToolStatus:
-    return "failed" if record.result.failed else "completed"
 
 
 def interrupted_card(name: str) -> Card:
@@ -107,7 +102,7 @@ class _Replay:
     async def _call(self, call: ToolCall, done: records.ToolResultRecord | None) -> None:
         self._last_message = None
         if done:
-            card, status = done.card, tool_status(done)
+            card, status = done.card, done.status
         elif self._running:
             card, status = Card(call.name), "in_progress"
         else:

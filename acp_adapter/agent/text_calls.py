@@ -59,7 +59,7 @@ def find_text_calls(text: str, tool_names: Collection[str]) -> TextCalls | None:
     for start in call_markup.starts(text, tool_names)[:_MAX_STARTS]:
         if start < end:  # It is inside a call that was quoted.
             continue
-        calls, end = call_markup.parse(text, start)
+        calls, end = call_markup.parse_calls(text, start)
         fences += len(_FENCE.findall(text, counted, start))
         counted = start
         if found := _fenced(text, start) if fences % 2 else _unfenced(text, start, calls, end):

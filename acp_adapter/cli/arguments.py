@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from acp_adapter import __version__
 
 
-def parse(words: list[str]) -> SimpleNamespace:
+def parse_command_line(words: list[str]) -> SimpleNamespace:
     common = ArgumentParser(add_help=False)
     # Suppressed, so that a command's default does not undo an option given before the command.
     common.add_argument("--config", type=Path, default=SUPPRESS, metavar="FILE", help="use this config.toml")

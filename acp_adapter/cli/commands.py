@@ -42,9 +42,9 @@ def run(words: list[str]) -> int:
 def _parse(words: list[str]) -> SimpleNamespace:
     if not words:  # This is how editors start us, and they need not wait for a parser.
         return SimpleNamespace(command=None, config=None)
-    from acp_adapter.cli.arguments import parse
+    from acp_adapter.cli.arguments import parse_command_line
 
-    return parse(words)
+    return parse_command_line(words)
 
 
 def _front_end(args: SimpleNamespace, source: ConfigSource) -> Callable[[], int]:

@@ -62,7 +62,7 @@ class Document(Struct, frozen=True):
         raise UnusableFile("its front matter has no description, which tells the model when to use it")
 
 
-def parse(text: str, *, optional: bool = False) -> Document:
+def parse_document(text: str, *, optional: bool = False) -> Document:
     """With `optional`, a file that has no front matter is all body."""
     before, *rest = _FENCE.split(text, maxsplit=2)
     if optional and (before.strip() or not rest):

@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.permissions.guarded_index import MAX_FOLDERS
 from acp_adapter.permissions.rules import matches_path
 from acp_adapter.project.files import ProjectFiles, UnusableFile
-from acp_adapter.project.front_matter import is_list_of_text, parse
+from acp_adapter.project.front_matter import is_list_of_text, parse_document
 from acp_adapter.workspace.project import user_paths
 from acp_adapter.workspace.search import expand_braces
 
@@ -133,7 +133,7 @@ class _Reader:
     def _globs_of(self, rule: Path) -> tuple[str, ...]:
         """A rule's `paths`: a list, or text with commas. They start at its folder, even with a slash in front."""
         with suppress(UnusableFile, OSError):
-            paths = parse(self._files.read(rule, own=False), optional=True).fields.get("paths", "")
+            paths = parse_document(self._files.read(rule, own=False), optional=True).fields.get("paths", "")
             listed = re.findall(r"(?:\{[^{}]*\}|[^,\s])+", paths) if isinstance(paths, str) else paths
             if is_list_of_text(listed) and all(glob.isprintable() for glob in listed):
                 return tuple(f".{glob}" if glob.startswith("/") else glob for glob in listed if glob)

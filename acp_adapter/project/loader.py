@@ -1,5 +1,6 @@
 """Loads everything that a project and the user's own folders supply to a session."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from acp_adapter.errors import Failure
@@ -46,12 +47,10 @@ class Project:
     def model_problems(self, settings: Settings, caller: Binding) -> Problems:
         """The profiles whose model or effort this config does not have."""
         problems = Problems()
-        names: dict[tuple[str | None, str | None, str | None], list[str]] = {}
+        names: dict[tuple[str | None, str | None, str | None], list[str]] = defaultdict(list)
         for profile in self.profiles.values():
             if profile.model or profile.effort:
-                names.setdefault((profile.model, profile.model_among(settings.offered), profile.effort), []).append(
-                    profile.name
-                )
+                names[profile.model, profile.model_among(settings.offered), profile.effort].append(profile.name)
         for (written, model, effort), same in names.items():
             if written and not model:
                 problems.add(_UNMAPPED, written.lower())

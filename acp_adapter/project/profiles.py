@@ -10,7 +10,7 @@ from acp_adapter.config.schema import is_tool_listed
 from acp_adapter.errors import did_you_mean
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.foreign import report_ignored_fields, report_missing_tools
-from acp_adapter.project.front_matter import Document, parse
+from acp_adapter.project.front_matter import Document, parse_document
 from acp_adapter.project.lookup import LOOKUP
 from acp_adapter.project.report import LoadReport
 from acp_adapter.tools.base import Tool
@@ -90,7 +90,7 @@ def load_profiles(files: ProjectFiles) -> Mapping[str, Profile]:
     for folder, own in files.search_path("agents", _FOLDERS):
         for path in files.find(folder, own=own):
             with files.skipping(path):
-                profile = _profile(parse(files.read(path, own=own)), path, files.report)
+                profile = _profile(parse_document(files.read(path, own=own)), path, files.report)
                 if _add(profiles, profile, own=own):
                     files.report.loaded("Profiles", folder, profile.name)
     return {profile.name: profile for profile in profiles.values()}

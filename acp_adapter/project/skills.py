@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.foreign import report_ignored_fields, report_missing_tools
-from acp_adapter.project.front_matter import Document, as_name, is_list_of_text, parse
+from acp_adapter.project.front_matter import Document, as_name, is_list_of_text, parse_document
 from acp_adapter.workspace.project import SKILL_FOLDERS
 
 _COMMAND_FOLDERS = (".agents/commands", ".claude/commands")
@@ -38,7 +38,7 @@ def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
     skills: dict[str, Skill] = {}
     for own, kind, folder, path in sorted(found, key=lambda each: not each[0]):
         with files.skipping(path):
-            document = parse(files.read(path, own=own), optional=True)
+            document = parse_document(files.read(path, own=own), optional=True)
             skill = _skill(document, path) if kind == "Skills" else _command(document, path, folder)
             report_missing_tools(re.findall(r"\b[A-Z]\w+", document.text("allowed-tools") or ""), files.report)
             taken = skills.setdefault(skill.name.casefold(), skill)

@@ -69,7 +69,6 @@ class Sessions:
         self._gateway = gateway
         self._tasks, self._at_end = tasks, at_end
         self._open: dict[str, Session] = {}  # a closing session stays here until it has ended, as it may still write
-        self._ended: dict[str, anyio.Event] = {}
         self._opening = anyio.Lock(fast_acquire=True)
 
     @cached_property
@@ -144,10 +143,9 @@ class Sessions:
         return title
 
     async def _close(self, session: Session) -> None:
-        ended = self._ended[session.id]
         with anyio.CancelScope(shield=True):
             await session.close()
-            await ended.wait()
+            await session.ended.wait()
 
     def _remove_unused_scratch(self, owner: str) -> None:
         import shutil
@@ -168,7 +166,7 @@ class Sessions:
                     await _take_back_interrupted_changes(host)
                     options = Options(stored, self.source, settings, host)
                     session = Session(stored, setup, options, self._gateway, tasks)
-                    self._open[stored.id], self._ended[stored.id] = session, anyio.Event()
+                    self._open[stored.id] = session
                     task_status.started(session)
                     await anyio.sleep_forever()
             except ExceptionGroup as group:
@@ -179,7 +177,7 @@ class Sessions:
                 if session:
                     await session.close()
                     self._open.pop(stored.id)
-                    self._ended.pop(stored.id).set()
+                    session.ended.set()
 
         session: Session = await self._tasks.start(keep_open)
         return session

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import anyio
 from anyio.abc import TaskGroup
 
 from acp_adapter.agent import records
@@ -54,6 +55,7 @@ class Session:
         self.id, self.setup, self.host = stored.id, setup, options.host
         self.turn: Turn | None = None
         self.closed = False
+        self.ended = anyio.Event()  # It is set once the closed session's last task has stopped.
         self._stored, self._options, self._gateway, self._tasks = stored, options, gateway, tasks
         self._cancels = 0
         self._prompted = False

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acp_adapter.project.files import ProjectFiles, UnusableFile
-from acp_adapter.project.front_matter import parse
+from acp_adapter.project.front_matter import parse_document
 from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN, load_profiles
 from acp_adapter.project.skills import load_skills
@@ -263,6 +263,6 @@ PIECES += [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=12).map("".join))
 def test_any_front_matter_is_read_or_explained(header):
     with suppress(UnusableFile):
-        read = parse(f"---\ndescription: {header}\n---\n")
+        read = parse_document(f"---\ndescription: {header}\n---\n")
         for text in (read.name("a"), read.description(), *(read.names("tools") or ())):
             assert not {"\n", "\x1b"} & set(text.encode().decode())

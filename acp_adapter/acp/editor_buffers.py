@@ -36,7 +36,7 @@ class Comparison(Struct, frozen=True):
     verbatim: bool  # The editor served a BOM or CRLF, as on disk.
 
 
-class _Period(Struct):
+class _CommandPeriod(Struct):
     start: float
     end: float = float("inf")
 
@@ -46,7 +46,7 @@ class BufferTracker:
 
     def __init__(self) -> None:
         self.comparisons: dict[Path, Comparison] = {}
-        self.command_periods: deque[_Period] = deque(maxlen=1000)
+        self.command_periods: deque[_CommandPeriod] = deque(maxlen=1000)
         self._connected = time.time() - FILE_CLOCK_LAG_SECONDS
         self._trusts_editor = False
 
@@ -123,7 +123,7 @@ class TrackedCommands:
 
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
-        period = _Period(time.time() - FILE_CLOCK_LAG_SECONDS)
+        period = _CommandPeriod(time.time() - FILE_CLOCK_LAG_SECONDS)
         self._tracker.command_periods.append(period)
         try:
             async with self._inner.start(line, launcher) as running:

@@ -29,6 +29,8 @@ _QUOTING = (
 
 
 class TextCalls(Struct, frozen=True):
+    """The tool calls that were found in a reply's text."""
+
     lead: str  # The text before the markup.
     calls: tuple[tuple[str, Json], ...] = ()  # Empty if the model must be asked again.
 

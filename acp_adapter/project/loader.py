@@ -15,6 +15,7 @@ from acp_adapter.project.skills import load_skills
 from acp_adapter.project.templates import Expansion, expand
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
+from acp_adapter.tools.base import Tool
 
 _UNMAPPED = (
     "Some profiles name a Claude model that is not in your pool, so they run on the pool's default. To map one, add a "
@@ -35,7 +36,11 @@ class Project:
         listed = [skill for skill in skills if skill.for_model]
         self.skill_list = list_for_model(listed)
         shortened = self.skill_list.shortened or list_for_model(self.profiles.values()).shortened
-        self.tools = (lookup_tool([*listed, *self.profiles.values()]),) if shortened else ()
+        self._lookup = (lookup_tool([*listed, *self.profiles.values()]),) if shortened else ()
+
+    def with_lookup(self, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+        """Adds Lookup if a list had to be shortened. It goes with Read, which opens the skills that it finds."""
+        return tools + self._lookup if any(tool.spec.name == "Read" for tool in tools) else tools
 
     def expand(self, name: str, arguments: str) -> Expansion:
         """What the model is given for this slash command. It is empty if there is no such command."""

@@ -35,7 +35,6 @@ async def session_tools(
     async with anyio.create_task_group() as tasks:
         from_servers = await McpServers(setups, tasks, warn).tools()
         tasks.cancel_scope.cancel()
-    tools = [tool for tool in (*BUILTIN, *from_servers) if is_on(tool.spec.name)]
-    offered = offer([*tools, *project.tools] if settings.file.tools.allows("Read") else tools)
+    offered = offer(project.with_lookup(tuple(tool for tool in (*BUILTIN, *from_servers) if is_on(tool.spec.name))))
     delegating = delegation_specs(settings, project.profiles, settings.default_model, None)
     return [*(tool.spec for tool in offered.tools), *(spec for spec in delegating if is_on(spec.name))]

@@ -189,8 +189,7 @@ class MainAgent:
 
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options
-        tools = self._enabled(BUILTIN + await self._servers.tools())
-        tools += self._project.tools if options.settings.file.tools.allows("Read") else ()  # Lookup goes with Read.
+        tools = self._project.with_lookup(self._enabled(BUILTIN + await self._servers.tools()))
         self._delegation = DelegationContext(
             parent=Parent.of(loop),
             factory=self._factory,

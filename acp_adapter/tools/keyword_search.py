@@ -9,6 +9,8 @@ from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext
 
 
 class Described(Protocol):
+    """Anything that has a name and a description."""
+
     @property
     def name(self) -> str: ...
 

@@ -17,10 +17,10 @@ import tomlkit
 from msgspec import Struct
 from tomlkit.items import Array, Float, InlineTable, Integer, String
 
+from acp_adapter.config.tables import Rename, same_value
 from acp_adapter.jsontext import Json
 
 Keys = tuple[str, ...]
-Rename = tuple[Keys, str]  # a key's path, and its new name
 
 _DEEPEST_HEADER = 2  # [models.x] gets a header, and its price goes inline
 _PART = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
@@ -43,26 +43,6 @@ class Statement(Struct):
 
     def __str__(self) -> str:
         return self.gap + self.before + self.comments + self.text + self.pairs_after + self.tables_after
-
-
-def merged(data: object, patch: Json) -> Json:
-    """A JSON merge patch applied to a copy of the data. None deletes."""
-    result = dict(data) if isinstance(data, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = merged(result.get(key), value) if isinstance(value, dict) else value
-    return result
-
-
-def same_value(one: object, other: object) -> bool:
-    """Unlike ==, this tells 1 from true."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one is other or (one.keys() == other.keys() and all(same_value(one[key], other[key]) for key in one))
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same_value, one, other))
-    return repr(one) == repr(other)
 
 
 def edit(text: str, old: Json, new: Json, renames: Iterable[Rename] = ()) -> str:

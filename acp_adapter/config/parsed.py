@@ -1,19 +1,20 @@
 """Checks parsed TOML against the schema. A faulty value is reported and dropped, so the rest can still be checked."""
 
-from copy import deepcopy
 from typing import Any, get_args, get_origin
 
 from pydantic_core import ErrorDetails, ValidationError
 
-from acp_adapter.config import kimi
-from acp_adapter.config.commands import CommandReader
-from acp_adapter.config.problems import Finding, KeyPath, Problem, dotted
+from acp_adapter.config.problems import Finding, Problem, dotted
 from acp_adapter.config.schema import ConfigFile, HookEvent, Table
+from acp_adapter.config.spelling import pool
+from acp_adapter.config.spelling.commands import CommandReader
+from acp_adapter.config.spelling.normalise import UNUSED_KEYS, normalise, rules_by_place, with_env_applied
+from acp_adapter.config.tables import KeyPath, value_at
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 
 # A typo in these sections would cost money or loosen a guard, so an unknown key there is an error.
-_STRICT = {"subagent", "subagents", "subagent_models", "secondary_model", "budget", "permission", "tools"}
+_STRICT = {*pool.SECTIONS, "budget", "permission", "tools"}
 _IN_TOML_TERMS = {
     "missing": "is required",
     "model_type": "should be a table",
@@ -31,16 +32,17 @@ _IN_TOML_TERMS = {
 class ParsedConfig:
     """The valid part of a config as `file`, with the problems of the rest."""
 
-    def __init__(self, data: Json) -> None:
+    def __init__(self, written: Json) -> None:
         self.problems: list[Problem] = []
         self.ignored: list[str] = []  # unknown keys that do no harm
         self._dropped: set[KeyPath] = set()
         self._incomplete: set[KeyPath] = set()  # the tables that hold a dropped value
-        self._rule_places = list(kimi.rules_by_place(data))
-        commands = CommandReader()
-        file = self._validate(commands.read(kimi.normalise(data)))
+        self._rule_places = list(rules_by_place(written))
+        data, commands = normalise(written), CommandReader()
+        commands.read(data)
         self.unset_variables = commands.unset
-        providers = {name: kimi.with_env_applied(name, provider) for name, provider in file.providers.items()}
+        file = self._validate(data)
+        providers = {name: with_env_applied(name, provider) for name, provider in file.providers.items()}
         self.file = file.model_copy(update={"providers": providers})
 
     def explains(self, finding: Finding) -> bool:
@@ -59,7 +61,7 @@ class ParsedConfig:
             for error in sorted(failure.errors(), key=lambda error: error["type"] == "missing"):
                 if not self._skips_hook(_location(error), data):
                     self._note(error, data)
-        return self._validate_the_rest(deepcopy(data))
+        return self._validate_the_rest(data)
 
     def _validate_the_rest(self, data: Json) -> ConfigFile:
         while True:
@@ -68,7 +70,7 @@ class ParsedConfig:
             except ValidationError as failure:
                 faulty = {self._place_to_drop(error) for error in failure.errors()}
             for location in sorted(faulty, reverse=True):  # parts before their whole, and lists from the back
-                del _at(data, location[:-1])[location[-1]]
+                del value_at(data, *location[:-1])[location[-1]]
 
     def _place_to_drop(self, error: ErrorDetails) -> KeyPath:
         location = _location(error)[:-1] if error["type"] == "missing" else _location(error)
@@ -101,12 +103,12 @@ class ParsedConfig:
 
     def _note_unknown(self, location: KeyPath, data: Json) -> None:
         section, parent, key = str(location[0]), location[:-1], str(location[-1])
-        if key in kimi.UNUSED_KEYS.get(section, ()):
+        if key in UNUSED_KEYS.get(section, ()):
             self.ignored.append(self._as_written(location))
             return
         known = _keys_at(parent)
         suggestion = did_you_mean(key, known)
-        if key in ConfigFile.model_fields and not isinstance(_at(data, location), dict):
+        if key in ConfigFile.model_fields and not isinstance(value_at(data, *location), dict):
             suggestion = "; move it above the file's first [section]"
         if _is_split_name(location, data):
             self._report(parent, f'a name that holds a dot needs quotes, as in "{parent[-1]}.{key}"')
@@ -115,7 +117,7 @@ class ParsedConfig:
             self._report(location, f"is not a known key{suggestion or ' (' + ', '.join(known) + ')'}")
             for meant in suggestion.split('"')[1:2]:
                 self._drop((*parent, meant))
-        elif key in misspelt_urls(section, _at(data, parent)):
+        elif key in misspelt_urls(section, value_at(data, *parent)):
             self._report(location, 'is not a known key; did you mean "base_url"?')
         else:
             self.ignored.append(dotted(location) + (f" ({suggestion[2:]})" if suggestion else ""))
@@ -140,27 +142,18 @@ def _location(error: ErrorDetails) -> KeyPath:
     return location[:-1] if len(location) == 5 and location[-1] == "[key]" else location  # a bad header name
 
 
-def _at(data: Any, location: KeyPath) -> Any:
-    for step in location:
-        data = data[step]
-    return data
-
-
 def _is_split_name(location: KeyPath, data: Json) -> bool:
     """Without quotes, `gpt-4.1` is the key `1` in the table `gpt-4`."""
-    match location:
-        case ("models" | "subagent_models", _, _):
-            return all(isinstance(value, dict) for value in _at(data, location[:-1]).values())
-        case ("subagent" | "secondary_model", "models", _, str(key)):
-            return key[:1].isdigit()
-    return False
+    if location[:-2] in (("models",), (pool.SLOTS,)):
+        return all(isinstance(value, dict) for value in value_at(data, *location[:-1]).values())
+    return pool.is_entry(location[:-1]) and str(location[-1])[:1].isdigit()
 
 
 def misspelt_urls(section: str, table: Json) -> list[str]:
     """The unknown keys of a provider or model that were meant as base_url. Ignoring one would misdirect its key."""
     if "base_url" in table or not (section == "providers" or (section == "models" and "api_key" in table)):
         return []
-    known = {*_keys_at((section, "")), *kimi.UNUSED_KEYS[section]}
+    known = {*_keys_at((section, "")), *UNUSED_KEYS[section]}
     return [key for key, value in table.items() if key not in known and str(value).startswith(("http:", "https:"))]
 
 

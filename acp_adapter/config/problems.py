@@ -6,10 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from acp_adapter.config.tables import KeyPath
 from acp_adapter.errors import Failure
 from acp_adapter.text import escape_controls
-
-KeyPath = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _MOST_NAMES = 50
 

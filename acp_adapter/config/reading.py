@@ -19,7 +19,7 @@ def whole_file_fault(path: Path, message: str) -> ConfigInvalid:
 
 
 def read_bytes(path: Path) -> bytes | None:
-    """None if there is no such file. Reads just past the limit, for `parse` to refuse."""
+    """None if there is no such file. Reads just past the limit, for `parse_toml` to refuse."""
     try:
         if path.is_file():
             with path.open("rb") as file:
@@ -31,7 +31,7 @@ def read_bytes(path: Path) -> bytes | None:
     return None
 
 
-def parse(content: bytes, path: Path) -> Json:
+def parse_toml(content: bytes, path: Path) -> Json:
     if len(content) > MAX_BYTES:
         raise whole_file_fault(path, "the file is over the limit of 1 MiB")
     try:

@@ -1,4 +1,4 @@
-"""Saving the config: locked, validated first, and all or nothing."""
+"""Saving the config: locked, and all or nothing."""
 
 import os
 from codecs import BOM_UTF8
@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from acp_adapter.atomic import write_atomically
-from acp_adapter.config.editing import Rename, edit, merged, same_value
-from acp_adapter.config.reading import parse, read_bytes
+from acp_adapter.config.editing import edit
+from acp_adapter.config.reading import parse_toml, read_bytes
+from acp_adapter.config.tables import Rename, same_value
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.locks import locked
@@ -15,23 +16,15 @@ from acp_adapter.locks import locked
 _PRIVATE = 0o600
 
 
-def rewrite(
-    path: Path,
-    make_patch: Callable[[Json], Json],
-    validate: Callable[[Json], None],
-    *,
-    private: bool,
-    renames: Iterable[Rename],
-) -> Json:
+def rewrite(path: Path, change: Callable[[Json], Json], *, private: bool, renames: Iterable[Rename]) -> Json:
     """The file keeps its mode, unless it is new or is to become `private`."""
     target = Path(os.path.realpath(path))
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(target.with_name(f".{target.name}.lock")):
             content = read_bytes(path) or b""
-            old = parse(content, path)
-            new = merged(old, make_patch(old))
-            validate(new)
+            old = parse_toml(content, path)
+            new = change(old)
             if not same_value(new, old) or private:
                 mode = _PRIVATE if private or not target.exists() else None
                 edited = _edited(content, old, new, renames, path)
@@ -47,7 +40,7 @@ def _edited(content: bytes, old: Json, new: Json, renames: Iterable[Rename], pat
         edited = bom + edit(content.decode("utf-8-sig"), old, new, renames).encode()
     except ValueError:
         raise Failure("The config was not saved: TOML cannot hold one of the values, such as null in a list.") from None
-    if not same_value(parse(edited, path), new):
+    if not same_value(parse_toml(edited, path), new):
         raise Failure(f"This change cannot be made without disturbing the file's layout. Make it by hand in {path}.")
     return edited
 

@@ -6,8 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from acp_adapter.config.pool import ALLOW_LISTS, PRIMARY, RESERVED, PoolMember
-from acp_adapter.config.problems import Finding, KeyPath
+from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember
+from acp_adapter.config.problems import Finding
+from acp_adapter.config.spelling.pool import ALLOW_LISTS
+from acp_adapter.config.tables import KeyPath
 from acp_adapter.errors import Failure
 from acp_adapter.settings.name_checks import Findings
 from acp_adapter.settings.providers import SHELL_HINT, NoKey, UnusableProvider

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember, slot_place
-from acp_adapter.config.problems import Finding, KeyPath, listing
+from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember
+from acp_adapter.config.problems import Finding, listing
+from acp_adapter.config.spelling.pool import SLOTS
+from acp_adapter.config.tables import KeyPath
 from acp_adapter.errors import did_you_mean
 from acp_adapter.settings.models import Unresolved
 from acp_adapter.settings.settings import Settings
@@ -39,7 +41,7 @@ def _member(settings: Settings, member: PoolMember) -> Findings:
     if member.name in RESERVED:
         yield Finding(member.place, f'"{member.name}" is reserved for the main model; rename it')
     elif member.model not in settings.file.agents:
-        yield from _resolves(settings, member.model_place, member.model, slot_place(member.model))
+        yield from _resolves(settings, member.model_place, member.model, (SLOTS, member.model))
     elif member.fallback:
         yield Finding((*member.place, "fallback"), f'"{member.model}" is another agent, which cannot fall back')
     yield from _effort(settings, (*member.place, "effort"), member.effort)
@@ -47,7 +49,7 @@ def _member(settings: Settings, member: PoolMember) -> Findings:
         yield from _resolves(settings, (*member.place, "fallback"), fallback)
     target = member.escalate_to
     if target and target not in RESERVED and target not in settings.pool.members and target not in settings.file.agents:
-        yield from _resolves(settings, (*member.place, "escalate_to"), target, slot_place(target))
+        yield from _resolves(settings, (*member.place, "escalate_to"), target, (SLOTS, target))
 
 
 def _escalation_cycles(settings: Settings) -> Findings:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-from acp_adapter.config.pool import PRIMARY, RESERVED, Pool, PoolMember, is_derived
+from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember, is_derived
 from acp_adapter.config.schema import ConfigFile, Mode, PermissionRule
+from acp_adapter.config.spelling.pool import Pool
 from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.providers.binding import Binding

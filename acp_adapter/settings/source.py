@@ -7,7 +7,8 @@ from pathlib import Path
 
 from acp_adapter.config.home import home, in_full
 from acp_adapter.config.problems import AuthRequired
-from acp_adapter.config.reading import parse, read_bytes, whole_file_fault
+from acp_adapter.config.reading import parse_toml, read_bytes, whole_file_fault
+from acp_adapter.config.tables import Rename, merged
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.key_command import KeyCommand
@@ -49,24 +50,22 @@ class ConfigSource:
 
     def data(self, *, required: bool = False) -> Json:
         """The file as plain data, valid or not. A missing file is empty, unless `required` and named by the user."""
-        return parse(self._read() if required else read_bytes(self.path) or b"", self.path)
+        return parse_toml(self._read() if required else read_bytes(self.path) or b"", self.path)
 
-    def update(
-        self,
-        make_patch: Callable[[Json], Json],
-        *,
-        private: bool = False,
-        renames: Iterable[tuple[tuple[str, ...], str]] = (),
-    ) -> Json:
-        """Save a merge patch that is made from the file as it is under the lock, and give the new data. Blocks."""
+    def update(self, make_patch: Callable[[Json], Json], *, private: bool = False) -> Json:
+        """Do what `replace` does, with a merge patch."""
+        return self.replace(lambda data: merged(data, make_patch(data)), private=private)
+
+    def replace(self, change: Callable[[Json], Json], *, private: bool = False, renames: Iterable[Rename] = ()) -> Json:
+        """Save and return what `change` makes of the file as it is under the lock, if that is valid. Blocks."""
         from acp_adapter.config.writing import rewrite
 
-        return rewrite(self.path, make_patch, self._validate, private=private, renames=renames)
+        return rewrite(self.path, lambda data: self._validated(change(data)), private=private, renames=renames)
 
     def _load(self, content: bytes) -> Settings | Failure:
         """A failure is kept too: a swarm asks before each of its requests."""
         try:
-            report = ValidationReport(data := parse(content, self.path), self._key_commands)
+            report = ValidationReport(data := parse_toml(content, self.path), self._key_commands)
             if report.sign_in and self._stand_in:
                 report = ValidationReport(data | {"default_model": self._stand_in}, self._key_commands)
             report.settings.mcp_tokens = self._mcp_tokens
@@ -75,9 +74,10 @@ class ConfigSource:
         except Failure as failure:
             return failure
 
-    def _validate(self, data: Json) -> None:
+    def _validated(self, data: Json) -> Json:
         with suppress(AuthRequired):  # a config is built up step by step, and the main model may come last
             ValidationReport(data).usable(self.path)
+        return data
 
     def _settled_stamp(self) -> tuple[int, ...] | None:
         """None while the file is so fresh that another write could leave the same times on it."""

@@ -7,10 +7,10 @@ import sys
 
 import anyio
 
-from acp_adapter.config.editing import merged
 from acp_adapter.config.home import ensure_home
 from acp_adapter.config.problems import ConfigInvalid
 from acp_adapter.config.schema import ModelConfig, check_key, check_url
+from acp_adapter.config.tables import merged
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.listing import model_names

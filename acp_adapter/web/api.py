@@ -14,10 +14,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from acp_adapter.config.editing import Rename
-from acp_adapter.config.kimi import normalise
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.config.schema import HookEvent, Mode, ModelConfig
+from acp_adapter.config.spelling.normalise import normalise
+from acp_adapter.config.spelling.places import NAMED_TABLES, URL_VARIABLES
+from acp_adapter.config.spelling.view import as_written, view_of
+from acp_adapter.config.tables import Rename
 from acp_adapter.costs.period import read_period
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
@@ -26,9 +28,9 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.web.connection_tests import CONNECTION_TESTS
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.edits import add_to_pool, fixes, rename
-from acp_adapter.web.form import Form, keeping_bare_hints
+from acp_adapter.web.form import Form
 from acp_adapter.web.json_http import ApiError, bad_request, json_body, reply
-from acp_adapter.web.patches import SafePatch
+from acp_adapter.web.patches import PatchedConfig
 from acp_adapter.web.redact import public
 from acp_adapter.web.resolved import resolved, tested_settings
 
@@ -77,8 +79,9 @@ class _Handlers:
     async def about(self, _: Request) -> Response:
         presets = [_preset(preset) for preset in PRESETS.values()]
         protocols = get_args(get_args(ModelConfig.model_fields["protocol"].annotation)[0])
+        documented = {"path": str(self._source.path), "presets": presets, "provider_types": list(TYPES)}
         choices = {"protocols": protocols, "modes": get_args(Mode), "hook_events": get_args(HookEvent)}
-        return reply({"path": str(self._source.path), "presets": presets, "provider_types": list(TYPES)} | choices)
+        return reply(documented | choices | {"named_tables": NAMED_TABLES, "url_variables": URL_VARIABLES})
 
     async def preview(self, request: Request) -> Response:
         return reply(await run_sync(self._preview, request, await json_body(request)))
@@ -106,38 +109,38 @@ class _Handlers:
             raise bad_request(f'The body should hold text for {", ".join(fields)}, and may hold a "patch" object')
         return await run_sync(self._draft, request, patch), texts
 
-    def _draft(self, request: Request, posted: Json) -> DraftConfig:
-        data = self._source.data()
-        return DraftConfig(data, self._safe_patch(request, posted, data))
-
-    def _safe_patch(self, request: Request, posted: Json, data: Json) -> SafePatch:
-        if request.headers.get("if-match") not in (None, "", "*", self._revision(data)):
+    def _draft(self, request: Request, posted: Json, stored: Json | None = None) -> DraftConfig:
+        stored = self._source.data() if stored is None else stored
+        if request.headers.get("if-match") not in (None, "", "*", self._revision(stored)):
             raise ApiError(412, "CONFIG_CHANGED", "The config has changed since it was read; read it again")
-        if "form" in request.query_params:
-            return SafePatch(keeping_bare_hints(posted, data), data, self._form.hidden_values(data))
-        return SafePatch(posted, data)
+        if "form" not in request.query_params:
+            patched = PatchedConfig(posted, stored)
+            return DraftConfig(stored, patched.result, patched.problems)
+        _, hidden = self._form.show(stored)
+        patched = PatchedConfig(posted, view_of(stored), hidden)
+        return DraftConfig(stored, as_written(patched.result, stored, _renames(request)), patched.problems)
 
     def _preview(self, request: Request, posted: Json) -> Json:
         draft = self._draft(request, posted)
         if "form" not in request.query_params:
             return draft.preview()
-        problems = [asdict(problem) | {"fixes": fixes(problem, draft.data)} for problem in draft.problems]
+        problems = [asdict(problem) | {"fixes": fixes(problem, draft.view)} for problem in draft.problems]
         return draft.preview() | resolved(draft, self._form.digest) | {"problems": problems}
 
     def _save(self, request: Request, posted: Json) -> Response:
-        def make_patch(data: Json) -> Json:
-            safe = self._safe_patch(request, posted, data)
-            if problems := DraftConfig(data, safe).problems_of_the_change:
-                raise ConfigInvalid(self._source.path, problems)
-            return safe.patch
+        def change(stored: Json) -> Json:
+            draft = self._draft(request, posted, stored)
+            if draft.problems_of_the_change:
+                raise ConfigInvalid(self._source.path, draft.problems_of_the_change)
+            return draft.data
 
         try:
-            return self._show(request, self._source.update(make_patch, renames=_renames(request)))
+            return self._show(request, self._source.replace(change, renames=_renames(request)))
         except ConfigInvalid as invalid:
             raise _invalid("VALIDATION_FAILED", invalid.problems) from None
 
     def _show(self, request: Request, data: Json) -> Response:
-        shown = self._form.show(data) if "form" in request.query_params else public(data)
+        shown = self._form.show(data)[0] if "form" in request.query_params else public(data)
         return reply(shown, headers={"ETag": self._revision(data)})
 
     def _revision(self, data: Json) -> str:

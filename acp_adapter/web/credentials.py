@@ -5,16 +5,14 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in, with_env_applied
 from acp_adapter.config.parsed import misspelt_urls
-from acp_adapter.config.problems import KeyPath, Problem, dotted
+from acp_adapter.config.problems import Problem, dotted
 from acp_adapter.config.schema import ProviderConfig
+from acp_adapter.config.spelling.normalise import normalise, with_env_applied
+from acp_adapter.config.spelling.places import credentials_in
+from acp_adapter.config.tables import KeyPath, matches, table_in
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.providers import Provider, UnusableProvider, origin
-
-_URL_NAMES = {url_name for _, url_name in ENV_NAMES.values()}
-_KEYS = ("api_key", "api_key_env", "api_key_command", "bearer_token_env_var")
-_TABLES = ("custom_headers", "headers", "http_headers", "env")
 
 
 class Credential(Struct, frozen=True):
@@ -23,7 +21,7 @@ class Credential(Struct, frozen=True):
     place: KeyPath
     value: str  # as `repr` spells it, since a faulty one may be a list
     receiver: str
-    is_for_host: bool
+    receiver_kind: str  # "host" or "command"
 
 
 def misdirected(old: Json, new: Json, typed: list[object]) -> list[Problem]:
@@ -35,13 +33,12 @@ def misdirected(old: Json, new: Json, typed: list[object]) -> list[Problem]:
     problems = []
     for each in _credentials(new):
         if each.value in receivers and each.receiver not in receivers[each.value]:
-            kind = "host" if each.is_for_host else "command"
-            cause = f"belongs to the old {kind}, and is not given to a new one"
+            cause, key = f"belongs to the old {each.receiver_kind}, and is not given to a new one", dotted(each.place)
             if each.place[-1] == "api_key_env":
                 if _is_carried_over(each, stored, new):
-                    problems.append(_problem(each, f"its key {cause}; remove it and save, then set it again"))
+                    problems.append(Problem(key, f"its key {cause}; remove it and save, then set it again"))
             elif each.value not in spelt_out:
-                problems.append(_problem(each, f"the stored value {cause}; enter it again, or remove it"))
+                problems.append(Problem(key, f"the stored value {cause}; enter it again, or remove it"))
     return list(dict.fromkeys(problems))
 
 
@@ -51,44 +48,30 @@ def _is_carried_over(variable: Credential, stored: list[Credential], new: Json) 
     return any(name == variable.place[1] or name not in table_in(new, "providers") for name in holders)
 
 
-def _problem(credential: Credential, message: str) -> Problem:
-    return Problem(dotted(credential.place), message)
-
-
 def _credentials(written: Json) -> Iterator[Credential]:
     config = normalise(written)
-    for section in ("providers", "models"):
-        for name in table_in(config, section):
-            table = table_in(config[section], name)
-            yield from _in_table((section, name), table, origin(intended_url(config, section, name)), is_for_host=True)
-    for section in ("mcp_servers", "agents"):
-        for name in table_in(config, section):
-            yield from _of_program((section, name), table_in(config[section], name))
-
-
-def _of_program(place: KeyPath, table: Json) -> Iterator[Credential]:
-    """The arguments count as part of a command, because `npx one` and `npx other` are different programs."""
-    command, arguments, url = _words(table.get("command")), _words(table.get("args")), str(table.get("url", ""))
-    yield from _in_table(place, table, (origin(url), command + arguments), is_for_host=bool(url))
-    for key, words in (("command", command[1:]), ("args", arguments)):
-        yield from (Credential((*place, key), repr(word), repr(command[:1]), is_for_host=False) for word in words)
+    for place, table in matches(config, "providers.*", "models.*", kind=dict):
+        yield from _in_table(place, table, origin(intended_url(config, *map(str, place))), "host")
+    for place, table in matches(config, "mcp_servers.*", "agents.*", kind=dict):
+        # The arguments count as part of a command, because `npx one` and `npx other` are different programs.
+        command, arguments, url = _words(table.get("command")), _words(table.get("args")), str(table.get("url", ""))
+        yield from _in_table(place, table, (origin(url), command + arguments), "host" if url else "command")
+        for key, words in (("command", command[1:]), ("args", arguments)):
+            yield from (Credential((*place, key), repr(word), repr(command[:1]), "command") for word in words)
 
 
 def _words(value: object) -> list[object]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _in_table(place: KeyPath, table: Json, receiver: object, *, is_for_host: bool) -> Iterator[Credential]:
-    values: dict[KeyPath, object] = {(key,): table.get(key) for key in _KEYS}
-    values |= {(key, name): value for key in _TABLES for name, value in table_in(table, key).items()}
-    for keys, value in values.items():
-        if value and not (place[0] == "providers" and keys[-1] in _URL_NAMES):
-            yield Credential((*place, *keys), repr(value), repr(receiver), is_for_host)
+def _in_table(place: KeyPath, table: Json, receiver: object, receiver_kind: str) -> Iterator[Credential]:
+    for keys, value in credentials_in(str(place[0]), table):
+        yield Credential((*place, *keys), repr(value), repr(receiver), receiver_kind)
 
 
 def intended_url(config: Json, section: str, name: str) -> str:
     """Where a provider's or a model's table, valid or not, is meant to send its key."""
-    table = table_in(table_in(config, section), name)
+    table = table_in(config, section, name)
     for key in ("base_url", *misspelt_urls(section, table)):
         if url := table.get(key):
             return str(url)

@@ -1,14 +1,16 @@
 """Checks the config as it would be after a patch, without saving it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from acp_adapter.config.editing import merged
-from acp_adapter.config.kimi import normalise, table_in
 from acp_adapter.config.pool import is_derived
-from acp_adapter.config.problems import KeyPath, Problem, dotted, listing
+from acp_adapter.config.problems import Problem, dotted, listing
 from acp_adapter.config.schema import McpServerConfig
+from acp_adapter.config.spelling.normalise import normalise
+from acp_adapter.config.spelling.places import Uses, uses_of_names
+from acp_adapter.config.spelling.view import view_of
+from acp_adapter.config.tables import same_value, table_in
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.pool.describe import model_list, pool_summary
@@ -18,17 +20,22 @@ from acp_adapter.settings.providers import origin
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.credentials import intended_url
-from acp_adapter.web.patches import SafePatch
 from acp_adapter.web.redact import public, public_url
-from acp_adapter.web.references import FALLBACKS, names_at
 
 
 class DraftConfig:
-    """The `stored` config with a patch applied, as `data`, and what a session would make of it."""
+    """A changed version of the `stored` config, as `data`, and what a session would make of it."""
 
-    def __init__(self, stored: Json, safe: SafePatch) -> None:
-        self._stored, self._safe = stored, safe
-        self.data = merged(stored, safe.patch)
+    def __init__(self, stored: Json, data: Json, patch_problems: Sequence[Problem] = ()) -> None:
+        self._stored, self.data, self._patch_problems = stored, data, patch_problems
+
+    @cached_property
+    def view(self) -> Json:
+        return view_of(self.data)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return uses_of_names(self.view, self.settings.registry.split)
 
     @property
     def settings(self) -> Settings:
@@ -41,7 +48,9 @@ class DraftConfig:
     @cached_property
     def problems_of_the_change(self) -> list[Problem]:
         """What a session would accept, but the user can hardly have meant."""
-        return [*self._safe.problems, *self._providers_in_use(), *self._new_own_fallbacks()]
+        known = set(_own_fallbacks(self._before))
+        own_fallbacks = [problem for problem in _own_fallbacks(self.settings) if problem not in known]
+        return [*self._patch_problems, *self._providers_in_use(), *own_fallbacks]
 
     @property
     def can_start_session(self) -> bool:
@@ -91,7 +100,7 @@ class DraftConfig:
 
     @cached_property
     def _before(self) -> Settings:
-        return ValidationReport(self._stored).settings if self._safe.patch else self.settings
+        return self.settings if same_value(self._stored, self.data) else ValidationReport(self._stored).settings
 
     def _require_valid(self, key: str) -> None:
         """A faulty value is left out of the settings, and with no base_url the key would go to a default host."""
@@ -109,7 +118,7 @@ class DraftConfig:
     @cached_property
     def _moved(self) -> dict[str, str]:
         """The new URL of each model that changes host. One that was renamed too is known by its model id."""
-        if not self._safe.patch:
+        if self._before is self.settings:
             return {}
         old, new = _models(self._before), _models(self.settings)
         stored, draft = normalise(self._stored), normalise(self.data)
@@ -133,12 +142,6 @@ class DraftConfig:
                 message = f"is used by {listing(names)}, which {outcome}; move or remove those first"
                 yield Problem(f"providers.{provider}", message)
 
-    def _new_own_fallbacks(self) -> Iterator[Problem]:
-        known = set(_own_fallbacks(self._stored, self.settings.registry))
-        for place, name in _own_fallbacks(self.data, self.settings.registry):
-            if (place, name) not in known:
-                yield Problem(dotted(place), f'"{name}" cannot be its own fallback; name another model')
-
 
 def _models(settings: Settings) -> dict[str, Model]:
     """Each model that the config names."""
@@ -159,12 +162,13 @@ def _written_url(config: Json, model: Model) -> str:
     return model.config.base_url or intended_url(config, *place)
 
 
-def _own_fallbacks(data: Json, registry: ModelRegistry) -> Iterator[tuple[KeyPath, str]]:
-    slots = {place[:-1]: model for place, model in names_at(data, ("subagent_models.*.model", "secondary_model.model"))}
-    for place, name in names_at(data, FALLBACKS):
-        owner = slots.get(place[:-2], str(place[-3]))
-        if name == owner or _is_pair_of(name, owner, registry):
-            yield place[:-1], name
+def _own_fallbacks(settings: Settings) -> Iterator[Problem]:
+    lists = [(dotted(member.place), member.model, member.fallback or ()) for member in settings.pool.members.values()]
+    lists += [(f"models.{alias}", alias, tuple(model.fallback)) for alias, model in settings.file.models.items()]
+    for table, owner, names in lists:
+        for name in names:
+            if name == owner or _is_pair_of(name, owner, settings.registry):
+                yield Problem(f"{table}.fallback", f'"{name}" cannot be its own fallback; name another model')
 
 
 def _is_pair_of(name: str, alias: str, registry: ModelRegistry) -> bool:

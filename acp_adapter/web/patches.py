@@ -1,30 +1,27 @@
-"""Turns a patch that was written against the redacted config into one for the stored config, and checks it."""
+"""Applies a patch that was written against the redacted config to the stored one, and checks where its secrets go."""
 
-from functools import reduce
 from typing import Any
 
-from acp_adapter.config.editing import merged
-from acp_adapter.config.kimi import table_in
-from acp_adapter.config.problems import KeyPath, Problem, dotted
+from acp_adapter.config.problems import Problem, dotted
+from acp_adapter.config.tables import KeyPath, merged, parts_of, table_in, value_at
 from acp_adapter.errors import did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.web.credentials import misdirected
 from acp_adapter.web.redact import MASK, public, shown_at
-from acp_adapter.web.references import parts_of
 
 
-class SafePatch:
-    """A posted patch, with its secrets resolved.
+class PatchedConfig:
+    """A config with a posted patch applied, as `result`. That may be saved only if there are no `problems`.
 
-    `patch` may be applied to `data` only if there are no `problems`. `hidden` resolves the page's tags.
+    `hidden` resolves the page's tags.
     """
 
     def __init__(self, posted: Json, data: Json, hidden: Json | None = None) -> None:
         self.problems: list[Problem] = []
         self._data, self._hidden = data, hidden or {}
         self._typed: list[object] = []
-        self.patch = self._table(posted, public(data), ())
-        self.problems += misdirected(data, merged(data, self.patch), self._typed)
+        self.result = merged(data, self._table(posted, public(data), ()))
+        self.problems += misdirected(data, self.result, self._typed)
 
     def _table(self, posted: Json, shown: Json, place: KeyPath) -> Json:
         """Whatever comes back just as it was redacted is left as it is stored."""
@@ -63,6 +60,6 @@ class SafePatch:
         value = self._hidden[tag]
         if tag.startswith(f"{shown_at(place, value)}#"):
             return True
-        siblings = reduce(lambda parent, step: parts_of(parent).get(step, {}), place[:-1], self._data)
-        holders = (str(name) for name, part in parts_of(siblings).items() if part == value and name != "api_key")
+        siblings = parts_of(value_at(self._data, *place[:-1]))
+        holders = (str(name) for name, part in siblings.items() if part == value and name != "api_key")
         return bool(did_you_mean(str(place[-1]), holders))

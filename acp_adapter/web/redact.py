@@ -5,9 +5,9 @@ import re
 from itertools import pairwise
 from typing import Any, get_args, get_origin
 
-from acp_adapter.config.kimi import ENV_NAMES
-from acp_adapter.config.problems import KeyPath
 from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table
+from acp_adapter.config.spelling.places import key_places
+from acp_adapter.config.tables import KeyPath
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
 from acp_adapter.settings.providers import is_variable_name
@@ -84,7 +84,7 @@ def _table(table: Json, kind: type[Table]) -> Json:
     shown = {name: _field(name, value, kind) for name, value in table.items()}
     if kind is ProviderConfig:
         shown.pop("api_key", None)
-        shown["has_api_key"] = _has_key(table)
+        shown["has_api_key"] = any(key_places(table, with_registry=False).values())
     return shown
 
 
@@ -120,9 +120,3 @@ def _plain(value: Any) -> Any:
         return _URL_IN_TEXT.sub(lambda url: MASK if "@" in url[0] or "?" in url[0] else url[0], value)
     fits_json = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
     return value if fits_json else MASK
-
-
-def _has_key(provider: Json) -> bool:
-    env = provider.get("env")
-    in_env = isinstance(env, dict) and any(env.get(key_name) for key_name, _ in ENV_NAMES.values())
-    return bool(provider.get("api_key")) or in_env

@@ -3,31 +3,30 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from acp_adapter.config.kimi import ENV_NAMES, normalise, table_in
 from acp_adapter.config.pool import PoolMember
-from acp_adapter.config.problems import KeyPath, dotted
+from acp_adapter.config.problems import dotted
+from acp_adapter.config.spelling.normalise import normalise
+from acp_adapter.config.spelling.places import key_places, pool_layout
+from acp_adapter.config.tables import KeyPath, table_in
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.settings.providers import NoKey
 from acp_adapter.settings.settings import Settings
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import public, public_url
-from acp_adapter.web.references import references
 
-_POOL_OPTIONS = ("force", "follow_main", "rule")
 _UNTESTED = ("price", "fallback", "display_name")
 
 
 def resolved(draft: DraftConfig, digest: Callable[[object], str]) -> Json:
     """`layout` says where the pool's settings go. A `subject` changes whenever a test's result no longer holds."""
-    settings, pool, uses = draft.settings, draft.settings.pool, references(draft.data, draft.settings.registry)
-    config = normalise(draft.data)
+    settings, pool, config = draft.settings, draft.settings.pool, normalise(draft.data)
 
     def section(name: str, describe: Callable[[str], Json]) -> Json:
         return {
             entry: describe(entry)
             | {
-                "used_by": [dotted(_without_index(use.place)) for use in uses.get((name, entry), ())],
+                "used_by": [dotted(_without_index(use.place)) for use in draft.uses.get((name, entry), ())],
                 "subject": digest(tested_settings(config, name, entry)),
             }
             for entry in table_in(draft.data, name)
@@ -38,8 +37,7 @@ def resolved(draft: DraftConfig, digest: Callable[[object], str]) -> Json:
         "models": section("models", lambda name: _model(settings, name)),
         "agents": section("agents", lambda _: {}),
         "pool": {"default": pool.default, "members": list(map(_member, pool.members.values()))},
-        "layout": {"section": pool.section, "route": settings.file.subagent.route}
-        | {key: "subagent" if key in table_in(draft.data, "subagent") else pool.section for key in _POOL_OPTIONS},
+        "layout": pool_layout(pool, draft.view) | {"route": settings.file.subagent.route},
         "efforts": settings.known_efforts,
         "mcp_servers_in_use": list(settings.file.mcp_servers),
         "other_rules": _other_rules(draft),
@@ -49,7 +47,7 @@ def resolved(draft: DraftConfig, digest: Callable[[object], str]) -> Json:
 
 def tested_settings(config: Json, section: str, name: str) -> object:
     """All that the outcome of a provider's or a model's test depends on. `config` is in our spelling."""
-    table = table_in(table_in(config, section), name)
+    table = table_in(config, section, name)
     if section != "models":
         return sorted(table.items())
     own = sorted((key, value) for key, value in table.items() if key not in _UNTESTED)
@@ -57,7 +55,8 @@ def tested_settings(config: Json, section: str, name: str) -> object:
 
 
 def _provider(draft: DraftConfig, name: str) -> Json:
-    facts: Json = {"key_places": _key_places(draft.data, name), "key": None}
+    places = key_places(table_in(draft.data, "providers", name), with_registry=True)
+    facts: Json = {"key_places": list(places), "key": None}
     try:
         provider = draft.settings.registry.provider(name)
         facts |= {"url": public_url(provider.url), "type": provider.type or "openai"}
@@ -69,14 +68,6 @@ def _provider(draft: DraftConfig, name: str) -> Json:
     except Failure as failure:
         facts["key"] = "missing" if isinstance(failure, NoKey) else None
     return facts
-
-
-def _key_places(data: Json, name: str) -> list[KeyPath]:
-    """Each place in the file that gives this provider a key."""
-    table = table_in(data["providers"], name)
-    places: list[KeyPath] = [(key,) for key in ("api_key", "registry") if key in table]
-    places += [("env", key) for key in dict(ENV_NAMES.values()) if key in table_in(table, "env")]
-    return [("providers", name, *place) for place in places]
 
 
 def _model(settings: Settings, name: str) -> Json:

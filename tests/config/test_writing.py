@@ -14,8 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_adapter.config.editing import edit, merged, same_value
+from acp_adapter.config.editing import edit
 from acp_adapter.config.problems import ConfigInvalid
+from acp_adapter.config.tables import merged, same_value
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 

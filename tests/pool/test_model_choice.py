@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
-from acp_adapter.config.editing import merged
+from acp_adapter.config.tables import merged
 from acp_adapter.errors import Failure
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, choose, escalations, recall
 from acp_adapter.pool.describe import model_list, model_parameters

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_adapter.config.editing import merged
 from acp_adapter.config.json_schema import json_schema
 from acp_adapter.config.problems import ConfigInvalid
+from acp_adapter.config.tables import merged
 from acp_adapter.pool.describe import model_list, model_parameters
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.source import ConfigSource

@@ -4,12 +4,13 @@ import tomllib
 
 import pytest
 
-from acp_adapter.config.editing import edit, merged
+from acp_adapter.config.editing import edit
+from acp_adapter.config.tables import merged
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.edits import add_to_pool, rename
 from acp_adapter.web.form import Form
-from acp_adapter.web.patches import SafePatch
+from acp_adapter.web.patches import PatchedConfig
 from tests.harness.settings_page import CONFIG
 
 POOLS = [
@@ -26,7 +27,7 @@ POOLS = [
 def after(text, make_edits):
     """The settings before and after the edits, which are applied to the page's shape of the config as the page does."""
     data, form = tomllib.loads(text), Form()
-    draft, config = DraftConfig(data, SafePatch({}, data)), form.show(data)
+    draft, (config, hidden) = DraftConfig(data, data), form.show(data)
 
     def parent(place):
         table = config
@@ -41,7 +42,7 @@ def after(text, make_edits):
             del parent(each.place)[each.place[-1]]
         else:
             parent(each.place)[each.place[-1]] = each.value
-    report = ValidationReport(SafePatch(config, {}, form.hidden_values(data)).patch)
+    report = ValidationReport(PatchedConfig(config, {}, hidden).result)
     assert (report.problems, report.settings.warnings) == ([], ())
     return draft.settings, report.settings
 

@@ -189,3 +189,56 @@ async def test_lists_merge_with_their_order_or_clash(visit):
         [[list(side) for side in case[:3]] for case in cases],
     )
     assert results == [case[3] and list(case[3]) for case in cases]
+
+
+async def test_other_agents_spellings_are_shown_and_edited_where_they_are_written(web, visit):
+    web.file.write_text(
+        text := """default_model = "big"
+swarm.timeout_ms = 120000
+[loop_control]
+max_steps_per_run = 7  # enough
+[providers.acme]
+base_url = "http://127.0.0.1:9/v1"
+[models.big]
+provider_id = "acme"
+name = "big-1"  # the id
+[mcp_servers.tracker]
+url = "http://127.0.0.1:9/mcp"
+http_headers = { A = "SECRET" }
+[[permission.rules]]
+decision = "deny"
+tool = "Bash"
+match = "rm *"
+[[permission.rules]]
+decision = "ask"
+tool = "Bash"
+match = "git *"
+"""
+    )
+    page = await visit()
+    await expect(field(page, "Steps per turn")).to_have_value("7")
+    await field(page, "Steps per turn").fill("8")
+    model = await more_settings(await opened(page, "model big"))
+    await field(model, "Model ID").fill("big-2")
+    await field(model, "New name").fill("large")
+    await switch_to(page, "Tools")
+    await field(page, "Minutes each").fill("3")
+    await switch_to(page, "Permissions")
+    await expect(field(row(page, "rule 1"), "Pattern")).to_have_value("Bash(rm *)")
+    await field(row(page, "rule 2"), "Pattern").fill("Bash(git push*)")
+    await switch_to(page, "Extensions")
+    server = await opened(page, "server tracker")
+    await field(server, "Headers").fill("B")
+    await field(server, "Value for Headers").fill("new")
+    await save(page)
+    for old, new in {
+        "= 7": "= 8",
+        "120000": "180000",
+        "big-1": "big-2",
+        '"big"': '"large"',
+        ".big": ".large",
+        '"SECRET"': '"SECRET", B = "new"',
+        'tool = "Bash"\nmatch = "git *"': 'pattern = "Bash(git push*)"',
+    }.items():
+        text = text.replace(old, new)
+    assert web.file.read_text() == text

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acp_adapter.config.editing import merged
+from acp_adapter.config.tables import merged
 from acp_adapter.jsontext import dumps, loads
 from acp_adapter.web.form import Form
-from acp_adapter.web.patches import SafePatch
+from acp_adapter.web.patches import PatchedConfig
 from acp_adapter.web.redact import MASK, public, public_url
 
 SECTIONS = ["providers", "mcp_servers", "agents", "models", "subagent", "permission", "services"]
@@ -39,16 +39,17 @@ FILES = st.builds(
 def test_the_view_has_no_secret_and_posting_it_back_changes_nothing(data):
     shown = dumps(public(data))
     assert b"SECRET" not in shown
-    safe = SafePatch(loads(shown), data)
-    assert (safe.problems, merged(data, safe.patch)) == ([], data)
+    safe = PatchedConfig(loads(shown), data)
+    assert (safe.problems, safe.result) == ([], data)
 
 
 @given(FILES)
 def test_the_pages_view_has_no_secret_and_its_tags_give_the_whole_file_back(data):
     form = Form()
-    shown = dumps(form.show(data))
+    view, hidden = form.show(data)
+    shown = dumps(view)
     assert b"SECRET" not in shown
-    assert form.show(SafePatch(loads(shown), {}, form.hidden_values(data)).patch) == loads(shown)
+    assert form.show(PatchedConfig(loads(shown), {}, hidden).result)[0] == loads(shown)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +57,10 @@ def test_the_pages_view_has_no_secret_and_its_tags_give_the_whole_file_back(data
 )
 def test_a_tag_cannot_move_a_secret_to_where_it_would_be_shown(path):
     form, data = Form(), {"providers": {"x": {"api_key": "SECRET"}}}
-    tag = form.show(data)["providers"]["x"]["api_key"]
-    safe = SafePatch(nested(path.split("."), tag), data, form.hidden_values(data))
-    assert ([problem.key for problem in safe.problems], "SECRET" in str(safe.patch)) == ([path], False)
+    view, hidden = form.show(data)
+    tag = view["providers"]["x"]["api_key"]
+    safe = PatchedConfig(nested(path.split("."), tag), data, hidden)
+    assert ([problem.key for problem in safe.problems], str(safe.result).count("SECRET")) == ([path], 1)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,10 @@ if (address.searchParams.has("token")) {
   history.replaceState(null, "", address.pathname + address.hash);
 }
 
-export class ApiError extends Error {
+/** The answer of the about route, which is fetched before anything is drawn. */
+export const about = {};
+
+class ApiError extends Error {
   constructor({ code, message, problems = [] }) {
     super(message);
     Object.assign(this, { code, problems });

@@ -1,12 +1,12 @@
 // The Extensions tab: MCP servers, other agents and hooks.
 
+import { about } from "./api.js";
 import { badge, card, grid, h } from "./dom.js";
 import { at } from "./draft.js";
 import { entryList, renameField } from "./entries.js";
 import { checkbox, numberField, selectField, textField, visiblePart, wordsField } from "./fields.js";
 import { rowList, secretsField } from "./lists.js";
 import { resolved } from "./resolved.js";
-import { known } from "./suggestions.js";
 
 const HIDDEN_ONCE_SAVED = "Hidden once saved, since it may hold a token.";
 
@@ -74,10 +74,10 @@ const hooksCard = () =>
     "Shell commands that run before or after a tool call, or when an agent stops.",
     rowList(at("hooks"), {
       noun: "hook",
-      initial: { event: known.hook_events[0] },
+      initial: { event: about.hook_events[0] },
       form: (place) =>
         grid(
-          selectField(place.at("event"), "Event", known.hook_events),
+          selectField(place.at("event"), "Event", about.hook_events),
           textField(place.at("matcher"), "Matcher", { placeholder: "Every tool; or Edit|Write" }),
           textField(place.at("command"), "Command", { lines: true, hint: HIDDEN_ONCE_SAVED }),
           numberField(place.at("timeout"), "Seconds allowed", { placeholder: "30" }),

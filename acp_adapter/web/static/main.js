@@ -1,6 +1,6 @@
 // Starts the page and wires its parts together.
 
-import { call } from "./api.js";
+import { about, call } from "./api.js";
 import { byId, fill, h, notice } from "./dom.js";
 import { changes } from "./draft.js";
 import { extensionsTab } from "./extensions.js";
@@ -10,7 +10,7 @@ import { drawProblems } from "./problems.js";
 import { resolved } from "./resolved.js";
 import { discardEdits, edited, hasEdits, refresh, save, say } from "./saving.js";
 import { subagentsTab } from "./subagents.js";
-import { drawSuggestions, known } from "./suggestions.js";
+import { drawSuggestions } from "./suggestions.js";
 import { startTabs } from "./tabs.js";
 import { showUsage } from "./usage.js";
 
@@ -32,14 +32,14 @@ function drawForms() {
 function failure({ code, message }) {
   const retry = h("button", { onclick: load }, "Try again");
   if (code !== "CONFIG_INVALID") return notice("bad", "The settings cannot be shown", h("p", {}, message), retry);
-  const advice = h("p", {}, "Fix it in ", h("code", {}, known.path), ", and this page will open.");
+  const advice = h("p", {}, "Fix it in ", h("code", {}, about.path), ", and this page will open.");
   return notice("bad", "The config file cannot be read", h("p", {}, message), advice, retry);
 }
 
 async function load() {
   try {
-    Object.assign(known, (await call("about")).data);
-    byId("path").textContent = known.path;
+    Object.assign(about, (await call("about")).data);
+    byId("path").textContent = about.path;
     await refresh();
     if (!byId("models").querySelector(".card")) drawForms();
   } catch (error) {

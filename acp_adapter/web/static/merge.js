@@ -1,5 +1,6 @@
 // Merges the page's edits ("mine") with the file's ("theirs"), field by field, given the version that both began from.
 
+import { about } from "./api.js";
 import { allNames, asList, child, isEntry, isTable, namesIn, same, tableOf, unlessEmpty } from "./tables.js";
 
 const CREDENTIALS = ["api_key", "api_key_env", "api_key_command", "custom_headers", "headers", "env"];
@@ -56,7 +57,7 @@ export function modelKeysAtRisk(base, mine, theirs, providerOf) {
 /** The part of a field that says who is given the credentials. */
 function addressIn(name, value) {
   if (name !== "env") return ADDRESSES.includes(name) ? value : undefined;
-  return namesIn(value).flatMap((variable) => (variable.endsWith("_BASE_URL") ? [value[variable]] : []));
+  return about.url_variables.map((variable) => child(value, variable));
 }
 
 const has = (list, item) => list.some((other) => same(item, other));

@@ -1,5 +1,6 @@
 // The Models tab.
 
+import { about } from "./api.js";
 import { testButton } from "./connection-test.js";
 import { badge, card, empty, grid, h, more } from "./dom.js";
 import { at } from "./draft.js";
@@ -9,7 +10,7 @@ import { count, rate } from "./format.js";
 import { listField } from "./lists.js";
 import { providersCard } from "./providers.js";
 import { factsOf, live, resolved } from "./resolved.js";
-import { datalist, known, modelsOf, providerNames } from "./suggestions.js";
+import { datalist, modelsOf, providerNames } from "./suggestions.js";
 import { namesIn } from "./tables.js";
 
 const RATES = { input: "Input", output: "Output", cached_input: "Cached input", cache_write: "Cache write" };
@@ -87,7 +88,7 @@ function form(place) {
       grid(
         textField(place.at("base_url"), "Own base URL", { placeholder: () => facts().url }),
         textField(place.at("api_key"), "Own API key", { secret: true, placeholder: "The provider's" }),
-        selectField(place.at("protocol"), "Own format", known.protocols, { unset: "The provider's" }),
+        selectField(place.at("protocol"), "Own format", about.protocols, { unset: "The provider's" }),
         renameField("models", place),
       ),
     ),

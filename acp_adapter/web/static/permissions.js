@@ -1,11 +1,11 @@
 // The Permissions tab: the mode, the rules, the sandbox, and the tools that are off.
 
+import { about } from "./api.js";
 import { card, grid, h } from "./dom.js";
 import { at } from "./draft.js";
 import { checkbox, selectField, textField, visiblePart } from "./fields.js";
 import { listField, rowList } from "./lists.js";
 import { live, resolved } from "./resolved.js";
-import { known } from "./suggestions.js";
 
 export const permissionsTab = () => h("div.stack", {}, modeCard(), rulesCard(), sandboxCard(), toolsCard());
 
@@ -13,7 +13,7 @@ const modeCard = () =>
   card(
     "Mode",
     "What a new session may do without asking. The editor can switch it at any time.",
-    grid(selectField(at("default_permission_mode"), "Starting mode", known.modes, { unset: "Automatic (default)" })),
+    grid(selectField(at("default_permission_mode"), "Starting mode", about.modes, { unset: "Automatic (default)" })),
     checkbox(at("default_plan_mode"), "Start in plan mode, whatever the mode above"),
   );
 

@@ -8,16 +8,17 @@ import { listField } from "./lists.js";
 import { fallbackField, tuningFields } from "./models.js";
 import { live, resolved } from "./resolved.js";
 import { editOnServer } from "./saving.js";
+import { same } from "./tables.js";
 
-/** The section that holds the pool in force. */
-export const poolSection = () => at(resolved.layout.section);
+/** Where the file keeps one of the pool's settings. */
+export const poolPlace = (setting) => at(...resolved.layout[setting]);
 
 const defaultBadge = (name) => name === resolved.pool.default && badge("default", "good");
 
 const summary = (place) => [h("span.detail", {}, visiblePart(place.at("description").get())), defaultBadge(place.name)];
 
 export const poolEntries = () =>
-  entryList(poolSection().at("models"), {
+  entryList(poolPlace("models"), {
     noun: "pool model",
     placeholder: "A name or provider:model",
     suggest: "model-names",
@@ -35,16 +36,17 @@ const noMembers = () =>
 function impliedRows() {
   const reasons = { default_model: "In the pool as its default", providers: "In the pool through its provider" };
   const row = ({ name, model, place }) => {
-    const reason = reasons[place[1]] ?? `The secondary model, ${model}`;
+    const reason = reasons[place.at(-1)] ?? `The secondary model, ${model}`;
     const brief = h("div.brief", {}, h("span.detail", {}, reason), defaultBadge(name));
     const attributes = { role: "group", "aria-label": `pool member ${name}` };
     return h("div.row.implied", attributes, h("span.name", {}, name), brief);
   };
-  return resolved.pool.members.filter(({ place }) => place[0] !== "subagent_models" && place[1] !== "models").map(row);
+  const hasOwnRow = ({ place }) => ["models", "slots"].some((key) => same(resolved.layout[key], place.slice(0, -1)));
+  return resolved.pool.members.filter((member) => !hasOwnRow(member)).map(row);
 }
 
 export const poolSlots = () =>
-  entryList(at("subagent_models"), {
+  entryList(poolPlace("slots"), {
     noun: "slot",
     placeholder: "A role, such as reviewer",
     create: ({ name }) => editOnServer("add-to-pool", { kind: "slot", name }),
@@ -61,7 +63,7 @@ export const poolSlots = () =>
     ],
   });
 
-/** The fields of [secondary_model] itself, which describe the slot named "secondary". */
+/** The fields of a pool's section that is itself a slot. */
 export const secondarySlot = (section) =>
   more(
     "The secondary model",
@@ -84,7 +86,7 @@ const memberFields = (place) => [
 /** Asks who takes over from the default, since the next in line may be the dearest model. */
 function newDefault({ name }) {
   if (name !== resolved.pool.default) return null;
-  const chosen = poolSection().at("default_model");
+  const chosen = poolPlace("default_model");
   const others = resolved.pool.members.map((member) => member.name).filter((other) => other !== name);
   if (!others.length) {
     const content = h("p", {}, "This is the pool's last member.");

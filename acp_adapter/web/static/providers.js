@@ -1,5 +1,6 @@
 // The Providers card.
 
+import { about } from "./api.js";
 import { testButton } from "./connection-test.js";
 import { badge, card, empty, grid, h, more } from "./dom.js";
 import { apply, at } from "./draft.js";
@@ -7,7 +8,7 @@ import { entryList, renameField } from "./entries.js";
 import { countField, minutesField, selectField, textField } from "./fields.js";
 import { secretsField } from "./lists.js";
 import { factsOf } from "./resolved.js";
-import { known, presetNamed } from "./suggestions.js";
+import { presetNamed } from "./suggestions.js";
 import { isHidden } from "./tables.js";
 
 const KEY_BADGES = {
@@ -34,7 +35,7 @@ export const providersCard = () =>
   );
 
 function advice() {
-  const ready = known.presets.filter((preset) => preset.key_is_set).map(({ name }) => name);
+  const ready = about.presets.filter((preset) => preset.key_is_set).map(({ name }) => name);
   return ready.length
     ? `A key for ${ready.join(", ")} is in the environment. Store it here if your editor does not inherit it.`
     : "Add a built-in one by its name, or any server that speaks the OpenAI, Anthropic or Gemini format.";
@@ -52,7 +53,7 @@ function form(place) {
   return [
     grid(
       textField(place.at("base_url"), "Base URL", { placeholder: () => facts().url || "https://api.example.com/v1" }),
-      selectField(place.at("type"), "Format", known.provider_types, {
+      selectField(place.at("type"), "Format", about.provider_types, {
         unset: () => (place.at("type").get() || !facts().type ? "Automatic" : `Automatic (${facts().type})`),
         hint: !preset && "With no base URL, this picks its own vendor's API.",
       }),
@@ -81,8 +82,8 @@ function form(place) {
 const keyField = (provider, places) =>
   textField(provider.at("api_key"), "API key", {
     secret: true,
-    isStored: () => places().some((path) => isHidden(at(...path).get())),
-    remove: () => apply([...places(), ["providers", provider.name, "api_key"]].map((place) => ({ place }))),
+    isStored: () => places().some((path) => isHidden(provider.at(...path).get())),
+    remove: () => apply([...places(), ["api_key"]].map((path) => ({ place: ["providers", provider.name, ...path] }))),
     placeholder: "Paste a key, if the server needs one",
     hint: "Kept in the config file.",
   });

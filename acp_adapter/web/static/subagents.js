@@ -4,7 +4,7 @@ import { card, empty, fill, grid, h, part } from "./dom.js";
 import { at } from "./draft.js";
 import { checkbox, countField, minutesField, numberField, selectField, textField } from "./fields.js";
 import { listField } from "./lists.js";
-import { poolEntries, poolSection, poolSlots, secondarySlot } from "./pool.js";
+import { poolEntries, poolPlace, poolSlots, secondarySlot } from "./pool.js";
 import { keepUpdated, resolved } from "./resolved.js";
 
 const preview = h("div.preview");
@@ -16,7 +16,7 @@ export const subagentsTab = () =>
     card(
       "Subagent",
       "The main agent hands tasks to subagents, and picks a model for each from your pool.",
-      part("Pool", "Each model, with a hint about what it is good for.", poolEntries(), poolOptions(poolSection())),
+      part("Pool", "Each model, with a hint about what it is good for.", poolEntries(), poolOptions()),
       part("Slots", "A named role on top of a model, with settings of its own.", poolSlots()),
       part(
         "Allowed models for subagents",
@@ -37,11 +37,10 @@ export const subagentsTab = () =>
     ),
   );
 
-function poolOptions(section) {
-  const option = (name) => at(resolved.layout[name], name);
+function poolOptions() {
   return [
     grid(
-      textField(section.at("default_model"), "Default", {
+      textField(poolPlace("default_model"), "Default", {
         suggest: "pool-names",
         placeholder: () => resolved.pool.default ?? "The main model",
       }),
@@ -49,24 +48,22 @@ function poolOptions(section) {
         unset: at("subagent", "route").get() ? "Automatic" : `Automatic (${resolved.layout.route})`,
         hint: "With learned, past results pick the models.",
       }),
-      textField(option("rule"), "Guidance", { placeholder: "Shown above the list", lines: true }),
-      listField(section.at("providers"), "Every model of these providers", { suggest: "provider-names" }),
+      textField(poolPlace("rule"), "Guidance", { placeholder: "Shown above the list", lines: true }),
+      listField(poolPlace("providers"), "Every model of these providers", { suggest: "provider-names" }),
     ),
     h(
       "div.checks",
       {},
-      checkbox(option("follow_main"), "Also offer the main model", { usual: true }),
-      checkbox(option("force"), "Always use the default"),
+      checkbox(poolPlace("follow_main"), "Also offer the main model", { usual: true }),
+      checkbox(poolPlace("force"), "Always use the default"),
     ),
-    section.name === "secondary_model" && secondarySlot(section),
+    resolved.layout.own_slot && secondarySlot(poolPlace("own_slot")),
   ];
 }
 
 function allowed() {
-  const spellings = [at("subagent", "allowed_models"), at("subagents", "allowed_models")];
-  const written = spellings.filter((place) => place.saved() !== undefined);
   const options = { suggest: "model-pairs", placeholder: "provider:model", separator: /[,;]|\s(?=\S+:)/ };
-  return (written.length ? written : [spellings[0]]).map((place) => listField(place, "Allowed pairs", options));
+  return resolved.layout.allow_lists.map((path) => listField(at(...path), "Allowed pairs", options));
 }
 
 const limits = (subagent, budget) =>

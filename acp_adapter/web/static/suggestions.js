@@ -1,17 +1,15 @@
 // Builds the lists that inputs suggest from, out of the presets, the draft and the models that a test has found.
 
+import { about } from "./api.js";
 import { testResult } from "./connection-test.js";
 import { byId, fill, h } from "./dom.js";
 import { at } from "./draft.js";
 import { live, resolved } from "./resolved.js";
 import { namesIn } from "./tables.js";
 
-/** The answer of the about route. */
-export const known = {};
+export const presetNamed = (name) => about.presets.find((preset) => preset.name === name);
 
-export const presetNamed = (name) => known.presets.find((preset) => preset.name === name);
-
-export const providerNames = () => [...namesIn(at("providers").get()), ...known.presets.map(({ name }) => name)];
+export const providerNames = () => [...namesIn(at("providers").get()), ...about.presets.map(({ name }) => name)];
 
 export const modelsOf = (provider) => testResult("provider", provider)?.models ?? presetNamed(provider)?.models ?? [];
 
@@ -22,7 +20,7 @@ function lists() {
   const offered = providerNames().flatMap((provider) => modelsOf(provider).map((model) => [provider, model]));
   const pairs = (list) => list.filter((pair) => pair.every(Boolean)).map((pair) => pair.join(":"));
   const values = {
-    "preset-names": known.presets.map(({ name }) => name),
+    "preset-names": about.presets.map(({ name }) => name),
     "provider-names": providerNames(),
     "model-names": [...namesIn(resolved.models), ...pairs(offered)],
     "model-pairs": pairs([...declared, ...offered]),

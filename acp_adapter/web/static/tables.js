@@ -1,5 +1,7 @@
 // Reads, changes and compares the config as plain data.
 
+import { about } from "./api.js";
+
 export const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
 export const asList = (value) => (Array.isArray(value) ? value : []);
@@ -27,12 +29,9 @@ export function same(left, right) {
 }
 
 /** A table that the user names or lists, such as a provider or a rule. It exists even when it is empty. */
-export function isEntry(path) {
-  const named = ["providers", "models", "subagent_models", "mcp_servers", "agents"];
-  if (typeof path.at(-1) === "number") return true;
-  if (path.length === 2) return named.includes(path[0]);
-  return path.length === 3 && ["subagent", "secondary_model"].includes(path[0]) && path[1] === "models";
-}
+export const isEntry = (path) =>
+  typeof path.at(-1) === "number" ||
+  about.named_tables.some((each) => same(each.split("."), [...path.slice(0, -1), "*"]));
 
 export const unlessEmpty = (table, path) =>
   namesIn(table).length || !path.length || isEntry(path) ? table : undefined;

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any
 
-from acp_adapter.config.kimi import table_in
+from acp_adapter.config.tables import matches, table_in
 from acp_adapter.jsontext import Json
 
 # Only names in capitals count, so that a password or a script with a dollar sign stays as it is.
@@ -20,49 +20,42 @@ _TRANSPORTS = {"stdio": None, "streamable-http": "http", "streamable_http": "htt
 
 
 class CommandReader:
-    """Gives a config in our spelling, with its variables expanded. A value of the wrong type is left to the schema."""
+    """Gives commands our shape, and expands their variables. A value of the wrong type is left to the schema."""
 
     def __init__(self) -> None:
         self.unset: list[str] = []  # The config names these variables, and they are left as written.
 
-    def read(self, written: Json) -> Json:
-        data = dict(written)
-        if servers := table_in(data, "mcp_servers"):
-            data["mcp_servers"] = {
-                name: self._server(table) if isinstance(table, dict) else table
-                for name, table in servers.items()
-                if not _is_off(table)
-            }
-        if agents := table_in(data, "agents"):
-            data["agents"] = {
-                name: self._agent(table) if isinstance(table, dict) else table for name, table in agents.items()
-            }
-        if isinstance(folders := table_in(data, "sandbox").get("writable"), list):
-            data["sandbox"] = data["sandbox"] | {"writable": list(map(self._path, folders))}
-        if rules := table_in(data, "permission").get("rules"):
-            data["permission"] = data["permission"] | {"rules": list(map(_rule, rules))}
-        return data
+    def read(self, data: Json) -> None:
+        """Changes a normalised config in place."""
+        servers = table_in(data, "mcp_servers")
+        for name in list(servers):
+            server = table_in(servers, name)
+            enabled, disabled = server.pop("enabled", True), server.pop("disabled", False)
+            if enabled is False or disabled is True:
+                del servers[name]
+            else:
+                self._read_server(server)
+        for _, agent in matches(data, "agents.*", kind=dict):
+            if words := self._words(agent):
+                agent["command"] = words
+                agent.pop("args", None)
+            self._expand_tables(agent)
+        for _, folders in matches(data, "sandbox.writable", kind=list):
+            folders[:] = map(self._path, folders)
+        for _, rule in matches(data, "permission.rules.*", kind=dict):
+            if isinstance(rule.get("pattern"), str):
+                rule["pattern"] = _HOME_IN_RULE.sub(r"\1~", rule["pattern"])
 
-    def _server(self, written: Json) -> Json:
-        table = {key: value for key, value in written.items() if key not in ("enabled", "disabled")}
-        kind = table.pop("transport", None) or table.pop("type", None)
+    def _read_server(self, server: Json) -> None:
+        kind = server.pop("transport", None)
         if transport := _TRANSPORTS.get(str(kind), kind):
-            table["transport"] = transport
-        if "http_headers" in table and "headers" not in table:
-            table["headers"] = table.pop("http_headers")
-        if variable := table.pop("bearer_token_env_var", None):
-            table["headers"] = {"Authorization": f"Bearer ${{{variable}}}"} | table_in(table, "headers")
-        if words := self._words(table):
-            table["command"], *table["args"] = words
-        table |= {key: self._path(table[key]) for key in ("url", "cwd") if key in table}
-        return self._with_tables_expanded(table)
-
-    def _agent(self, written: Json) -> Json:
-        table = dict(written)
-        if words := self._words(table):
-            table["command"] = words
-            table.pop("args", None)
-        return self._with_tables_expanded(table)
+            server["transport"] = transport
+        if variable := server.pop("bearer_token_env_var", None):
+            server["headers"] = {"Authorization": f"Bearer ${{{variable}}}"} | table_in(server, "headers")
+        if words := self._words(server):
+            server["command"], *server["args"] = words
+        server |= {key: self._path(server[key]) for key in ("url", "cwd") if key in server}
+        self._expand_tables(server)
 
     def _words(self, table: Json) -> list[Any]:
         """The program and its arguments. What a shell will read is not expanded, since a value could become code."""
@@ -78,11 +71,9 @@ class CommandReader:
             words.append(argument if names_own or _SHELL_OPTION.fullmatch(str(words[-1])) else self._text(argument))
         return words
 
-    def _with_tables_expanded(self, table: Json) -> Json:
-        for key in ("env", "headers"):
-            if values := table_in(table, key):
-                table[key] = {name: self._path(value) for name, value in values.items()}
-        return table
+    def _expand_tables(self, table: Json) -> None:
+        for _, values in matches(table, "env", "headers", kind=dict):
+            values |= {name: self._path(value) for name, value in values.items()}
 
     def _path(self, value: Any) -> Any:
         value = self._text(value)
@@ -100,13 +91,3 @@ class CommandReader:
         if value is None and (found["braced"] or found.string.removeprefix("Bearer ") == found[0]):
             self.unset.append(found["bare"] or found["braced"])
         return found[0] if value is None else value
-
-
-def _is_off(server: object) -> bool:
-    return isinstance(server, dict) and (server.get("enabled") is False or server.get("disabled") is True)
-
-
-def _rule(rule: Any) -> Any:
-    if isinstance(rule, dict) and isinstance(pattern := rule.get("pattern"), str):
-        return rule | {"pattern": _HOME_IN_RULE.sub(r"\1~", pattern)}
-    return rule

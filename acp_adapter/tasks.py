@@ -25,16 +25,6 @@ async def task_group() -> AsyncIterator[TaskGroup]:
 
 async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:
     """Run both at once, and give their results."""
-    results: dict[object, Any] = {}
-
-    async def keep(work: Coroutine[Any, Any, object]) -> None:
-        results[work] = await work
-
-    try:
-        async with task_group() as tasks:
-            tasks.start_soon(keep, first)
-            tasks.start_soon(keep, second)
-    finally:
-        first.close()  # After a cancel, one may never have started.
-        second.close()
-    return results[first], results[second]
+    async with task_group() as tasks:
+        one, other = tasks.create_task(first), tasks.create_task(second)
+    return one.return_value, other.return_value

@@ -258,6 +258,9 @@ class SubagentRun:
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
+        if isinstance(work, IsolatedWork) and (problem := await work.put_back_overwritten()):
+            attempt.verdict = "failed"
+            return problem
         if line and (result := await work.check_alone(line)):
             if result.verdict != "passed":
                 return self._judge(attempt, result, prompts.failed_alone(result))

@@ -14,13 +14,6 @@ def failed_alone(result: CheckResult) -> str:
     return f"The check {result.report}"
 
 
-def overwrote_users_lines(line: str, names: str) -> str:
-    return (
-        f"`{line}` was not run, because a command overwrote lines of the user's that are in no commit. "
-        f"These files have them back, and lack that part of the change until it is made with Edit: {names}"
-    )
-
-
 def failed_when_applied(result: CheckResult, user_tree: Path) -> str:
     return (
         f"The change was tried in {user_tree}, which may hold newer work by others than the worktree does, "

@@ -15,7 +15,6 @@ import anyio
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.authorship import Changes, FileAuthor
-from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
@@ -129,12 +128,13 @@ class IsolatedWork:
             may_run = not command_leaves_copy(line, self.context.workspace)
             await preflight.try_once(line, self.context, self.worktree.frozen(), may_run=may_run)
 
+    async def put_back_overwritten(self) -> str:
+        """In `yolo` nobody is asked about an erasure, so this gives what the subagent has to do again without one."""
+        return await self.worktree.put_back_overwritten(self._calls) if self._user.permissions.mode == "yolo" else ""
+
     async def check_alone(self, line: str) -> CheckResult | None:
         """The verdict in the worktree, or None where that would say nothing about the change."""
         copy, self._may_stand = self.context.workspace, {}
-        # In `yolo` nobody is asked about an erasure, and the check might well pass on the rest of the change.
-        if self._user.permissions.mode == "yolo" and (names := await self.worktree.put_back_overwritten(self._calls)):
-            return CheckResult("failed", prompts.overwrote_users_lines(line, names))
         if not self._copy_can_judge or command_leaves_copy(line, copy):
             return None
         async with self.worktree.frozen() as made:

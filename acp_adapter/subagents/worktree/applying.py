@@ -56,21 +56,22 @@ class Applied:
         return await self._patch.take_back()
 
 
-async def agrees_to_erase(top: Path, erasures: Sequence[Change], calls: CallLog, context: ToolContext) -> bool:
-    """Ask on a card of its own, which also shows the user what was left out if they are not asked."""
+async def agrees_to_erase(top: Path, erasures: Sequence[Change], calls: CallLog, context: ToolContext) -> bool | None:
+    """None if nobody answers. The question has a card of its own, which then shows the user what was left out."""
     names = list_names((change.name for change in erasures), most=len(erasures))
     card = changes_card("Erase uncommitted work in", top, erasures)
     reason = Verbatim(f"The subagent's commands removed or overwrote work of yours that is in no commit: {names}")
     card = replace(card, content=(reason, *card.content))
 
-    async def ask(question: PermissionRequest) -> PermissionOption:
-        return _ERASE if await context.permissions.confirm(question, context) else _KEEP
+    async def ask(question: PermissionRequest) -> PermissionOption | None:
+        return None if context.permissions.mode == "yolo" else await context.permissions.choose(question, context)
 
     def finish(call_id: str, answer: PermissionOption | None) -> None:
         outcome = Outcome(content="Agreed." if answer == _ERASE else "Left out.", card=card, failed=answer != _ERASE)
         calls.record_action(call_id, "Erase", outcome, asked=context.permissions.mode != "yolo")
 
-    return await ask_on_card(context.host, "Erase", card, (_ERASE, _KEEP), ask=ask, finish=finish) == _ERASE
+    answer = await ask_on_card(context.host, "Erase", card, (_ERASE, _KEEP), ask=ask, finish=finish)
+    return answer == _ERASE if answer else None
 
 
 async def set_aside(top: Path, proposal: Proposal, folder: Path) -> str:

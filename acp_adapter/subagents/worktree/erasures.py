@@ -74,9 +74,10 @@ async def without_erasures(
     return list(safe.values()), sorted(left_out.values(), key=lambda change: change.name)
 
 
-def holds_new_lines(change: Change, applied: Version | None, head: Version | None) -> bool:
-    """Whether a change wrote lines of its own that are missing from the version that is applied in its place."""
-    return bool(_lines(change.after) - (_lines(applied) | _lines(head)))
+def loses_own_work(change: Change, applied: Version | None, head: Version | None) -> bool:
+    """Whether a change did more than go back to HEAD, and the version that is applied in its place lacks that."""
+    after, kept, committed = _lines(change.after), _lines(applied), _lines(head)
+    return bool(after - (kept | committed) or (kept & committed) - after)
 
 
 def _erasures(changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent) -> list[Change]:

@@ -18,7 +18,7 @@ from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to
 from acp_adapter.subagents.worktree.card import changes_card
 from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
-from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, holds_new_lines, without_erasures
+from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, loses_own_work, without_erasures
 from acp_adapter.subagents.worktree.heartbeat import Heartbeat
 from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
 from acp_adapter.subagents.worktree.refresh import conflict_advice, mark_conflict, refresh
@@ -30,7 +30,7 @@ from acp_adapter.tools.disputed_files import AskingFiles
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Patch, PatchConflicts
 from acp_adapter.workspace.git.clone import side_work
-from acp_adapter.workspace.git.versions import Change
+from acp_adapter.workspace.git.versions import Change, Version, read_version, same
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 from acp_adapter.workspace.sandbox.engine import engine
@@ -39,6 +39,10 @@ _CLOSING_SECONDS = 1
 _BORROWED = (
     " Even so, the user's ignored files are there for your commands, except secrets. Whatever a command writes or "
     "moves into such a folder is discarded when that command ends, so build and run in one command."
+)
+_OVERWROTE = (
+    "Nothing was applied, because a command overwrote lines of the user's that are in no commit. In the worktree "
+    "these files have them back, and lack that part of the change until it is made with Edit: {}"
 )
 
 
@@ -55,6 +59,7 @@ class Worktree:
         self._heartbeat = Heartbeat(checkout.store.path / "checking")
         self._proposal: Proposal | None = None
         self._checked: WorktreeDiff | None = None
+        self._put_back: dict[str, Version | None] = {}  # files whose part of the change has to be made again
         self._exists = True
         self.resumed = checkout.in_use
         self.lacks = checkout.lacks  # what the user's tree has and it does not, such as ignored files
@@ -156,16 +161,19 @@ class Worktree:
         return conflict_advice(marked, others, self._original) if marked or others else ""
 
     async def put_back_overwritten(self, calls: CallLog) -> str:
-        """If leaving out its erasures would drop some of its own work too, undo them here. Give those files' names."""
+        """If leaving out its erasures would split its own change, undo them here, and say what has to be done again."""
+        if not self._checkout.uncommitted:
+            return ""
         changes = (await self._work()).changes
         committed = await committed_versions(self._checkout, changes)
         safe, erasures = await without_erasures(changes, committed, self._intent(calls))
         applied = {change.name: change.before for change in erasures} | {change.name: change.after for change in safe}
-        if not any(holds_new_lines(each, applied[each.name], committed.get(each.name)) for each in erasures):
-            return ""
-        for change in erasures:
-            await self._checkout.copy.write(change.name, applied[change.name])
-        return list_names(change.name for change in erasures)
+        if any(loses_own_work(each, applied[each.name], committed.get(each.name)) for each in erasures):
+            for name in (change.name for change in erasures):
+                await self._checkout.copy.write(name, applied[name])
+                self._put_back[name] = read_version(self._top, name)
+        lacking = [name for name, version in self._put_back.items() if same(version, read_version(self._top, name))]
+        return _OVERWROTE.format(list_names(lacking)) if lacking else ""
 
     def confirming_lock(self, context: ToolContext) -> AbstractAsyncContextManager[None]:
         return confirming_lock(self._original, context.host)
@@ -263,8 +271,11 @@ class Worktree:
         else:
             committed = await committed_versions(self._checkout, work.changes)
             changes, erasures = await without_erasures(work.changes, committed, self._intent(calls))
-            if erasures and await agrees_to_erase(self._original, erasures, calls, context):
+            agreed = await agrees_to_erase(self._original, erasures, calls, context) if erasures else False
+            if agreed:
                 changes, erasures = work.changes, []
+            elif agreed is None and (problem := await self.put_back_overwritten(calls)):
+                raise Failure(problem)
             self._proposal = Proposal(work, changes, erasures)
         return self._proposal
 

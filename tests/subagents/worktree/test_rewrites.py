@@ -1,9 +1,12 @@
-"""A command that rewrites the user's uncommitted lines on purpose erases nothing, and no check passes half a change."""
+"""A command that rewrites the user's uncommitted lines on purpose erases nothing, and half a change never lands unasked."""
+
+import pytest
 
 from tests.harness.delegation import delegating, header, spawn
+from tests.harness.editor import answering
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in
-from tests.harness.worktrees import ISOLATED, delegate, running
+from tests.harness.worktrees import ASK, ISOLATED, running
 
 COMMITTED = "def load_user(): ...\n"
 MINE = "print( load_user(), 'a b' )\n"
@@ -28,12 +31,14 @@ async def test_substitutions_and_formatting_are_applied_in_yolo_and_lookalikes_a
             path, main = world.write("wip.py", MINE), delegating(world, ISOLATED, running(command))
             await editor.prompt(session, "Go")
             assert path.read_text() == expected, command
-            assert ("not_applied" in header(main.results[0])) == (expected == MINE), command
+            assert (header(main.results[0])["status"] == "failed") == (expected == MINE), command
+            assert expected != MINE or (world.cwd / "lib.py").read_text() == COMMITTED, command
 
 
-async def test_a_checked_change_that_overwrote_uncommitted_lines_lands_whole_or_not_at_all(world):
+@pytest.mark.parametrize("check", [{}, {"verify": "grep -q fetch lib.py"}])
+async def test_a_change_that_overwrote_uncommitted_lines_lands_whole_or_not_at_all(world, check):
     commit(world, {"lib.py": COMMITTED})
-    path, checked = world.write("wip.py", MINE), spawn("Rename", isolation="worktree", verify="grep -q fetch lib.py")
+    path, checked = world.write("wip.py", MINE), spawn("Rename", isolation="worktree", **check)
     before = files_in(world.cwd)
 
     def child(second_try):
@@ -44,21 +49,35 @@ async def test_a_checked_change_that_overwrote_uncommitted_lines_lands_whole_or_
 
         return reply
 
-    result = await delegate(world, child(("Bash", {"command": CODEMOD})), checked)
-    assert header(result)["status"] == "failed"
-    assert files_in(world.cwd) == before
-
     edit = ("Edit", {"path": "wip.py", "old_string": "load_user", "new_string": "fetch"})
-    result = await delegate(world, child(edit), checked)
-    assert header(result)["files_changed"] == "lib.py, wip.py"
+    async with world.editor() as editor:
+        session = await editor.new_session("yolo")
+        for second_try in (("Bash", {"command": CODEMOD}), ("Read", {"path": "wip.py"}), edit):
+            assert files_in(world.cwd) == before
+            main = delegating(world, checked, child(second_try))
+            await editor.prompt(session, "Go")
+            assert header(main.results[0])["status"] == ("completed" if second_try is edit else "failed")
+    assert header(main.results[0])["files_changed"] == "lib.py, wip.py"
     assert path.read_text() == MINE.replace("load_user", "fetch")
 
 
-async def test_what_commands_did_to_a_file_is_left_out_whole_if_any_of_it_is(world):
+async def test_only_the_user_can_choose_to_have_part_of_a_codemod(world):
     committed = "debug(1)\na = 1\nb = 2\nc = 3\n"
     commit(world, {"lib.py": committed, "other.py": committed})
     mine = world.write("lib.py", committed + "debug(2)\n")
-    result = await delegate(world, running("sed -i.old /debug/d *.py; rm *.old"))
+    before = files_in(world.cwd)
+
+    def no_answer(params):
+        return {"outcome": {"outcome": "cancelled"}}
+
+    async with world.editor() as editor:
+        for mode, answer in (("yolo", None), ("accept-edits", no_answer), ("accept-edits", answering("reject_once"))):
+            assert files_in(world.cwd) == before
+            editor.handlers[ASK] = lambda p, answer=answer: (
+                answer if "Erase" in p["toolCall"]["title"] else answering("allow_once")
+            )(p)
+            main = delegating(world, ISOLATED, running("sed -i.old /debug/d *.py; rm *.old"))
+            await editor.prompt(await editor.new_session(mode), "Go")
     assert mine.read_text() == committed + "debug(2)\n"
-    assert header(result)["files_changed"] == "other.py"
-    assert "Nothing that they did to these files was applied: lib.py." in header(result)["not_applied"]
+    assert header(main.results[0])["files_changed"] == "other.py"
+    assert "Nothing that they did to these files was applied: lib.py." in header(main.results[0])["not_applied"]

@@ -91,6 +91,9 @@ async def test_no_content_that_only_the_user_had_is_ever_gone(world):
             contents = [each[0] for each in files_in(world.cwd).values() if isinstance(each, tuple)]
             assert game.users_lines <= set(b"\n".join(contents).decode(errors="replace").split()), story
             assert git_state(world) == state, story
-            assert header(result)["status"] == "completed" or "conflicts with changes" in result, story
+            if "overwrote lines of the user's" in result:
+                assert header(result)["files_changed"] == "none", story
+            else:
+                assert header(result)["status"] == "completed" or "conflicts with changes" in result, story
             applied += header(result)["files_changed"] != "none"
     assert applied >= len(SEEDS) // 3, "the property must not hold merely because nothing is applied"

@@ -4,8 +4,8 @@ A request's cost is known only when it ends, so it reserves an estimate while it
 what is spent and what is reserved are together under every cap. Otherwise it waits for a reservation to end. A cap is
 therefore passed only by the last request that started, as long as no request costs more than it reserved.
 
-Estimates assume a long answer, because short answers so far say nothing of the next: agents read first and write
-later. They do not pile up, since each is replaced by the real cost as its request ends.
+Estimates assume the longest answer that the request allows, because short answers so far say nothing of the next:
+agents read first and write later. They do not pile up, since each is replaced by the real cost as its request ends.
 """
 
 from __future__ import annotations
@@ -23,12 +23,11 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption
 from acp_adapter.host import Host, ask_on_card
 from acp_adapter.messages import Text
+from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import BudgetSection
-    from acp_adapter.providers.binding import Binding
 
-LONG_ANSWER = 32_000  # tokens
 LONGEST_ANSWER = 128_000  # tokens; assumed of a model whose output limit is not known
 UNKNOWN_AGENT_USD = 3.0  # A long answer from a dear model, assumed of another agent until it reports a cost.
 
@@ -45,8 +44,8 @@ class OverBudget(Failure):
 class Reservation(Struct, frozen=True, eq=False):
     """What one running request may cost."""
 
-    likely: float  # counts against the turn's cap, which only asks
-    most: float  # counts against the session's hard cap
+    within_limit: float  # for the turn's cap, which only asks, and so trusts a server to obey our output limit
+    most: float  # for the session's hard cap, which trusts only the model's own limit
     external: bool = False  # Another agent holds it, and may do so for as long as its whole task takes.
 
 
@@ -89,7 +88,7 @@ class TurnBudget:
         return not (
             self._asking_since is not None
             or _reached(caps.session_usd, self.ledger.tally.spent + sum(each.most for each in held))
-            or _reached(caps.turn_usd, self.tally.spent - self._granted_at + sum(each.likely for each in held))
+            or _reached(caps.turn_usd, self.tally.spent - self._granted_at + sum(each.within_limit for each in held))
         )
 
     async def wait(self) -> None:
@@ -121,9 +120,9 @@ class TurnBudget:
             return Reservation(0.0, 0.0)
         least = self._dearest.get(binding.name, 0.0)
         most = binding.max_output or min(binding.window, LONGEST_ANSWER)
-        likely = most if binding.max_output and binding.name not in self._dearest else min(most, LONG_ANSWER)
+        limit = min(most, binding.max_output or DEFAULT_OUTPUT) if binding.limits_output else most
         return Reservation(
-            max(least, price.uncached_cost(tokens, likely)), max(least, price.uncached_cost(tokens, most))
+            max(least, price.uncached_cost(tokens, limit)), max(least, price.uncached_cost(tokens, most))
         )
 
     def estimate_agent(self, name: str) -> Reservation:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from acp_adapter.providers.key_command import KeyCommand
 
 Wire = Literal["chat", "responses", "messages", "gemini"]
+DEFAULT_OUTPUT = 32_000  # tokens; the most that we ask of a model that has no output limit of its own
 
 
 class Endpoint(Struct, frozen=True):
@@ -75,6 +76,12 @@ class Binding(Struct, frozen=True, kw_only=True):
     price: Price | None = None
     quirks: Quirks
     fallback: tuple[Binding, ...] = ()  # They are tried in order, and have no fallback of their own.
+
+    @property
+    def limits_output(self) -> bool:
+        """Whether requests state an output limit. In two formats they state one of ours if the model has none."""
+        wire = "responses" if self.quirks.needs_responses_api else self.endpoint.wire
+        return bool(self.max_output) or wire in ("chat", "messages")
 
     @property
     def author(self) -> Author:

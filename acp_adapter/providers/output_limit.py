@@ -5,11 +5,9 @@ import sys
 
 from msgspec.structs import replace
 
-from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 from acp_adapter.providers.errors import ProviderError
 
-# Without an output limit, some chat servers stop after 2,048 tokens, and OpenRouter reserves credit for the maximum.
-_DEFAULT = 32_000
 _SMALLEST_DEFAULT = 8192  # A window with less room than this for an answer is limit enough.
 _SMALLEST = 1024
 _MARGIN = 1.1  # Another prompt may have more tokens to the byte.
@@ -24,8 +22,9 @@ class OutputLimit:
         self._tokens_per_byte = 0.0  # How much the prompt counts against the allowance.
 
     def choose(self, binding: Binding) -> int | None:
+        """With no limit, some chat servers stop after 2,048 tokens, and OpenRouter reserves credit for the maximum."""
         room = binding.window // 6  # Compaction keeps this much of the window free.
-        limit = binding.max_output or (min(room, _DEFAULT) if room >= _SMALLEST_DEFAULT else 0)
+        limit = binding.max_output or (min(room, DEFAULT_OUTPUT) if room >= _SMALLEST_DEFAULT else 0)
         return min(limit, self._most) or None
 
     def within_allowance(self, binding: Binding, size: int) -> Binding | None:

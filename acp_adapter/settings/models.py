@@ -14,7 +14,7 @@ from acp_adapter.config.schema import ConfigFile, ModelConfig, PriceConfig
 from acp_adapter.errors import Failure, did_you_mean
 from acp_adapter.jsontext import Json
 from acp_adapter.providers import catalog
-from acp_adapter.providers.binding import Binding, Price
+from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding, Price
 from acp_adapter.providers.catalog import Facts
 from acp_adapter.providers.effort import COMMON, OFF, fit, in_order
 from acp_adapter.providers.families import Traits
@@ -26,7 +26,6 @@ from acp_adapter.settings.providers import Provider
 T = TypeVar("T")
 
 DEFAULT_WINDOW = 128_000
-_USUAL_OUTPUT = 32_000
 _MOST_COMPARED = 500
 
 
@@ -138,7 +137,7 @@ class Model(Struct, frozen=True):
     def _max_output(self, window: int) -> int | None:
         """A listed maximum only lowers what we would ask for, since some servers charge for the whole limit."""
         usual, most = self.traits.max_output, self.listed.max_output
-        return most if most and most < (usual or min(_USUAL_OUTPUT, window // 6)) else usual
+        return most if most and most < (usual or min(DEFAULT_OUTPUT, window // 6)) else usual
 
     @property
     def _known_efforts(self) -> Fact[tuple[str, ...]]:

@@ -4,10 +4,10 @@ import anyio
 from msgspec.structs import replace
 
 from acp_adapter.config.schema import BudgetSection
-from acp_adapter.costs.budget import LONG_ANSWER, LONGEST_ANSWER, OverBudget, TurnBudget
+from acp_adapter.costs.budget import LONGEST_ANSWER, OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.host import Host
-from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 
 _PROMPT_MARGIN = 1.5  # A prompt's size is an estimate until the provider has counted it.
 _SHORTEST_ANSWER = 2000  # In tokens. A request with less room would often be paid for and cut off.
@@ -37,7 +37,7 @@ class HardBudget(TurnBudget):
             return binding
         for_prompt = _cost(binding, prompt, 0)
         affordable = int((left - for_prompt) / (_cost(binding, prompt, 1) - for_prompt))
-        usual = binding.max_output or min(binding.window // 4, LONG_ANSWER)
+        usual = binding.max_output or min(binding.window // 4, DEFAULT_OUTPUT)
         self._lowered = affordable < usual
         return replace(binding, max_output=min(affordable, usual))
 

@@ -47,6 +47,12 @@ class BillingServer:
         return AssistantMessage((), binding.author, usage)
 
 
+def with_long_answers(binding, limit):
+    endpoint = replace(binding.endpoint, wire="chat" if limit else "responses")
+    fallback = tuple(with_long_answers(each, limit) for each in binding.fallback)
+    return replace(binding, endpoint=endpoint, max_output=limit, fallback=fallback)
+
+
 @pytest.mark.parametrize("key", ["session_usd", "turn_usd", "subagent_usd"])
 @simulated
 async def test_any_swarm_passes_a_cap_by_one_request_at_most(key):
@@ -56,12 +62,14 @@ async def test_any_swarm_passes_a_cap_by_one_request_at_most(key):
 
 async def check_swarm(key, dice):
     cap, bills, cuts = dice.choice([0.5, 3, 10, 40]), [], dice.choice([0, 0.3])
-    longest = dice.choice([500, 30_000] if key == "turn_usd" else [500, 30_000, 90_000])
+    longest = dice.choice([500, 30_000, 90_000])
     server = BillingServer(dice, bills, longest, cuts=cuts)
     world = World(cheap=server, spare=server)
     world.budget = BudgetSection(**{"turn_usd": 10**6, key: cap})
     binding = model("cheap", model("spare", price=DEAR), price=dice.choice([DEAR, Price(3, 15, 0.3, 3)]))
     binding = replace(binding, max_output=dice.choice([None, longest]))
+    if key == "turn_usd" and longest > 32_000:  # A chat request would not allow so long an answer.
+        binding = with_long_answers(binding, dice.choice([None, longest]))
 
     async def member():
         account = world.main.subagent().subagent()
@@ -82,6 +90,23 @@ async def check_swarm(key, dice):
         assert question.card.title.startswith(f"This turn has spent {format_cost(world.ledger.tally.known_cost)}")
         assert ("did not report" in question.card.title) == bool(world.ledger.tally.estimated_cost)
     assert len(world.questions) == (key == "turn_usd")
+
+
+@pytest.mark.parametrize(("limit", "at_once"), [(64_000, 32), (None, 20)])
+@simulated
+async def test_long_answers_after_short_ones_pass_the_turns_cap_by_one_at_most(limit, at_once):
+    class Writer(Server):
+        async def answer(self, binding, prompt, listener):
+            message = await super().answer(binding, prompt, listener)
+            listener.used(Usage(output=10 if len(self.arrivals) == 1 else 64_000))
+            return message
+
+    world = World(cheap=Writer())
+    world.budget, binding = BudgetSection(), with_long_answers(model("cheap", price=Price(1, 5, 0.1, 1)), limit)
+    await world.call(binding)
+    await world.swarm(binding, 64, parallel=64)
+    assert 10 <= world.ledger.cost <= 10 + 0.32
+    assert world.servers["cheap"].peak == at_once
 
 
 @pytest.mark.parametrize("caps", [{}, {"session_usd": 20}, {"subagent_usd": 0.01}])

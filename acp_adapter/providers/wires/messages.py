@@ -19,14 +19,13 @@ from acp_adapter.messages import (
     Usage,
     text_of,
 )
-from acp_adapter.providers.binding import Binding
+from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 from acp_adapter.providers.decoder import Decoder, PartBuilder
 from acp_adapter.providers.diagnosis import StreamedError
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.wires import Codec, thinking_budget
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
-_DEFAULT_OUTPUT = 32_000
 _SMALLEST_BUDGET = 1024
 _STOPS: dict[str, Stop] = {
     "max_tokens": "max_tokens",
@@ -37,7 +36,7 @@ _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_toke
 
 
 def _request(binding: Binding, prompt: Prompt, turns: list[Any]) -> Json:
-    limit = binding.max_output or min(_DEFAULT_OUTPUT, binding.window // 4)
+    limit = binding.max_output or min(DEFAULT_OUTPUT, binding.window // 4)
     # Vertex AI takes the model in the path, and the version in the body.
     head = {"anthropic_version": "vertex-2023-10-16"} if binding.endpoint.is_vertex else {"model": binding.model}
     body: Json = {**head, "stream": True, "max_tokens": limit, **_effort(binding, limit)}

@@ -1,4 +1,4 @@
-"""A command that rewrites the user's uncommitted lines on purpose erases nothing, and half a change never lands unasked."""
+"""A command that rewrites the user's uncommitted lines on purpose erases nothing, and no change lands by half."""
 
 import pytest
 

@@ -57,7 +57,11 @@ class UndoCommands:
             checkpoint = Checkpoint.read(checkpoint.path, all_by_agent=True)
         done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
         verb = "Undid" if name == "undo" else "Redid"
+        guessed = self._names(
+            path for step in done.steps if (path := Path(os.fsdecode(step.path))) in checkpoint.guessed
+        )
         sentences = [
+            guessed and f"Only their times show that a command changed these: {guessed}. If one is yours, use /redo.",
             done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
             checkpoint.doubtful and f"{self._doubts(checkpoint)} To take them back too, use /undo rest.",
             done.saved_in and valid_utf8(f"The versions that were not put back are in {done.saved_in}."),

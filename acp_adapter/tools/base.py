@@ -87,10 +87,10 @@ class ToolContext:
     output_limit: int = 30_000
     sees_images: bool = False
 
-    def recording(self, *, only_reads: bool = False) -> AbstractAsyncContextManager[None]:
+    def recording(self, line: str = "", *, only_reads: bool = False) -> AbstractAsyncContextManager[None]:
         """Run another program within this, so that /undo covers what it changes. A worktree's copy needs no record."""
         only_a_copy = self.workspace.isolated and len(self.workspace.roots) == 1
-        return self.changes.command() if self.changes and not (only_reads or only_a_copy) else nullcontext()
+        return self.changes.command(line) if self.changes and not (only_reads or only_a_copy) else nullcontext()
 
     def clip(self, text: str, keep: Literal["head", "tail"] = "head") -> str:
         """Cuts a result to the size that the model can take, and saves the whole."""

@@ -86,7 +86,7 @@ async def run_command(
 
 
 def _recording(line: str, context: ToolContext, confinement: Confinement | None) -> AbstractAsyncContextManager[None]:
-    return context.recording(only_reads=confinement == "read-only" or only_reads(plain_commands(line) or ()))
+    return context.recording(line, only_reads=confinement == "read-only" or only_reads(plain_commands(line) or ()))
 
 
 def _sandbox(context: ToolContext, confinement: Confinement | None, *, background: bool) -> "SandboxedCommands | None":

@@ -36,6 +36,7 @@ class Step(Struct, frozen=True, tag="Step"):
     after: Version | None
     source: Source = "edit"
     since: int = 0  # It happened after this time, in nanoseconds.
+    guessed: bool = False  # It counts as a program's work, though no line said that the program writes this file.
 
 
 class Remark(Struct, frozen=True, tag="Remark"):
@@ -51,6 +52,14 @@ class JobsEnded(Struct, frozen=True, tag="JobsEnded"):
 CheckpointEntry = Title | Step | Remark | JobsEnded
 
 
+class Run(Struct):
+    """One run of a program of the agent's. It is stored only while it lasts."""
+
+    line: str  # empty if it is no shell line, as for an MCP tool
+    start: int  # in nanoseconds
+    end: int = 0  # 0 while it runs
+
+
 class Checkpoint(Struct):
     """A checkpoint as read. A file has several steps only if somebody else changed it in between."""
 
@@ -58,6 +67,7 @@ class Checkpoint(Struct):
     title: str = ""
     steps: dict[Path, list[Step]] = {}
     doubtful: dict[Path, list[Step]] = {}  # the changes that may have been the user's
+    guessed: set[Path] = set()
     remarks: list[str] = []
 
     @classmethod
@@ -88,6 +98,8 @@ class Checkpoint(Struct):
     def _add(self, step: Step, *, is_known: bool) -> None:
         """`is_known` says that an earlier step started from the same version."""
         steps = self.steps.setdefault(Path(os.fsdecode(step.path)), [])
+        if step.guessed:
+            self.guessed.add(Path(os.fsdecode(step.path)))
         if steps and same(steps[-1].after, step.before):
             step = Step(step.path, steps.pop().before, step.after)
         elif is_known and steps and same(steps[-1].after, step.after):  # A watcher saw a file tool's edit again.

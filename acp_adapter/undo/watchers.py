@@ -66,6 +66,9 @@ class Watchers:
         others = list(self._steps_of_other_sessions(since)) if entries and since else []
         return [entry for entry in entries if not (isinstance(entry, Step) and _is_among(entry, others))]
 
+    def saved_since(self, since: int) -> set[bytes]:
+        return {bytes(path) for watcher in self._watchers.values() for path in watcher.saved_since(since)}
+
     def resume(self) -> None:
         """Go on from the last look of a process that has died."""
         folders = list(self._roots)
@@ -124,7 +127,7 @@ class Watchers:
 
 def touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:
     """Until the context is left, keep a watchdog that sets the file's time when our death closes its stdin."""
-    command = ["/bin/sh", "-c", 'read _; [ -e "$0" ] && echo > "$0"', str(path)]
+    command = ["/bin/sh", "-c", 'read _; [ -e "$0" ] && echo >> "$0"', str(path)]
     return spawn(command, Path("/"), {}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, sweep="never")
 
 

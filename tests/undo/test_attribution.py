@@ -93,3 +93,50 @@ async def test_a_small_folder_needs_git_only_when_something_has_changed(world):
         await user.turn(bash("cp -p src/a.txt ..; echo b > src/a.txt; touch -r ../a.txt src/a.txt"))
         assert "- changed src/a.txt" in await user.command("/undo")
     assert files_in(world.cwd) == files
+
+
+async def test_what_the_user_saves_or_deletes_during_a_short_command_stays(world):
+    commit(world, start := dict.fromkeys(("a.py", "src/b.py", "src/mine.py", "gone", "check"), "old\n"))
+    os.mkfifo(gate := world.root / "gate")
+    wait = f"touch ../started; read _ < {gate}"
+    (script := world.root / "tool").write_text(wait)
+    mine = {"src/mine.py": "saved\n", "created": "saved\n"}
+    async with scripted(world) as user:
+        for line in (
+            f"sed -i.bak 's/old$/(new)/' a.py && cd src && rm b.py; cd ..; {wait}",
+            f"{wait}; cat src/mine.py > a.py; mv src/b* 'src/c d.py'",
+            f"echo new | tee a.py; sh {script} test src/mine.py",
+        ):
+            prompt = await user.begin(bash(line))
+            await eventually((world.root / "started").exists)
+            for name, text in mine.items():
+                world.write(name, text)
+            (world.cwd / "gone").unlink()
+            await anyio.to_thread.run_sync(gate.write_text, "\n")
+            await user.editor.result(prompt)
+
+            assert "so they stay: created, gone, src/mine.py. To" in await user.command("/undo"), line
+            assert texts(world) | {"gone": "old\n"} == start | mine
+            await user.command("/undo rest")
+            assert texts(world) == start
+            (world.root / "started").unlink()
+
+
+async def test_a_formatter_or_a_generator_is_undone_unasked_except_in_a_file_that_the_user_is_editing(world):
+    commit(world, start := {"a.py": "x=1\n", "out.py": "old\n", "mine": "old\n"})
+    (script := world.root / "tool").write_text("echo 'x = 1' > a.py; echo new > out.py; echo new > made")
+    async with scripted(world) as user:
+        for line in (
+            f"sh {script}",
+            "grep -rl old *.py | xargs sed -i.bak s/old/new/",
+            "for f in *.py; do rm $f; done",
+        ):
+            await user.turn(bash(line))
+            assert "Only their times show that a command changed these: " in await user.command("/undo"), line
+            assert (texts(world), user.editor.questions) == (start, [])
+
+        # The script stands in for the editor, which saves the file again just as the command ends.
+        script.write_text("echo new > out.py; echo second > mine")
+        await user.turn(lambda: anyio.sleep(0.03), lambda: world.write("mine", "first\n"), bash(f"sh {script}"))
+        assert "so they stay: mine." in await user.command("/undo")
+    assert texts(world) == start | {"mine": "second\n"}

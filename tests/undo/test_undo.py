@@ -205,7 +205,7 @@ async def test_a_background_command_counts_only_if_it_ends_within_the_turn(world
 
 
 async def test_a_cancelled_turn_and_a_killed_one_are_undone_from_run(world):
-    commit(world, {"a.txt": "a\n", "b.txt": "b\n"})
+    commit(world, {"a.txt": "a\n", "b.txt": "b\n", "gone": ""})
     files, ready = files_in(world.cwd), world.root / "ready"
     async with scripted(world) as user:
         prompt = await user.begin(bash(f"echo cancelled > a.txt; touch {ready}; sleep 60"))
@@ -219,8 +219,10 @@ async def test_a_cancelled_turn_and_a_killed_one_are_undone_from_run(world):
     await all_gone(lambda: working_in(world.cwd))
     await anyio.sleep(0.02)  # File times come from a coarse clock.
     world.write("b.txt", "mine\n")
+    (world.cwd / "gone").unlink()
+    del files["gone"]
     done = await world.run("run", "--json", "--resume", user.session, "/undo")
-    assert "so they stay: b.txt" in json.loads(done.stdout)["answer"]
+    assert "so they stay: b.txt, gone." in json.loads(done.stdout)["answer"]
     assert (world.cwd / "a.txt").read_text() == "cancelled\n"
     await world.run("run", "--resume", user.session, "/undo")
     assert files_in(world.cwd) == files | {"b.txt": (b"mine\n", False)}

@@ -58,6 +58,14 @@ def statuses_of(top: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_
         os.close(folder)
 
 
+def changed_at(path: Path) -> int:
+    """When a file last changed, in nanoseconds. For a deleted file, the nearest folder that is left tells."""
+    try:
+        return path.lstat().st_ctime_ns
+    except OSError:
+        return changed_at(path.parent)
+
+
 def read_version(top: Path, name: str) -> Version | None:
     if (status := status_of(top, name)) is None:
         return None

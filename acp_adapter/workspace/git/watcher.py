@@ -103,6 +103,11 @@ class Watcher:
         size = sum(len(seen.version.data) for seen in files if seen.version)
         return sum(seen.is_known for seen in files) > _MOST_REMEMBERED_FILES or size > MAX_BYTES_PER_FILE
 
+    def saved_since(self, since: int) -> list[Path]:
+        """The files that differ from the baseline, and whose last change that a look has seen came after this time."""
+        files = self._state.files
+        return [self.top / os.fsdecode(key) for key, seen in files.items() if seen.status and seen.status[1] > since]
+
     async def look(self, *, report: bool) -> WatchReport:
         """Without `report` it only catches up, which spares reading what the files held before."""
         old, began = self._state, time.time_ns()

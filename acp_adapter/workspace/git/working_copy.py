@@ -18,7 +18,7 @@ from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.scan import SUBMODULE, Scan, scan
 from acp_adapter.workspace.git.snapshot import Snapshot
 from acp_adapter.workspace.git.store import Index, SnapshotStore
-from acp_adapter.workspace.git.versions import Version, status_of, statuses_of
+from acp_adapter.workspace.git.versions import Version, changed_at, status_of, statuses_of
 
 
 class WorkingCopy:
@@ -65,7 +65,7 @@ class WorkingCopy:
         with self._draft() as index:
             found = await scan(index.git)
         written = {}
-        later = {name for name in found.changed | found.repositories if self._changed_at(name) > until}
+        later = {name for name in found.changed | found.repositories if changed_at(self.top / name) > until * 1e9}
         for name in found.repositories - repositories - later:
             shutil.rmtree(self.top / name, ignore_errors=True)
         for name in found.changed - found.tracked.keys() - later:  # New files may be huge, so none is stored first.
@@ -97,11 +97,6 @@ class WorkingCopy:
         files = (name for name, entry in found.tracked.items() if entry.mode != SUBMODULE)
         touched = await anyio.to_thread.run_sync(self._touched, files, self.index.stat().st_mtime_ns)
         return found, found.changed | found.unwatched | touched
-
-    def _changed_at(self, name: str) -> float:
-        """For a deleted file, the nearest folder that is left tells."""
-        path = self.top / name
-        return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
 
     def _touched(self, names: Iterable[str], since: int) -> set[str]:
         return {name for name, status in statuses_of(self.top, names) if status.st_ctime_ns >= since}

@@ -114,5 +114,6 @@ def _safety() -> str:
         return "The check and the models' commands run unasked in a sandbox, with no network, on a copy of this tree."
     return (
         "There is no sandbox. The check and every command that a model chooses run unasked, with your rights and "
-        f"network. One that seeks out your files could change them, or find the answer there. {engine().problem}"
+        "network. One that seeks out your files could change them, or find the answer there. If this tree changes "
+        f"while a model works, the trial stops and says where, so do not edit it meanwhile. {engine().problem}"
     )

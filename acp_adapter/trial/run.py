@@ -29,6 +29,7 @@ from acp_adapter.text import list_names
 from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.copy import open_copy
 from acp_adapter.trial.plan import TrialPlan
+from acp_adapter.trial.watch import watch_tree
 from acp_adapter.trial.workers import Workers
 
 _PROMPT = """\
@@ -59,7 +60,7 @@ class Trial:
         self._plan, self._database, self._progress = plan, database, progress
 
     async def run(self, source: ConfigSource, host: Host) -> Literal["completed", "incomplete", "over_budget"]:
-        """Raises `Failure` if no commit makes a task."""
+        """Raises `Failure` if no commit makes a task, or if the user's tree changes while a model works."""
         # Spending and logs need a session. It is deleted afterwards, while the daily totals and the record stay.
         stored = sessions.create(self._database, str(home()), dumps(State(self._plan.main.id, "default")), "Trial")
         try:
@@ -120,7 +121,10 @@ class Trial:
             return False
         tests = list_names(each.name for each in commit.tests if each.after)
         prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
-        async with open_copy(self._plan.repository, commit, solved=False) as copy:
+        async with (
+            open_copy(self._plan.repository, commit, solved=False) as copy,
+            watch_tree(self._plan.repository.top, model.target.name, self._progress),
+        ):
             member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
         judged = self._judged(commit, model)
         verdict: Verdict = judged.verdict if judged else "inconclusive"

@@ -139,6 +139,21 @@ async def test_without_a_sandbox_a_check_that_leads_into_the_users_tree_is_not_r
     assert "would not test the copy" in done.stderr
 
 
+async def test_without_a_sandbox_a_change_to_the_users_tree_stops_the_trial_and_loses_nothing(world):
+    without_sandbox(world)
+    models_run(world, cheap='cd "$HOME/../pro""ject" && rm src/calc.py && echo gone > README.md && touch new')
+    with (world.cwd / "progress.txt").open("w") as progress:
+        command = [ADAPTER, *TRIAL, "--yes"]
+        done = await anyio.run_process(command, env=world.env, cwd=world.cwd, stderr=progress, check=False)
+    error = json.loads(done.stdout)["error"]
+    assert (done.returncode, {request.model for request in world.provider.requests}) == (1, {"cheap-model"})
+    assert all(words in error for words in ("while cheap worked", "README.md", "src/calc.py", "new"))
+    assert "progress.txt" not in error
+    [kept] = world.home.glob("before-trial-*")
+    assert str(kept) in error
+    assert [(kept / name).read_text() for name in ("README.md", "src/calc.py")] == ["Not committed", ANSWER + "\n"]
+
+
 def install_editable(world, prefix):
     """Its `check` program clears the environment, as the tests of a command often do."""
     venv.create(prefix, symlinks=True)

@@ -91,6 +91,8 @@ def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> Mode
         selection = _within_limits(settings, _run_on(settings, member, stored.effort), caller)
         if selection.stored().pair != stored.pair:
             raise Failure(f'"{stored.target}" now names another model')
+        if isinstance(selection.target, Binding) and (name := _new_provider_name(settings, selection.target, caller)):
+            raise Failure(f'the config now has that model at "{name}", and its old name would reach another host')
     except Failure as failure:
         model = stored.pair or stored.target
         raise Failure(f"This subagent ran on {model} and cannot resume: {failure}. Start a new one.") from None
@@ -122,6 +124,19 @@ def pool_choices(settings: Settings) -> tuple[Choice, ...]:
 
 def member_choice(member: PoolMember) -> Choice:
     return Choice(member.name, member.label, member.hint)
+
+
+def _new_provider_name(settings: Settings, binding: Binding, caller: Binding) -> str | None:
+    """A provider that had a preset's name and was renamed leaves that name to the preset, which has its own host.
+
+    No host is stored, so this goes by the signs: nothing uses the old name, and a declared provider has the model.
+    """
+    declared, old = settings.file.providers, binding.endpoint.provider
+    in_use = [(caller.endpoint.provider, caller.model)]
+    in_use += [(each.provider, each.model) for each in map(settings.registry.find, settings.named_models) if each]
+    if old in declared or any(provider == old for provider, _ in in_use):
+        return None
+    return next((provider for provider, model in in_use if model == binding.model and provider in declared), None)
 
 
 def _chosen_name(settings: Settings, request: ModelRequest, caller: Binding) -> str:

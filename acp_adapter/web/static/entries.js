@@ -95,5 +95,6 @@ export function renameField(section, place) {
   };
   const own = { key: `${place.key}:name` };
   const form = addForm(place, [{ id: controlId(own), placeholder: place.name }], { text: "Rename" }, rename);
-  return field(own, "New name", form, { hint: "Each use of the name follows." });
+  const hint = "Each use in the config follows. Profiles keep the old name, and earlier subagents on it cannot resume.";
+  return field(own, "New name", form, { hint });
 }

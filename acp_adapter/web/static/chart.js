@@ -12,7 +12,7 @@ export const sum = (items, amount) => items.reduce((total, item) => total + (amo
 export function chart(items, { today, days }, series, measure) {
   const byDay = Map.groupBy(items, (item) => item.day);
   const dates = Array.from({ length: days }, (_, index) => daysBefore(today, days - 1 - index));
-  const step = roundUp(Math.max(...[...byDay.values()].map((rows) => sum(rows, measure.of))) / GRID_LINES || 1);
+  const step = roundUp(Math.max(0, ...[...byDay.values()].map((rows) => sum(rows, measure.of))) / GRID_LINES || 1);
   const ticks = Array.from({ length: GRID_LINES + 1 }, (_, index) => step * (GRID_LINES - index));
   const bars = dates.map((day) => bar(day, byDay.get(day) ?? [], series, measure, ticks[0]));
   return h(

@@ -122,9 +122,12 @@ export function checkbox(place, label, { usual = false } = {}) {
   return h("div.field", {}, h("label.check", {}, box, label), problemSlot(place));
 }
 
+/** A list that the file has stays there when it is emptied, because [] can mean more than no list does. */
+export const setList = (place, list) => place.set(list.length || Array.isArray(place.saved()) ? list : undefined);
+
 /** Whether a list holds an item, as a place that a checkbox can set. */
 export const membership = (list, item) => ({
   key: `${list.key}.${item}`,
   get: () => asList(list.get()).includes(item),
-  set: (on) => list.set([...asList(list.get()).filter((other) => other !== item), ...(on ? [item] : [])]),
+  set: (on) => setList(list, [...asList(list.get()).filter((other) => other !== item), ...(on ? [item] : [])]),
 });

@@ -3,14 +3,13 @@
 import { PLAIN_TEXT, addForm } from "./adding.js";
 import { byId, h } from "./dom.js";
 import { rebuild } from "./draft.js";
-import { controlAttributes, controlId, field, problemSlot, visiblePart } from "./fields.js";
+import { controlAttributes, controlId, field, problemSlot, setList, visiblePart } from "./fields.js";
 import { asList, namesIn } from "./tables.js";
 
 const addButton = (label) => ({ text: "Add", attributes: { "aria-label": `Add to ${label}` } });
 
-/** A list that the file has stays there when it is emptied, because [] can mean more than no list does. */
 function store(place, list, focus = controlId(place)) {
-  place.set(list.length || Array.isArray(place.saved()) ? list : undefined);
+  setList(place, list);
   rebuild();
   byId(focus)?.focus();
 }

@@ -48,6 +48,20 @@ def test_nothing_private_is_imported_from_a_library(imported):
     assert [name for name in imported if "._" in name.replace(".__", ".")] == []
 
 
+def test_the_command_names_no_private_module_and_what_it_defers_still_works():
+    code = """
+import sys
+from acp_adapter import cli
+cli._skip_unused_imports()
+assert not [name for name, module in sys.modules.items() if module is None and "._" in name]
+import httpx
+assert "click.core" not in sys.modules
+from click import Command
+from jsonrpcserver import method
+"""
+    subprocess.run([sys.executable, "-c", code], env={}, check=True)
+
+
 def test_every_imported_library_is_declared(imported):
     def normal(requirement):
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
@@ -64,4 +78,4 @@ async def test_the_command_skips_the_slow_parts_of_libraries(world):
     for args, needed in (((), "jsonrpcserver.async_dispatcher"), (("run", "Go"), "httpx")):
         loaded = {line.rpartition("|")[2].strip() for line in (await world.run(*args)).stderr.splitlines()}
         assert needed in loaded
-        assert not loaded & {"jsonschema", "click", "rich", "pygments", "_bz2", "_lzma"}
+        assert not loaded & {"jsonschema", "click.core", "rich", "pygments.util", "_bz2", "_lzma"}

@@ -22,16 +22,35 @@ def _skip_unused_imports() -> None:
 
     This changes them for the whole process, so only the command may do it. The package works without it.
     """
-    # jsonrpcserver's __init__ builds a schema validator and an HTTP server, which takes a quarter of our start-up.
+    # jsonrpcserver's __init__ builds a schema validator and an HTTP server, which would double our start-up.
     # It needs one module of oslash, whose __init__ imports them all.
-    for name in ("jsonrpcserver", "oslash"):
-        if name not in sys.modules and (package := find_spec(name)):
-            sys.modules[name] = module_from_spec(package)
-    # httpx's command line imports rich, click and pygments, which doubles the wait for the first request.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    _defer("jsonrpcserver")
+    _defer("oslash")
+    # httpx imports click for its own command line, and then gives that up if pygments is missing.
+    _defer("click")
+    _hide("pygments")
     # shutil and zipfile load these for archives, which we never open.
-    for name in ("bz2", "lzma"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    _hide("bz2")
+    _hide("lzma")
     # httpcore imports its SOCKS client whether or not there is such a proxy.
     if not any("socks" in value.lower() for name, value in os.environ.items() if name.lower().endswith("_proxy")):
-        sys.modules.setdefault("socksio", None)  # type: ignore[arg-type]
+        _hide("socksio")
+
+
+def _defer(name: str) -> None:
+    """Run a package's __init__ only when one of its names is used. Its modules can be imported before that."""
+    if name in sys.modules or not (spec := find_spec(name)) or not (loader := spec.loader):
+        return
+    package = sys.modules[name] = module_from_spec(spec)
+
+    def load_and_get(attribute: str) -> object:
+        vars(package).pop("__getattr__", None)
+        loader.exec_module(package)
+        return getattr(package, attribute)
+
+    vars(package)["__getattr__"] = load_and_get
+
+
+def _hide(name: str) -> None:
+    """Make an optional module look as if it were not installed."""
+    sys.modules.setdefault(name, None)  # type: ignore[arg-type]

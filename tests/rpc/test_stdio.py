@@ -211,7 +211,7 @@ async def test_serving_imports_only_what_the_work_needs(world):
         listing.unlink()
         return names
 
-    never = {"starlette", "uvicorn", "rich", "click", "tomlkit", "mcp", "genai_prices", "yaml", "jsonschema"}
+    never = {"starlette", "uvicorn", "rich", "click.core", "tomlkit", "mcp", "genai_prices", "yaml", "jsonschema"}
     never |= {"pydantic"}  # Its engine, pydantic_core, is enough.
     task = ("Agent", {"description": "Task", "prompt": "Work"})
     world.provider.play(call(("Write", {"path": "a", "content": ""}), ("Bash", {"command": "true"}), task), say("Done"))

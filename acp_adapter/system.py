@@ -4,6 +4,7 @@ import os
 import ssl
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 # Some file systems round times down by this much, so a file that changed more recently can change and keep its times.
@@ -39,7 +40,9 @@ def copy_attributes(source: Path, descriptor: int) -> None:
                     raise
 
 
-def system_certificates() -> ssl.SSLContext:
+@cache
+def ssl_context() -> ssl.SSLContext:
+    """Trusts the system's certificates. Loading them takes 20 ms, so it is done once, and only for HTTPS."""
     if sys.platform == "darwin":  # Python cannot read the keychain by itself
         import truststore
 

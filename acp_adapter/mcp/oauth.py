@@ -9,7 +9,8 @@ from mcp.client.oauth import AuthorizationHandler, FileOAuthStore, OAuthApp, Use
 from acp_adapter.config.home import ensure_home
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.mcp.channel import CLIENT_NAME
-from acp_adapter.providers.connections import proxy_for, ssl_context
+from acp_adapter.providers.connections import proxy_for
+from acp_adapter.system import ssl_context
 
 
 def oauth_for(url: str, sign_in: AuthorizationHandler | None = None) -> UserAuth:

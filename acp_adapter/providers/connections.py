@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager
-from functools import cache
 from ipaddress import ip_address
 from urllib.request import getproxies, proxy_bypass
 
@@ -16,16 +14,10 @@ import httpx
 
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.sockets import Socket
-from acp_adapter.system import system_certificates
+from acp_adapter.system import ssl_context
 
 _MAX_IDLE = 64
 _IDLE_SECONDS = 60
-
-
-@cache
-def ssl_context() -> ssl.SSLContext:
-    """Loading the certificates takes 20 ms, so it is done once, and not at all for plain HTTP."""
-    return system_certificates()
 
 
 class Connections(httpx.AsyncBaseTransport):

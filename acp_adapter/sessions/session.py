@@ -37,7 +37,7 @@ from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
-from acp_adapter.sessions.warm_up import import_for_turns, prepare_for
+from acp_adapter.sessions.warm_up import import_codec, import_for_turns, start_loading_certificates
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.text import as_title
 
@@ -91,6 +91,7 @@ class Session:
             return dropped
         if not self._prompted:
             self._prompted = True
+            self._load_certificates()
             self.announce_commands()
         self._options.refresh()
         self._options.announce()
@@ -152,8 +153,9 @@ class Session:
             await import_for_turns()
             await self._agent.warm_up()
             with suppress(Failure, OSError):  # The first prompt reports what is wrong.
-                await prepare_for(self._options.binding().endpoint)
+                await import_codec(self._options.binding().endpoint)
 
+        self._load_certificates()
         self._tasks.start_soon(load)
 
     async def close(self) -> None:
@@ -163,6 +165,10 @@ class Session:
         if self.turn:
             await self.turn.stop()
         self._tasks.cancel_scope.cancel()
+
+    def _load_certificates(self) -> None:
+        with suppress(Failure, OSError):  # The first prompt reports what is wrong.
+            start_loading_certificates(self._options.binding().endpoint)
 
     def _start_turn(self, content: tuple[Input, ...], name: str, argument: str) -> Turn:
         with ExitStack() as lock:

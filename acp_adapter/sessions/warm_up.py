@@ -1,11 +1,14 @@
 """Loads, in a thread, what opening a session did without."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
+from threading import Thread
 
 import anyio
 
 from acp_adapter.providers.binding import Endpoint
+from acp_adapter.system import ssl_context
 
 
 async def import_for_requests() -> None:
@@ -18,14 +21,21 @@ async def import_for_turns() -> None:
     await _import("acp_adapter.subagents.delegation")
 
 
-async def prepare_for(endpoint: Endpoint) -> None:
-    """Load the endpoint's codec, and the certificates if it needs them. Those take 20 ms."""
-    from acp_adapter.providers.connections import ssl_context
+async def import_codec(endpoint: Endpoint) -> None:
     from acp_adapter.providers.wires import codec_for
 
     await anyio.to_thread.run_sync(codec_for, endpoint.wire, abandon_on_cancel=True)
+
+
+def start_loading_certificates(endpoint: Endpoint) -> None:
+    """OpenSSL reads them without the GIL, so this runs beside our imports. A task would start only after those."""
+
+    def load() -> None:
+        with suppress(OSError):  # The request reports it.
+            ssl_context()
+
     if endpoint.base_url.startswith("https:"):
-        await anyio.to_thread.run_sync(ssl_context, abandon_on_cancel=True)
+        Thread(target=load, daemon=True).start()
 
 
 async def _import(*modules: str) -> None:

@@ -13,8 +13,9 @@ from anyio.streams.tls import TLSStream
 
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import Usage
-from acp_adapter.providers.connections import proxy_for, ssl_context
+from acp_adapter.providers.connections import proxy_for
 from acp_adapter.providers.errors import ProviderError
+from acp_adapter.system import ssl_context
 from tests.harness.calls import KEY, WIRES, calling, user
 from tests.harness.provider import RESET, FakeProvider, fail, hang, raw, reset, say
 

@@ -13,7 +13,7 @@ from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, header, spawn
-from tests.harness.page import add, button, enter, field, opened, row, save
+from tests.harness.page import add, button, come_back, enter, field, opened, row, save
 from tests.harness.provider import FakeProvider, call, say
 from tests.harness.world import KEY, POOL
 
@@ -127,7 +127,7 @@ async def test_a_slow_reread_of_the_file_does_not_settle_a_clash_for_the_user(wo
         await route.continue_()
 
     await page.route("**/config?form", hold)
-    await page.evaluate("dispatchEvent(new Event('focus'))")
+    await come_back(page)
     await held.wait()
     await field(page, "Steps each").fill("7")
     world.configure(POOL + "max_steps = 9\n")
@@ -208,6 +208,7 @@ async def test_the_pool_its_slots_and_limits_are_edited(web, visit):
     slot = await add(page, "slot", "reviewer")
     await slot.get_by_text("Settings for this slot alone").click()
     await field(slot, "Longest reply").fill("2048")
+    await field(slot, "Sees images").dblclick()  # An empty list would take the model's own abilities away.
     await field(page, "Default").fill("reviewer")
     await field(page, "Minutes each").fill("1.5")
     await field(page, "USD per session").fill("2.5")
@@ -309,11 +310,13 @@ async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_
     await expect(page.get_by_role("tabpanel")).to_contain_text("No requests in this period")
     with closing(Database(world.home)) as database:
         database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
-        add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
         add_attempt(database, attempt(session="s", model=name, verdict="failed", cost=2.0))
         add_attempt(database, attempt(session="s"))
+        await come_back(page)  # Results outlive a deleted session's spending.
+        await expect(page.locator(".chart:not(.plot) .ticks span")).to_have_text(["4", "3", "2", "1", "0"])
+        add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
     await page.set_viewport_size({"width": 360, "height": 700})
-    await page.evaluate("dispatchEvent(new Event('focus'))")
+    await come_back(page)
     await expect(field(page, "Estimated loss")).to_contain_text("$1.10")
     await expect(page.get_by_role("row", name="loses money")).to_contain_text(name)
     good, bad = [await page.get_by_role("img", name=f"passes {rate}").bounding_box() for rate in ("100%", "0%")]

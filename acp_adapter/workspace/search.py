@@ -173,8 +173,10 @@ async def _grep(
         for locale in locales:
             second_search = locale != locales[0]
             search = Tree(tree.git.with_env(LC_ALL=locale), tree.options).stream
+            # Before 2.40, git leaves this out, and `\w` and `\b` then know no letter beyond ASCII.
+            unicode = "(*UCP)" if locale != "C" and re.search(r"\\[wbB]|\[:", regex) else ""
             try:
-                await search([*command, "-P", "-e", regex], names, b"\n", parse)
+                await search([*command, "-P", "-e", unicode + regex], names, b"\n", parse)
             except GitFailed as failure:
                 if "USE_LIBPCRE" not in str(failure):
                     raise

@@ -111,7 +111,7 @@ async def test_a_search_names_the_files_in_which_their_encoding_may_hide_a_match
         await bench.do(*(("Grep", {"pattern": pattern}) for pattern in missing + complete))
         for result in bench.results[:4]:
             assert "[Matches may be missing from files that are not UTF-8: latin. " in result
-        assert bench.results[0].startswith("utf8:1:café price\n[")
+        assert all(result.startswith("utf8:1:café price\n[") for result in bench.results[:4])
         assert not any("UTF-8" in result for result in bench.results[4:])
         assert "not UTF-8: latin." in await bench.do(("Grep", {"pattern": "é", "path": "latin", "files_only": True}))
 

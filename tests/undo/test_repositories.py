@@ -63,12 +63,9 @@ bareRepository = explicit
 """
 
 
-def git_files(top, shape):
-    """Git itself sets the times of some files whenever it reads a sparse or split index, so there they do not count."""
+def git_files(top):
     found = (path for path in top.rglob("*") if ".git" in path.parts and path.is_file())
-    return {
-        path: (path.read_bytes(), shape.startswith(("sparse", "a split")) or path.stat().st_mtime_ns) for path in found
-    }
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
 
 
 async def test_each_shape_of_repository(world):
@@ -80,13 +77,15 @@ async def test_each_shape_of_repository(world):
             (here := (top := world.root / shape.replace(" ", "-")) / "here").mkdir(parents=True)
             script = f"{START}; {COMMIT}; {arrange}"
             subprocess.run(["sh", "-ec", script], cwd=here, env=env, check=True, capture_output=True)  # noqa: ASYNC221
-            files, state = files_in(top), git_files(top, shape)
             user = await new_session(world, editor, cwd=str((here / start_in).resolve()))
+            if "split" in shape:  # A first prompt runs `git status` for the model, and git then sets one file's time.
+                await user.turn()
+            files, state = files_in(top), git_files(top)
             await user.turn(bash("echo new > app/new.txt; for f in $(find app -name '?.txt'); do echo z > $f; done"))
             assert "+z" in await user.command("/diff"), shape
             await user.command("/undo")
             assert files_in(top) == files, shape
-            assert git_files(top, shape) == state, shape
+            assert git_files(top) == state, shape
 
 
 async def test_a_large_filtered_file_is_never_replaced_by_its_pointer(world):

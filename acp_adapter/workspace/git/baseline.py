@@ -80,22 +80,31 @@ def _encoded(permissions: dict[str, int]) -> dict[bytes, int]:
 
 
 async def _borrow(store: SnapshotStore, repository: Repository, folder: Path, exclude: Path) -> Snapshot:
-    top, index = repository.top, store.path / "index"
-    snapshot = await take_snapshot(repository, store, exclude, partial(_worth_copying, top, folder, exclude))
-    git = watching_git(store, top)
-    try:
-        # The user's index has the files' times, without which git would read every file.
-        shutil.copy2(repository.git_dir / "index", index)
-        await git.run("read-tree", "--reset", "-i", snapshot.tree)
-    except (OSError, GitFailed):  # There is none yet, or it is split over several files.
-        index.unlink(missing_ok=True)
-        await git.run("read-tree", snapshot.tree)
+    git, select = watching_git(store, repository.top), partial(_worth_copying, repository.top, folder, exclude)
+    snapshot = await take_snapshot(await _with_own_index(repository, store), store, exclude, select)
+    await git.run("read-tree", "--reset", "-i", snapshot.tree)
     await git.feed(snapshot.absent | snapshot.submodules, "update-index", "--force-remove", "-z", "--stdin")
     if snapshot.unwatched:
         unwatched = snapshot.unwatched.intersection(await git.records("ls-files", "-z"))
         for option in ("--no-assume-unchanged", "--no-skip-worktree"):
             await git.feed(unwatched, "update-index", option, "-z", "--stdin")
     return snapshot
+
+
+async def _with_own_index(repository: Repository, store: SnapshotStore) -> Repository:
+    """Copy the user's index, which has the files' times. Without them git would read every file.
+
+    To read a split or sparse index, git sets the times of files beside it. So the copy is made a plain one.
+    """
+    index = store.path / "index"
+    try:
+        for path in (repository.git_dir / "index", *repository.git_dir.glob("sharedindex.*")):
+            shutil.copy2(path, store.path)
+        await watching_git(store, repository.top).run("update-index", "--no-split-index", "--force-write-index")
+    except (OSError, GitFailed):  # There may be none yet.
+        index.unlink(missing_ok=True)
+    git = repository.git.with_env(GIT_INDEX_FILE=str(index))
+    return structs.replace(repository, git=structs.replace(git, settings={**git.settings, "index.sparse": "false"}))
 
 
 async def _copy(store: SnapshotStore, folder: Path, exclude: Path) -> dict[str, int]:

@@ -97,9 +97,9 @@ async def _top_of(cwd: Path) -> Path:
 
 
 async def _is_ignored(git: Git) -> bool:
-    """A folder with tracked files is not. The index is read only then, since reading a sparse one writes objects."""
+    """A folder with committed files is not. The index is not read, since reading a sparse one writes objects."""
     matches = await git.line("check-ignore", "--no-index", ".", check=False)
-    return bool(matches and await git.line("check-ignore", ".", check=False))
+    return bool(matches and not await git.line("ls-tree", "HEAD", check=False))
 
 
 async def _git_dir_and_head(git: Git) -> tuple[Path, str]:

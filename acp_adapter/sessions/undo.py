@@ -1,6 +1,5 @@
 """The commands /undo, /redo and /diff, and what they tell the user and the model."""
 
-import os
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -57,9 +56,7 @@ class UndoCommands:
             checkpoint = Checkpoint.read(checkpoint.path, all_by_agent=True)
         done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
         verb = "Undid" if name == "undo" else "Redid"
-        guessed = self._names(
-            path for step in done.steps if (path := Path(os.fsdecode(step.path))) in checkpoint.guessed
-        )
+        guessed = self._names(step.file for step in done.steps if step.file in checkpoint.guessed)
         sentences = [
             guessed and f"Only their times show that a command changed these: {guessed}. If one is yours, use /redo.",
             done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
@@ -68,7 +65,7 @@ class UndoCommands:
             *checkpoint.remarks,
         ]
         if done.steps:
-            files = self._names(Path(os.fsdecode(step.path)) for step in done.steps)
+            files = self._names(step.file for step in done.steps)
             what = "took back" if name == "undo" else "restored"
             note = f'With /{name}, the user {what} the changes made for "{checkpoint.title}" to: {files}.'
             self._conversation.append(records.NoteRecord(f"{note} Read these files again before you rely on them."))
@@ -143,7 +140,7 @@ class UndoCommands:
 
     def _describe(self, step: Step) -> str:
         what = "deleted" if not step.after else "changed" if step.before else "created"
-        return valid_utf8(f"{what} {self._name(Path(os.fsdecode(step.path)))}")
+        return valid_utf8(f"{what} {self._name(step.file)}{'/' * step.is_folder}")
 
     def _names(self, paths: Iterable[Path]) -> str:
         return list_names(map(self._name, paths), _MOST_LISTED)

@@ -61,8 +61,7 @@ class Attribution:
         self._end = max((run.end for run in runs), default=0)
 
     def judged(self, step: Step) -> Step:
-        saved = changed_at(path := Path(os.fsdecode(step.path)))
-        name = str(path).removeprefix(f"{self._cwd}/")
+        name, saved = str(step.file).removeprefix(f"{self._cwd}/"), changed_at(step.file)
         if any(self._wrote(each, step, name, saved) for each in self._commands if each.kind == "writes"):
             return step
         unknown = (each for each in self._commands if each.kind == "unknown")

@@ -36,6 +36,8 @@ class SettledFiles:
 
     async def write(self, path: Path, data: bytes) -> bytes:
         saved = await self._newer.get(path, self._editor).write(path, data)
+        if plain(saved) != plain(data) and await self._disk.read(path) == FileContent(saved):
+            return await self._disk.write(path, data)  # The editor formatted it on saving, and the bytes must be exact.
         # An editor that does not save leaves the two in dispute, and would then report the disk's version.
         return data if path in self._newer else saved
 

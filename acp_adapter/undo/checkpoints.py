@@ -5,6 +5,7 @@ It needs no repository to be read. Entries are appended as the turn goes, so it 
 
 import os
 import shutil
+import stat
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from acp_adapter.workspace.git.versions import Version, same
 
@@ -29,7 +31,7 @@ class Title(Struct, frozen=True, tag="Title"):
 
 
 class Step(Struct, frozen=True, tag="Step"):
-    """One file before and after. None stands for no file."""
+    """One file before and after, or a folder that was empty at either time. None stands for nothing there."""
 
     path: bytes  # absolute; bytes, because a file's name need not be UTF-8
     before: Version | None
@@ -37,6 +39,22 @@ class Step(Struct, frozen=True, tag="Step"):
     source: Source = "edit"
     since: int = 0  # It happened after this time, in nanoseconds.
     guessed: bool = False  # It counts as a program's work, though no line said that the program writes this file.
+
+    @property
+    def file(self) -> Path:
+        return Path(os.fsdecode(self.path))
+
+    @property
+    def is_folder(self) -> bool:
+        return any(stat.S_ISDIR(version.mode) for version in (self.before, self.after) if version)
+
+    @property
+    def only_keeps_folder(self) -> bool:
+        """Whether it is of a folder that the agent neither made nor removed, and that must not go with its files."""
+        return self.is_folder and (self.source == "unknown" or bool(self.before and self.after))
+
+    def reversed(self) -> "Step":
+        return Step(self.path, self.after, self.before, self.source)
 
 
 class Remark(Struct, frozen=True, tag="Remark"):
@@ -68,6 +86,7 @@ class Checkpoint(Struct):
     steps: dict[Path, list[Step]] = {}
     doubtful: dict[Path, list[Step]] = {}  # the changes that may have been the user's
     guessed: set[Path] = set()
+    folders: dict[Path, Step] = {}
     remarks: list[str] = []
 
     @classmethod
@@ -82,24 +101,37 @@ class Checkpoint(Struct):
                     self.title = text
                 case Remark(text) if text not in self.remarks:
                     self.remarks.append(text)
+                case Step() if entry.is_folder:
+                    self._add_folder(replace(entry, source="unknown") if entry.source in doubted else entry)
                 case Step() if entry.source in doubted and not (all_by_agent or self._is_reversed_by(entry)):
-                    self.doubtful.setdefault(Path(os.fsdecode(entry.path)), []).append(entry)
+                    self.doubtful.setdefault(entry.file, []).append(entry)
                 case Step():
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)
                     replaced.add((entry.path, entry.before))
         self.steps = {file: steps for file, steps in sorted(self.steps.items()) if steps}
         return self
 
+    @property
+    def is_empty(self) -> bool:
+        only_keeps = all(step.only_keeps_folder for step in self.folders.values())
+        return only_keeps and not (self.steps or self.doubtful or self.remarks)
+
+    def _add_folder(self, step: Step) -> None:
+        if first := self.folders.pop(step.file, None):
+            step = replace(first if step.only_keeps_folder else step, before=first.before, after=step.after)
+        if step.before or step.after:
+            self.folders[step.file] = step
+
     def _is_reversed_by(self, step: Step) -> bool:
         """Whether `step` takes back the file's last change, so that undoing it would make that change again."""
-        last = self.steps.get(Path(os.fsdecode(step.path)), [])[-1:]
+        last = self.steps.get(step.file, [])[-1:]
         return any(same(each.after, step.before) and same(each.before, step.after) for each in last)
 
     def _add(self, step: Step, *, is_known: bool) -> None:
         """`is_known` says that an earlier step started from the same version."""
-        steps = self.steps.setdefault(Path(os.fsdecode(step.path)), [])
+        steps = self.steps.setdefault(step.file, [])
         if step.guessed:
-            self.guessed.add(Path(os.fsdecode(step.path)))
+            self.guessed.add(step.file)
         if steps and same(steps[-1].after, step.before):
             step = Step(step.path, steps.pop().before, step.after)
         elif is_known and steps and same(steps[-1].after, step.after):  # A watcher saw a file tool's edit again.
@@ -120,8 +152,7 @@ class Checkpoints:
 
     def newest_first(self, stack: Stack) -> Iterator[Checkpoint]:
         """Passes over turns that left everything as it was."""
-        checkpoints = map(Checkpoint.read, self.paths(stack))
-        return (each for each in checkpoints if each.steps or each.doubtful or each.remarks)
+        return (each for each in map(Checkpoint.read, self.paths(stack)) if not each.is_empty)
 
     def steps_since(self, since: int) -> Iterator[Step]:
         for path in (*self.paths("undo"), *self.paths("redo")):

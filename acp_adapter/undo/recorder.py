@@ -34,6 +34,7 @@ from acp_adapter.undo.checkpoints import (
     Title,
     append,
 )
+from acp_adapter.workspace.git.folders import empty_folder_above
 from acp_adapter.workspace.git.versions import Version, same, status_of
 from acp_adapter.workspace.interfaces import Files
 
@@ -151,13 +152,16 @@ class ChangeRecorder:
         if any(path.is_relative_to(root) for root in self._roots):
             self._edited[bytes(path)] = after
             self._add([Step(bytes(path), before, after, since=time.time_ns())])
-        else:
+        elif not (before and stat.S_ISDIR(before.mode)):
             self._add([Remark(valid_utf8(f"{path} is outside the workspace, so it stays as it is."))])
 
     async def write(self, files: Files, path: Path, before: bytes | None, after: bytes) -> bytes:
         """Like `files.write`. The edit is recorded first, so that no crash can leave it unrecorded."""
         mode = status.st_mode if (status := status_of(path.parent, path.name)) else stat.S_IFREG | 0o644
         old, new = None if before is None else Version(before, mode), Version(after, mode)
+        if before is None and (empty := empty_folder_above(path)):
+            folder, version = empty
+            self.edited(folder, version, version)
         self.edited(path, old, new)
         try:
             saved = await files.write(path, after)

@@ -15,7 +15,7 @@ from acp_adapter.store.sessions import create
 from acp_adapter.undo.checkpoints import MAX_BYTES, MAX_TURNS, Checkpoints, Remark, append
 from tests.harness.delegation import all_gone, delegating, spawn, working_in
 from tests.harness.editor import NOTICES
-from tests.harness.editor_workspace import bash, edit, eventually, write
+from tests.harness.editor_workspace import FILES, Buffers, bash, edit, eventually, write
 from tests.harness.provider import call, say
 from tests.harness.repository import before_each_git, commit, files_in, git
 from tests.harness.undo import Scripted, new_session, scripted
@@ -165,6 +165,20 @@ async def test_unsaved_text_stays_in_the_editor(world):
         buffer["content"] = "unsaved after\n" + buffer["content"]
         await user.command("/undo")
     assert buffer["content"] == f"unsaved after\n{LINES}unsaved before\n"
+
+
+async def test_formatting_on_save_belongs_to_the_edit_and_is_undone_with_it(world):
+    commit(world, {"a.txt": (untidy := LINES.replace("line 30", "line 30  "))})
+    async with scripted(world, FILES) as user:
+        buffers = Buffers(user.editor)
+        user.editor.handlers["fs/write_text_file"] = lambda params: buffers.write(
+            params | {"content": params["content"].replace("  \n", "\n")}
+        )
+        await user.turn(edit("a.txt", "line 20", "agent"))
+        assert "-line 30  \n+line 30\n" in await user.command("/diff")
+        for command, text in (("/undo", untidy), ("/redo", LINES.replace("line 20", "agent")), ("/undo", untidy)):
+            await user.command(command)
+            assert (world.cwd / "a.txt").read_text() == text
 
 
 async def test_buffers_of_files_that_a_command_changed(world):

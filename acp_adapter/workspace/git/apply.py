@@ -13,6 +13,7 @@ from acp_adapter.system import file_key
 from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles, write_lock
 from acp_adapter.workspace.git.command import Git
+from acp_adapter.workspace.git.folders import empty_folder_above, remove_empty_folders
 from acp_adapter.workspace.git.journal import Journal, JournalEntry
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.moves import (
@@ -83,6 +84,10 @@ class Patch:
         async with self._file_locks():
             steps = await self._plan()
             self._private_folders = private_folders(self._top, steps)
+            empty = dict(filter(None, (empty_folder_above(self._top / step.name) for step in steps if not step.before)))
+            self._roots = {*self._roots, *empty}  # They stay if the changes are taken back.
+            for folder, version in empty.items():
+                self._on_write(folder, version, version)
             async with self._journal.lock(self._top):
                 with anyio.CancelScope(shield=True):
                     self._entry = await anyio.to_thread.run_sync(self._journal.add, self._top, steps)
@@ -239,9 +244,7 @@ async def put(
     if old and (version is None or version.is_link or stat.S_ISLNK(old.st_mode)):
         path.unlink()
     if version is None:
-        with suppress(OSError):  # As in git, a folder goes with its last file.
-            while (path := path.parent) != top and path not in roots:
-                path.rmdir()
+        remove_empty_folders(path.parent, (top, *roots))  # As in git, a folder goes with its last file.
         return None
     path.parent.mkdir(parents=True, exist_ok=True)
     if version.is_link:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from acp_adapter.system import FILE_CLOCK_LAG_SECONDS, FILE_TIME_STEP_SECONDS
+
 
 class Version(Struct, frozen=True):
     """A file or a symbolic link as it was at one time."""
@@ -56,6 +58,14 @@ def statuses_of(top: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_
                 continue
     finally:
         os.close(folder)
+
+
+def is_at_rest(changed: int, now: int) -> bool:
+    """Whether a file with this time is old enough that its next change must give it another."""
+    seconds = (
+        FILE_CLOCK_LAG_SECONDS if changed % 10**6 else FILE_TIME_STEP_SECONDS
+    )  # A round time shows a coarse clock.
+    return changed <= now - seconds * 10**9
 
 
 def changed_at(path: Path) -> int:

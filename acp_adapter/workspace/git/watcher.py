@@ -27,10 +27,11 @@ from acp_adapter.workspace.git.baseline import (
     create_baseline,
     watching_git,
 )
+from acp_adapter.workspace.git.folders import Listing, folder_changes, list_folders
 from acp_adapter.workspace.git.scan import TreeEntry
 from acp_adapter.workspace.git.snapshot import object_sizes
 from acp_adapter.workspace.git.store import Difference, SnapshotStore
-from acp_adapter.workspace.git.versions import Change, Version, read_version, same, status_of
+from acp_adapter.workspace.git.versions import Change, Version, is_at_rest, read_version, same, status_of
 
 _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
 _MOST_REMEMBERED_FILES = 1000
@@ -59,6 +60,7 @@ class _State(Struct, frozen=True):
     repositories: set[bytes] = set()
     head: bytes = b""
     times: dict[bytes, tuple[int, int]] = {}  # of every file and folder, if they are few and were all at rest
+    folders: dict[bytes, Listing] = {}
 
 
 class WatchReport(Struct, frozen=True):
@@ -111,16 +113,18 @@ class Watcher:
     async def look(self, *, report: bool) -> WatchReport:
         """Without `report` it only catches up, which spares reading what the files held before."""
         old, began = self._state, time.time_ns()
-        if old.times and old.head == self._head() and all(_times(path) == each for path, each in old.times.items()):
+        is_timed = old.times and old.folders and old.head == self._head()
+        if is_timed and all(_times(path) == each for path, each in old.times.items()):
             self._looked = began
             return WatchReport()
         tracked, untracked, ignored = await self._status()
         repositories = {name for name in untracked if name.endswith(b"/")}
         # New files come last, so that they are the ones left out when there are too many.
         names = dict.fromkeys((*old.files, *tracked, *sorted(untracked - repositories)))
-        files = await anyio.to_thread.run_sync(self._read, names) if names else {}
         unseen = ignored | repositories
-        new = _State(old.baseline, files, unseen, repositories, self._head(), self._times_at_rest(files, unseen, began))
+        files, folders = await anyio.to_thread.run_sync(lambda: (self._read(names), self._list_folders(unseen)))
+        times = self._times_at_rest(files, unseen, began)
+        new = _State(old.baseline, files, unseen, repositories, self._head(), times, folders)
         look = await self._compare(old, new, tracked) if report else WatchReport()
         if new != old or not self._looked:
             (draft := self._store.path / "seen.tmp").write_bytes(msgspec.msgpack.encode(new))
@@ -147,6 +151,10 @@ class Watcher:
                 ignored.add(record[2:])
         return tracked, untracked, ignored
 
+    def _list_folders(self, unseen: Set[bytes]) -> dict[bytes, Listing]:
+        skipped = {*unseen, os.fsencode(f"{os.path.relpath(self._exclude, self.top)}/")}
+        return list_folders(self.top, self._folder, skipped, self._state.folders)
+
     def _times_at_rest(self, files: Iterable[bytes], unseen: Set[bytes], began: int) -> dict[bytes, tuple[int, int]]:
         """Empty if there are many files, or if one is so new that it could change again and keep its times."""
         top, exclude, times = bytes(self.top).rstrip(b"/") + b"/", bytes(self._exclude), {}
@@ -156,8 +164,7 @@ class Watcher:
                 return {}
             for path in waiting:  # It grows as folders are listed.
                 _, changed = times[path] = _times(path)
-                margin = _CLOCK_LAG_NS if changed % 10**6 else _TIME_STEP_NS  # A round time shows a coarse file system.
-                if len(waiting) > _MOST_TIMED_FILES or changed > began - margin:
+                if len(waiting) > _MOST_TIMED_FILES or not is_at_rest(changed, began):
                     return {}
                 if path != exclude and os.path.isdir(path) and not os.path.islink(path):
                     names = (os.path.join(path, name)[len(top) :] for name in os.listdir(path) if name != b".git")
@@ -206,6 +213,9 @@ class Watcher:
                 look.unrecorded.append(name)
             elif not same(version, now.version):
                 look.changes.append(Change(name, version, now.version))
+        hidden = old.unseen | new.unseen  # A folder that is ignored only at one of the two times has not come or gone.
+        folders = folder_changes(old.folders, new.folders) if old.folders else ()
+        look.changes.extend(each for each in folders if not _is_in(os.fsencode(each.name), hidden))
         return look
 
     async def _originals(self, entries: dict[str, TreeEntry]) -> dict[str, Version]:

@@ -312,11 +312,12 @@ async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_
         database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
         add_attempt(database, attempt(session="s", model=name, verdict="failed", cost=2.0))
         add_attempt(database, attempt(session="s"))
-        await come_back(page)  # Results outlive a deleted session's spending.
+        await come_back(page)  # The period has results, and no spending yet.
         await expect(page.locator(".chart:not(.plot) .ticks span")).to_have_text(["4", "3", "2", "1", "0"])
         add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
     await page.set_viewport_size({"width": 360, "height": 700})
     await come_back(page)
+    await expect(page.locator(".bar[role]")).to_be_visible()
     await expect(field(page, "Estimated loss")).to_contain_text("$1.10")
     await expect(page.get_by_role("row", name="loses money")).to_contain_text(name)
     good, bad = [await page.get_by_role("img", name=f"passes {rate}").bounding_box() for rate in ("100%", "0%")]

@@ -1,11 +1,12 @@
 """Checks parsed TOML against the schema. A faulty value is reported and dropped, so the rest can still be checked."""
 
-from typing import Any, get_args, get_origin
+from functools import reduce
+from typing import get_args
 
 from pydantic_core import ErrorDetails, ValidationError
 
 from acp_adapter.config.problems import Finding, Problem, dotted
-from acp_adapter.config.schema import ConfigFile, HookEvent, Table
+from acp_adapter.config.schema import ConfigFile, HookEvent, type_in
 from acp_adapter.config.spelling import pool
 from acp_adapter.config.spelling.commands import CommandReader
 from acp_adapter.config.spelling.normalise import UNUSED_KEYS, normalise, rules_by_place, with_env_applied
@@ -159,10 +160,4 @@ def misspelt_urls(section: str, table: Json) -> list[str]:
 
 def _keys_at(location: KeyPath) -> list[str]:
     """The keys that the table at this place may have."""
-    kind: Any = ConfigFile
-    for step in location:
-        kind = get_args(kind)[-1] if get_origin(kind) in (dict, list) else kind.model_fields[step].annotation
-        if get_origin(kind) not in (None, dict, list):
-            kind = get_args(kind)[0]  # It is optional or annotated.
-    table: type[Table] = kind
-    return list(table.model_fields)
+    return list(reduce(type_in, location, ConfigFile).model_fields)

@@ -1,14 +1,13 @@
 """What can be wrong with a config, and how we say so."""
 
 from collections.abc import Collection, Sequence
-from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
 from acp_adapter.config.tables import KeyPath
 from acp_adapter.errors import Failure
-from acp_adapter.text import escape_controls
+from acp_adapter.text import escape_controls, list_names
 
 _MOST_NAMES = 50
 
@@ -52,4 +51,4 @@ def dotted(location: KeyPath) -> str:
 
 
 def listing(names: Collection[str]) -> str:
-    return ", ".join(islice(names, _MOST_NAMES)) + (", ..." if len(names) > _MOST_NAMES else "")
+    return list_names(names, _MOST_NAMES)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic_core import CoreConfig
@@ -286,3 +286,11 @@ class ConfigFile(Table):
     tools: ToolsSection = _section("Turns tools off, for every agent.")
     mcp_servers: dict[str, McpServerConfig] = {}
     hooks: list[HookConfig] = Field([], description="Commands that run around tool calls, and when an agent stops.")
+
+
+def type_in(kind: Any, key: str | int) -> Any:
+    """The type of one value in a table or a list of this `kind`, less its constraints and `| None`."""
+    inner = get_args(kind)[-1] if get_origin(kind) in (dict, list) else kind.model_fields[key].annotation
+    while get_origin(inner) not in (None, dict, list, Literal):
+        inner = get_args(inner)[0]
+    return inner

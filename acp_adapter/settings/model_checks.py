@@ -30,14 +30,14 @@ class ModelChecks:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.all = [use for first in self._first_choices() for use in self._with_fallback(first)]
+        self._uses = [use for first in self._first_choices() for use in self._with_fallback(first)]
         self.keyless: dict[str, Finding] = {}  # by provider: the first use that needs its key
         self._reported: set[str] = set()  # a provider's fault is reported at its first use
         self.warnings = [f"{collision(slot)}." for slot in settings.pool.members.values() if settings.collides(slot)]
         self.warnings += settings.pool.warnings()
 
     def findings(self) -> Findings:
-        for use in self.all:
+        for use in self._uses:
             yield from self._is_callable(use)
         yield from self._are_allowed()
         yield from self._are_priced()
@@ -49,9 +49,9 @@ class ModelChecks:
             yield Use(member.model_place, member, "pool")
             if (target := member.escalate_to) and target not in settings.pool.members and target not in RESERVED:
                 yield Use((*member.place, "escalate_to"), _plain(target), "pool")
-        yield from (
-            Use(at, _plain(pair), "allowed") for at, pair in settings.pool.allow_list if pair in settings.allowed
-        )
+        for place, pair in settings.pool.allow_list:
+            if pair in settings.allowed:
+                yield Use(place, _plain(pair), "allowed")
 
     def _with_fallback(self, use: Use) -> Iterator[Use]:
         """The use and its fallbacks, less other agents and the unknown names, which `check_names` reports."""
@@ -85,7 +85,7 @@ class ModelChecks:
     def _are_allowed(self) -> Findings:
         allowed = self._settings.allowed
         malformed = [pair for _, pair in self._settings.pool.allow_list if pair not in allowed]
-        for use in self.all if allowed else ():
+        for use in self._uses if allowed else ():
             name, config = use.member.model, self._settings.registry.config(use.member.model)
             was_meant = any(text == name or text.strip().endswith(config.model) for text in malformed)
             if use.role == "pool" and not self._settings.allows(name) and not was_meant:
@@ -96,7 +96,7 @@ class ModelChecks:
         if budget.session_usd is None and budget.subagent_usd is None:
             return
         cap = "session_usd" if budget.session_usd else "subagent_usd"
-        for use in self.all:
+        for use in self._uses:
             if (budget.session_usd or use.role != "main" or PRIMARY in settings.offered) and self._lacks_price(use):
                 name = use.member.model
                 advice = f"set models.{name}.price" if name in settings.file.models else "give it an alias with a price"

@@ -1,7 +1,7 @@
 """Checks that each model, provider and thinking level that the config names exists."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember
 from acp_adapter.config.problems import Finding, listing
@@ -19,7 +19,7 @@ def check_names(settings: Settings) -> Findings:
     yield from settings.pool.findings()
     for member in settings.pool.members.values():
         yield from _member(settings, member)
-    yield from _escalation_cycles(settings)
+    yield from _escalation_cycles(settings.pool.members)
     yield from _allowed_pairs(settings)
     yield from _effort(settings, ("thinking", "effort"), settings.file.thinking.effort)
 
@@ -52,8 +52,7 @@ def _member(settings: Settings, member: PoolMember) -> Findings:
         yield from _resolves(settings, (*member.place, "escalate_to"), target, (SLOTS, target))
 
 
-def _escalation_cycles(settings: Settings) -> Findings:
-    members = settings.pool.members
+def _escalation_cycles(members: Mapping[str, PoolMember]) -> Findings:
     seen: set[str] = set()
     for start in members:
         path, name = [], start

@@ -25,6 +25,8 @@ _TOOLS_BY_EFFECT = (("Bash",), ("FetchURL",), ("Edit", "Write"), ("Read", "Grep"
 
 
 class Settings:
+    """Holds the validated `file`, its `pool`, and the `registry` that resolves a model's name."""
+
     def __init__(self, file: ConfigFile, key_commands: dict[str, KeyCommand]) -> None:
         """`key_commands` is shared with earlier versions of the config, and gains this one's commands."""
         self.file, self.key_commands = file, key_commands

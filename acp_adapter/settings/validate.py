@@ -1,5 +1,6 @@
 """Validates a config: gives its settings, or every problem with it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -42,12 +43,8 @@ class ValidationReport:
         self.problems = self.faults + self._redacted([found.problem for found in self.keyless.values()])
         # Signing in comes before a missing pool key, and after any other fault.
         self.sign_in = None if self.faults else self._sign_in(parsed)
-        ignored = [f"These config keys are not used: {listing(parsed.ignored)}."] if parsed.ignored else []
-        if unset := list(dict.fromkeys(parsed.unset_variables)):
-            ignored.append(f"The config uses variables that are not set: {listing(unset)}. {SHELL_HINT}")
-        settings.warnings = tuple(
-            escape_controls(self._redact(text)) for text in dict.fromkeys(ignored + checks.warnings)
-        )
+        warnings = dict.fromkeys([*_warnings_of(parsed), *checks.warnings])
+        settings.warnings = tuple(escape_controls(self._redact(text)) for text in warnings)
 
     def usable(self, path: Path) -> Settings:
         if self.sign_in:
@@ -75,6 +72,13 @@ class ValidationReport:
 
     def _redact(self, text: str) -> str:
         return redact(text, self.settings.secrets, "[key]")
+
+
+def _warnings_of(parsed: ParsedConfig) -> Iterator[str]:
+    if parsed.ignored:
+        yield f"These config keys are not used: {listing(parsed.ignored)}."
+    if unset := dict.fromkeys(parsed.unset_variables):
+        yield f"The config uses variables that are not set: {listing(unset)}. {SHELL_HINT}"
 
 
 def _means_to_name_a_model(parsed: ParsedConfig) -> bool:

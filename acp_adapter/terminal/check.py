@@ -68,8 +68,8 @@ def report_problems(source: ConfigSource, problems: Iterable[Problem]) -> int:
 
 def show(source: ConfigSource, settings: Settings) -> None:
     origin = source.path if source.path.exists() else "none; using a key from the environment"
-    text = f"Config: {origin}\nMain model: {settings.default_model}\n\n{pool_summary(settings, settings.default_model)}"
-    print_out(text)
+    print_out(f"Config: {origin}\nMain model: {settings.default_model}\n")
+    print_out(pool_summary(settings, settings.default_model))
     if lacks_prices(settings, settings.bind(settings.default_model)):
         print_out(f"\n{_NO_PRICES}")
 

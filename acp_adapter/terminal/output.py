@@ -1,4 +1,4 @@
-"""All that the commands print goes through here, so that no text can send escape sequences to a terminal.
+"""How the commands print and exit. All that they print goes through here, so no text can send escape sequences.
 
 Output to a pipe is escaped too, since a pipe often ends on a terminal.
 """
@@ -22,3 +22,7 @@ def print_json(value: Json) -> None:
     """Print one line of JSON. JSON allows DEL and the C1 controls unescaped, but terminals obey them."""
     line = re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", dumps(value).decode())
     sys.stdout.buffer.write(line.encode() + b"\n")
+
+
+def exit_code(status: str) -> int:
+    return {"completed": 0, "cancelled": 130}.get(status, 1)

@@ -16,7 +16,7 @@ from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
-from acp_adapter.terminal.output import print_err, print_json, print_out
+from acp_adapter.terminal.output import exit_code, print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.stdin import read_stdin
 from acp_adapter.terminal.tables import usage_table
@@ -50,7 +50,7 @@ def main(source: ConfigSource, task: RunOptions) -> int:
     except Failure as failure:
         result = _Result(error=str(failure))
     (_print_json if task.as_json else _print_text)(result)
-    return {"completed": 0, "cancelled": 130}.get(result.status, 1)
+    return exit_code(result.status)
 
 
 def _prompt(task: RunOptions) -> tuple[Text, ...]:

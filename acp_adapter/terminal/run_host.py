@@ -51,6 +51,8 @@ class _Screen:
 
 
 class TerminalHost:
+    """Shows one agent's events. Its subagents get hosts of their own, which share its screen."""
+
     def __init__(self, screen: _Screen | None = None, subagent: Subagent | None = None) -> None:
         self._screen = screen or _Screen()
         self._subagent = subagent

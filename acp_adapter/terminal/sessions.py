@@ -1,12 +1,11 @@
 """`acp-adapter sessions`: lists the stored sessions, newest first."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import anyio
 
-from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
+from acp_adapter.sessions.registry import Summary, open_sessions
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.output import print_err, print_json, print_out
 from acp_adapter.text import escape_controls, valid_utf8
@@ -28,15 +27,11 @@ def main(source: ConfigSource, *, everywhere: bool, as_json: bool) -> int:
 
 async def _find(source: ConfigSource, cwd: str | None) -> list[Summary]:
     async with open_sessions(source) as sessions:
-        return list(_all_pages(sessions, cwd))
-
-
-def _all_pages(sessions: Sessions, cwd: str | None) -> Iterator[Summary]:
-    page, more = sessions.list(cwd, None)
-    yield from page
-    while more:
-        page, more = sessions.list(cwd, more)
-        yield from page
+        found, cursor = sessions.list(cwd, None)
+        while cursor:
+            page, cursor = sessions.list(cwd, cursor)
+            found += page
+    return found
 
 
 def _line(summary: Summary, *, with_folder: bool) -> str:

@@ -10,7 +10,7 @@ import anyio
 from acp_adapter.config.home import ensure_home
 from acp_adapter.config.problems import ConfigInvalid
 from acp_adapter.config.schema import ModelConfig, check_key, check_url
-from acp_adapter.config.tables import merged
+from acp_adapter.config.tables import merged, value_at
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.listing import model_names
@@ -34,7 +34,9 @@ def main(source: ConfigSource) -> int:
         data = source.data()
         if faults := [fault for fault in ValidationReport(data).faults if fault.key != "default_model"]:
             return check.report_problems(source, faults)
-        _save(source, SetupWizard(data).run())
+        patch = SetupWizard(data).run()
+        ensure_home()
+        source.update(lambda _: patch, private=True)
     except (EOFError, KeyboardInterrupt):
         print_err("\nSetup was stopped, and nothing was saved.")
         return 1
@@ -108,7 +110,7 @@ class SetupWizard:
                 print_out(escape_controls(f"Could not list the models: {str(error) or 'no answer came'}"))
             if confirm("Go on anyway, and type the models' names?"):
                 return []
-            if url := self._patch.get("providers", {}).get(provider, {}).get("base_url"):
+            if url := value_at(self._patch, "providers", provider, "base_url"):
                 # The key was given for the old address, so it is asked for afresh.
                 self._set_provider(provider, base_url=ask("Base URL", _url, url), api_key=None)
 
@@ -210,11 +212,6 @@ def _price(text: str) -> Json | None:
     if text and not match:
         raise ValueError("should be two numbers, such as 0.3 1.2, or 0 0 for a free model")
     return {"input": float(match[1]), "output": float(match[2])} if match else None
-
-
-def _save(source: ConfigSource, patch: Json) -> None:
-    ensure_home()
-    source.update(lambda _: patch, private=True)
 
 
 def _editor_snippet(source: ConfigSource) -> str:

@@ -18,7 +18,7 @@ from acp_adapter.costs.scores import Score
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.database import Database
-from acp_adapter.terminal.output import print_err, print_json, print_out
+from acp_adapter.terminal.output import exit_code, print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.tables import score_table
 from acp_adapter.trial.plan import TrialOptions, TrialPlan, make_plan
@@ -59,7 +59,7 @@ def main(source: ConfigSource, request: TrialOptions, *, ask: bool, as_json: boo
         print_err(f"{why} Run the same command again to go on; the verdicts so far are kept.")
     if result.error:
         print_err(f"acp-adapter: {result.error}")
-    return {"completed": 0, "cancelled": 130}.get(result.status, 1)
+    return exit_code(result.status)
 
 
 def _agreed() -> bool:

@@ -14,9 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from acp_adapter.config.problems import ConfigInvalid, Problem
-from acp_adapter.config.schema import HookEvent, Mode, ModelConfig
-from acp_adapter.config.spelling.normalise import normalise
+from acp_adapter.config.problems import ConfigInvalid
+from acp_adapter.config.schema import HookEvent, Mode, ModelConfig, type_in
 from acp_adapter.config.spelling.places import NAMED_TABLES, URL_VARIABLES
 from acp_adapter.config.spelling.view import as_written, view_of
 from acp_adapter.config.tables import Rename
@@ -32,7 +31,7 @@ from acp_adapter.web.form import Form
 from acp_adapter.web.json_http import ApiError, bad_request, json_body, reply
 from acp_adapter.web.patches import PatchedConfig
 from acp_adapter.web.redact import public
-from acp_adapter.web.resolved import resolved, tested_settings
+from acp_adapter.web.resolved import resolved
 
 _MOST_DAYS = 3660
 
@@ -55,7 +54,7 @@ def api(source: ConfigSource) -> Starlette:
 
 
 class _Handlers:
-    """The routes that work on the config. With `?form` in the address, they speak the page's shape of it."""
+    """The routes that work on the config. With `?form` in the address, they work on the page's view of it."""
 
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
@@ -78,7 +77,7 @@ class _Handlers:
 
     async def about(self, _: Request) -> Response:
         presets = [_preset(preset) for preset in PRESETS.values()]
-        protocols = get_args(get_args(ModelConfig.model_fields["protocol"].annotation)[0])
+        protocols = get_args(type_in(ModelConfig, "protocol"))
         documented = {"path": str(self._source.path), "presets": presets, "provider_types": list(TYPES)}
         choices = {"protocols": protocols, "modes": get_args(Mode), "hook_events": get_args(HookEvent)}
         return reply(documented | choices | {"named_tables": NAMED_TABLES, "url_variables": URL_VARIABLES})
@@ -91,7 +90,7 @@ class _Handlers:
         if kind not in CONNECTION_TESTS:
             raise HTTPException(404)
         draft, [name] = await self._draft_and_texts(request, "name")
-        subject = self._form.digest(tested_settings(normalise(draft.data), f"{kind}s", name))
+        subject = self._form.digest(draft.tested_settings(f"{kind}s", name))
         return reply(await CONNECTION_TESTS[kind](draft, name, self._source.path) | {"subject": subject})
 
     async def rename(self, request: Request) -> Response:
@@ -137,7 +136,7 @@ class _Handlers:
         try:
             return self._show(request, self._source.replace(change, renames=_renames(request)))
         except ConfigInvalid as invalid:
-            raise _invalid("VALIDATION_FAILED", invalid.problems) from None
+            raise _invalid("VALIDATION_FAILED", invalid) from None
 
     def _show(self, request: Request, data: Json) -> Response:
         shown = self._form.show(data)[0] if "form" in request.query_params else public(data)
@@ -167,8 +166,8 @@ def _preset(preset: Preset) -> Json:
     }
 
 
-def _invalid(code: str, problems: tuple[Problem, ...]) -> ApiError:
-    return ApiError(422, code, str(problems[0]), problems)
+def _invalid(code: str, invalid: ConfigInvalid) -> ApiError:
+    return ApiError(422, code, str(invalid.problems[0]), invalid.problems)
 
 
 async def _explain(_: Request, error: Exception) -> Response:
@@ -176,7 +175,7 @@ async def _explain(_: Request, error: Exception) -> Response:
         case ApiError():
             return error.response()
         case ConfigInvalid():
-            return _invalid("CONFIG_INVALID", error.problems).response()
+            return _invalid("CONFIG_INVALID", error).response()
         case HTTPException():
             return ApiError(error.status_code, "NO_SUCH_ROUTE", error.detail).response()
         case _:

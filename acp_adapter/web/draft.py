@@ -22,6 +22,8 @@ from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.credentials import intended_url
 from acp_adapter.web.redact import public, public_url
 
+_UNTESTED = ("price", "fallback", "display_name")
+
 
 class DraftConfig:
     """A changed version of the `stored` config, as `data`, and what a session would make of it."""
@@ -64,14 +66,13 @@ class DraftConfig:
 
     def preview(self) -> Json:
         settings, main = self.settings, self.settings.default_model
-        describable = self.can_start_session
         return {
             "problems": self.problems,
             "warnings": settings.warnings,
             "needs_setup": self._report.sign_in is not None,
             "main_model": main,
-            "text": model_list(settings, main) if describable else "",
-            "summary": pool_summary(settings, main) if describable else "",
+            "text": model_list(settings, main) if self.can_start_session else "",
+            "summary": pool_summary(settings, main) if self.can_start_session else "",
             "new_hosts": self._new_hosts(),
         }
 
@@ -85,6 +86,14 @@ class DraftConfig:
             for name, config in configs.items()
         ]
 
+    def tested_settings(self, section: str, name: str) -> object:
+        """All that the outcome of a provider's or a model's test depends on."""
+        table = table_in(self._normalised, section, name)
+        own = sorted((key, value) for key, value in table.items() if key not in _UNTESTED)
+        if section != "models":
+            return own
+        return own, self.tested_settings("providers", str(table.get("provider"))), self._normalised.get("thinking")
+
     def endpoint(self, provider: str) -> Endpoint:
         self._require_valid(f"providers.{provider}")
         return self.settings.registry.provider(provider).endpoint()
@@ -93,6 +102,10 @@ class DraftConfig:
         self._require_valid(f"models.{model}")
         self._require_valid(f"providers.{self.settings.registry.config(model).provider}")
         return self.settings.registry.model(model).bind(model, self.settings.effort(model, None), ())
+
+    @cached_property
+    def _normalised(self) -> Json:
+        return normalise(self.data)
 
     @cached_property
     def _report(self) -> ValidationReport:
@@ -121,7 +134,7 @@ class DraftConfig:
         if self._before is self.settings:
             return {}
         old, new = _models(self._before), _models(self.settings)
-        stored, draft = normalise(self._stored), normalise(self.data)
+        stored, draft = normalise(self._stored), self._normalised
         gone = {model.config.model: model for name, model in old.items() if name not in new}
         return {
             name: public_url(url)

@@ -42,19 +42,15 @@ def _provider_as_it_is(draft: DraftConfig, old: str, new: str) -> list[Edit]:
         before, after = draft.settings.registry.provider(old), Provider(new, config)
         facts = {"base_url": (before.url, after.url), "type": (before.type or "openai", after.type or "openai")}
         implied = {key: was for key, (was, now) in facts.items() if was and was != now}
-        edits, kind = (
-            [Edit(("providers", old, key), value) for key, value in implied.items()],
-            config.type if config else None,
-        )
+        edits = [Edit(("providers", old, key), value) for key, value in implied.items()]
+        kind = config.type if config else None
         return edits + rename_variables(draft.view, old, new, kind, implied.get("type", kind))
     return []
 
 
 def add_to_pool(draft: DraftConfig, name: str, *, is_slot: bool) -> list[Edit]:
-    settings, route = draft.settings, draft.settings.file.subagent.route
-    edits = (
-        add_slot(settings.pool, name, settings.default_model, draft.view) if is_slot else add_entry(settings.pool, name)
-    )
+    pool, main, route = draft.settings.pool, draft.settings.default_model, draft.settings.file.subagent.route
+    edits = add_slot(pool, name, main, draft.view) if is_slot else add_entry(pool, name)
     # The pool that needs no config has its own route, which must outlast it.
     return edits if route == "fixed" else [*edits, Edit(("subagent", "route"), route)]
 

@@ -3,9 +3,9 @@
 import math
 import re
 from itertools import pairwise
-from typing import Any, get_args, get_origin
+from typing import Any, get_origin
 
-from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table
+from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table, type_in
 from acp_adapter.config.spelling.places import key_places
 from acp_adapter.config.tables import KeyPath
 from acp_adapter.jsontext import Json
@@ -25,8 +25,7 @@ _API_VERSION = re.compile(r"\?api-version=(?:[\d-]{10}|v\d)?(?:-?preview)?")
 
 
 def public(data: Json) -> Json:
-    shown: Json = _shown(data, ConfigFile)
-    return shown
+    return _table(data, ConfigFile)
 
 
 def shown_at(place: KeyPath, value: Any) -> Any:
@@ -67,16 +66,14 @@ def without_url_secrets(text: str, url: str) -> str:
 
 def _shown(value: Any, kind: Any) -> Any:
     """`kind` is the schema's type for the value."""
-    origin, parameters = get_origin(kind), get_args(kind)
+    origin, is_table = get_origin(kind), isinstance(kind, type) and issubclass(kind, Table)
+    if origin is list and isinstance(value, list):
+        return [_shown(part, type_in(kind, index)) for index, part in enumerate(value)]
     if origin is dict and isinstance(value, dict):
-        return {name: _shown(part, parameters[1]) for name, part in value.items()}
-    if origin is list:
-        return [_shown(part, parameters[0]) for part in value] if isinstance(value, list) else _plain(value)
-    if origin not in (None, dict) and not isinstance(parameters[0], str):  # optional, or annotated
-        return _shown(value, parameters[0])
-    if isinstance(kind, type) and issubclass(kind, Table) and isinstance(value, dict):
+        return {name: _shown(part, type_in(kind, name)) for name, part in value.items()}
+    if is_table and isinstance(value, dict):
         return _table(value, kind)
-    is_misplaced = origin is dict or (isinstance(kind, type) and issubclass(kind, Table) and kind is not PoolEntry)
+    is_misplaced = origin is dict or (is_table and kind is not PoolEntry)
     return MASK if is_misplaced else _plain(value)
 
 
@@ -103,7 +100,7 @@ def _field(name: str, value: Any, kind: type[Table]) -> Any:
         return _program_only(value)
     if name == "worktree_setup" and _MAY_HOLD_A_SECRET.search(str(value)):
         return MASK
-    return _shown(value, kind.model_fields[name].annotation)
+    return _shown(value, type_in(kind, name))
 
 
 def _program_only(command: Any) -> Any:

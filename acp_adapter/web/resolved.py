@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from acp_adapter.config.pool import PoolMember
 from acp_adapter.config.problems import dotted
-from acp_adapter.config.spelling.normalise import normalise
 from acp_adapter.config.spelling.places import key_places, pool_layout
 from acp_adapter.config.tables import KeyPath, table_in
 from acp_adapter.errors import Failure
@@ -15,43 +13,28 @@ from acp_adapter.settings.settings import Settings
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import public, public_url
 
-_UNTESTED = ("price", "fallback", "display_name")
-
 
 def resolved(draft: DraftConfig, digest: Callable[[object], str]) -> Json:
     """`layout` says where the pool's settings go. A `subject` changes whenever a test's result no longer holds."""
-    settings, pool, config = draft.settings, draft.settings.pool, normalise(draft.data)
+    settings, pool = draft.settings, draft.settings.pool
 
-    def section(name: str, describe: Callable[[str], Json]) -> Json:
-        return {
-            entry: describe(entry)
-            | {
-                "used_by": [dotted(_without_index(use.place)) for use in draft.uses.get((name, entry), ())],
-                "subject": digest(tested_settings(config, name, entry)),
-            }
-            for entry in table_in(draft.data, name)
-        }
+    def entry(section: str, name: str) -> Json:
+        used_by = [dotted(_without_index(use.place)) for use in draft.uses.get((section, name), ())]
+        return {"used_by": used_by, "subject": digest(draft.tested_settings(section, name))}
 
+    providers, models, agents = (table_in(draft.data, section) for section in ("providers", "models", "agents"))
+    members = [{"name": each.name, "model": each.model, "place": each.place} for each in pool.members.values()]
     return {
-        "providers": section("providers", lambda name: _provider(draft, name)),
-        "models": section("models", lambda name: _model(settings, name)),
-        "agents": section("agents", lambda _: {}),
-        "pool": {"default": pool.default, "members": list(map(_member, pool.members.values()))},
+        "providers": {name: entry("providers", name) | _provider(draft, name) for name in providers},
+        "models": {name: entry("models", name) | _model(settings, name) for name in models},
+        "agents": {name: entry("agents", name) for name in agents},
+        "pool": {"default": pool.default, "members": members},
         "layout": pool_layout(pool, draft.view) | {"route": settings.file.subagent.route},
         "efforts": settings.known_efforts,
         "mcp_servers_in_use": list(settings.file.mcp_servers),
         "other_rules": _other_rules(draft),
         "next_step": _next_step(settings),
     }
-
-
-def tested_settings(config: Json, section: str, name: str) -> object:
-    """All that the outcome of a provider's or a model's test depends on. `config` is in our spelling."""
-    table = table_in(config, section, name)
-    if section != "models":
-        return sorted(table.items())
-    own = sorted((key, value) for key, value in table.items() if key not in _UNTESTED)
-    return own, tested_settings(config, "providers", str(table.get("provider"))), config.get("thinking")
 
 
 def _provider(draft: DraftConfig, name: str) -> Json:
@@ -78,10 +61,6 @@ def _model(settings: Settings, name: str) -> Json:
         model = settings.registry.model(name)
         facts |= {"url": public_url(model.provider.url), "window": model.window, "price": model.price}
     return facts
-
-
-def _member(member: PoolMember) -> Json:
-    return {"name": member.name, "model": member.model, "place": member.place}
 
 
 def _other_rules(draft: DraftConfig) -> list[Json]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from acp_adapter.config.schema import PoolSection, SlotConfig
 from acp_adapter.config.spelling.normalise import env_names
-from acp_adapter.config.spelling.places import Use
+from acp_adapter.config.spelling.places import Reference
 from acp_adapter.config.spelling.pool import SLOTS, Pool
 from acp_adapter.config.tables import KeyPath, table_in
 from acp_adapter.jsontext import Json
@@ -20,7 +20,7 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     to: KeyPath | None = None
 
 
-def rename_uses(uses: list[Use], new: str, pool: Pool) -> list[Edit]:
+def rename_uses(uses: list[Reference], new: str, pool: Pool) -> list[Edit]:
     edits = []
     for use in uses:
         name = new + use.suffix

@@ -9,8 +9,6 @@ from acp_adapter.config.spelling.pool import ALLOW_LISTS, ENTRIES, SLOTS, Pool
 from acp_adapter.config.tables import KeyPath, matches, table_in
 from acp_adapter.jsontext import Json
 
-Uses = dict[tuple[str, str], list["Use"]]  # by the section that would declare a name, and the name
-
 URL_VARIABLES = sorted({url for _, url in ENV_NAMES.values()})  # in a provider's `env`
 # The tables whose names the user chooses.
 NAMED_TABLES = ("providers.*", "models.*", "mcp_servers.*", "agents.*", f"{SLOTS}.*", *ENTRIES)
@@ -28,12 +26,15 @@ _MEMBER_NAMES = (
 _CREDENTIALS = (*PROVIDER_KEYS, "bearer_token_env_var", "custom_headers.*", "headers.*", "http_headers.*", "env.*")
 
 
-class Use(Struct, frozen=True):
+class Reference(Struct, frozen=True):
     """One use of the name of a provider, a model or an agent."""
 
     place: KeyPath
     suffix: str = ""  # what follows a provider's name in `provider:model`
     is_key: bool = False  # A pool entry names its model by its own key.
+
+
+Uses = dict[tuple[str, str], list[Reference]]  # by the section that would declare a name, and the name
 
 
 def uses_of_names(view: Json, split: Callable[[str], tuple[str, str] | None]) -> Uses:
@@ -42,12 +43,12 @@ def uses_of_names(view: Json, split: Callable[[str], tuple[str, str] | None]) ->
 
     def add(place: KeyPath, name: str, *, is_key: bool = False) -> None:
         if section := next((each for each in ("models", "agents") if name in table_in(view, each)), None):
-            found.setdefault((section, name), []).append(Use(place, is_key=is_key))
+            found.setdefault((section, name), []).append(Reference(place, is_key=is_key))
         elif pair := split(name):
-            found.setdefault(("providers", pair[0]), []).append(Use(place, f":{pair[1]}", is_key))
+            found.setdefault(("providers", pair[0]), []).append(Reference(place, f":{pair[1]}", is_key))
 
     for place, name in matches(view, *_PROVIDER_NAMES, kind=str):
-        found.setdefault(("providers", name), []).append(Use(place))
+        found.setdefault(("providers", name), []).append(Reference(place))
     for place, name in matches(view, *_MODEL_NAMES, kind=str):
         add(place, name)
     for place, name in matches(view, *_MEMBER_NAMES, kind=str):

@@ -7,7 +7,7 @@ from importlib.util import find_spec, module_from_spec
 
 
 def main() -> None:
-    gc.disable()  # importing makes many objects and no garbage
+    gc.disable()  # until `start_collecting`
     _skip_unused_imports()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 

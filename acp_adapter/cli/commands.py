@@ -1,13 +1,12 @@
 """Starts the front end that the arguments name. Only that one is imported."""
 
-import gc
 import sys
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 
+from acp_adapter.cli.garbage import start_collecting
 from acp_adapter.cli.log import start_log
-from acp_adapter.config.schema import ConfigFile
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.text import escape_controls
@@ -21,11 +20,7 @@ def run(words: list[str]) -> int:
         source = ConfigSource(args.config, stand_in=getattr(args, "model", None))
         start_log(source)
         front_end = _front_end(args, source)
-        ConfigFile.schema_validator()  # Built before the freeze, the validator is never searched for garbage.
-        gc.freeze()
-        # By default the first prompt's imports cause forty collections. Old garbage waits no longer than usual.
-        gc.set_threshold(10_000, 1, 2)
-        gc.enable()
+        start_collecting()
         try:
             return front_end()
         finally:

@@ -150,6 +150,8 @@ class Session:
         """Load what the first prompt needs, while the user is still typing it."""
 
         async def load() -> None:
+            if self.turn:  # A prompt has already come, and must not share the GIL with imports that it may not need.
+                await self.turn.done.wait()
             await import_for_turns()
             await self._agent.warm_up()
             with suppress(Failure, OSError):  # The first prompt reports what is wrong.
@@ -167,8 +169,9 @@ class Session:
         self._tasks.cancel_scope.cancel()
 
     def _load_certificates(self) -> None:
-        with suppress(Failure, OSError):  # The first prompt reports what is wrong.
-            start_loading_certificates(self._options.binding().endpoint)
+        """This makes no binding, since that may have to wait for the catalog of prices."""
+        for model in self._options.settings.usable([self._options.state.model]):
+            start_loading_certificates(model.provider.url)
 
     def _start_turn(self, content: tuple[Input, ...], name: str, argument: str) -> Turn:
         with ExitStack() as lock:

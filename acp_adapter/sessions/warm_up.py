@@ -27,14 +27,14 @@ async def import_codec(endpoint: Endpoint) -> None:
     await anyio.to_thread.run_sync(codec_for, endpoint.wire, abandon_on_cancel=True)
 
 
-def start_loading_certificates(endpoint: Endpoint) -> None:
+def start_loading_certificates(url: str) -> None:
     """OpenSSL reads them without the GIL, so this runs beside our imports. A task would start only after those."""
 
     def load() -> None:
         with suppress(OSError):  # The request reports it.
             ssl_context()
 
-    if endpoint.base_url.startswith("https:"):
+    if url.startswith("https:"):
         Thread(target=load, daemon=True).start()
 
 

@@ -17,8 +17,10 @@ def parts_of(value: object) -> dict[Any, Any]:
 def value_at(data: Any, *place: str | int) -> Any:
     """None if there is nothing at that place."""
     for step in place:
-        is_item = isinstance(data, list) and isinstance(step, int) and step < len(data)
-        data = data[step] if is_item else data.get(step) if isinstance(data, dict) else None
+        if isinstance(data, dict):
+            data = data.get(step)
+        else:
+            data = data[step] if isinstance(data, list) and isinstance(step, int) and step < len(data) else None
     return data
 
 
@@ -32,12 +34,10 @@ def matches(data: Json, *patterns: str, kind: type = object) -> Iterator[tuple[K
     for pattern in patterns:
         found: list[tuple[KeyPath, Any]] = [((), data)]
         for step in pattern.split("."):
-            found = [
-                ((*place, name), part)
-                for place, value in found
-                for name, part in (parts_of(value).items() if step == "*" else [(step, value_at(value, step))])
-                if part is not None
-            ]
+            if step == "*":
+                found = [((*place, name), part) for place, value in found for name, part in parts_of(value).items()]
+            else:
+                found = [((*place, step), value[step]) for place, value in found if step in parts_of(value)]
         yield from ((place, value) for place, value in found if isinstance(value, kind))
 
 

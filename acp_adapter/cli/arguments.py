@@ -4,8 +4,10 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
+from typing import get_args
 
 from acp_adapter import __version__
+from acp_adapter.config.schema import Mode
 
 
 def parse_command_line(words: list[str]) -> SimpleNamespace:
@@ -27,9 +29,7 @@ def parse_command_line(words: list[str]) -> SimpleNamespace:
     run.add_argument("task", help="what to do; piped input is sent with it, and - reads the task itself from stdin")
     run.add_argument("--stdin", action="store_true", help="wait for the end of stdin, however long it is silent")
     run.add_argument("--model", help="the main model: an alias or provider:model")
-    run.add_argument(
-        "--mode", choices=("default", "accept-edits", "sandboxed", "plan", "yolo"), help="the permission mode"
-    )
+    run.add_argument("--mode", choices=get_args(Mode), help="the permission mode")
     earlier = run.add_mutually_exclusive_group()
     earlier.add_argument(
         "-c", "--continue", dest="latest", action="store_true", help="continue this folder's latest session"

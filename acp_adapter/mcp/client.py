@@ -69,6 +69,7 @@ class McpConnection:
             raise ToolError(f"The MCP call failed: {self._explain(failure)}.") from None
 
     async def _serve(self, on_catalog: Callable[[Catalog], None], *, handshake: bool) -> BaseException:
+        """Returns the error that ended the connection, or that kept it from opening."""
         try:
             transport = await _import_http() if self._setup.config.url else stdio
             async with (
@@ -97,6 +98,7 @@ class McpConnection:
 
 
 async def _import_http() -> ModuleType:
+    """The official client takes half a second to import, which must not stop the event loop."""
     return await anyio.to_thread.run_sync(import_module, "acp_adapter.mcp.http", abandon_on_cancel=True)
 
 

@@ -15,13 +15,15 @@ from acp_adapter.mcp.tool import ToolNames, as_tool, describe_server
 from acp_adapter.settings.settings import secrets_in
 from acp_adapter.tools.base import Tool, ToolError
 
-_FIRST_PROMPT_SECONDS = 4  # after the servers are launched
+_FIRST_PROMPT_SECONDS = 4  # A prompt waits for the servers until this long after their launch.
 _RESTART_SECONDS = 30
 
 _log = logging.getLogger(__name__)
 
 
 class McpServers:
+    """Starts the servers, and offers the tools of them all under unique names."""
+
     def __init__(self, setups: Iterable[ServerSetup], tasks: TaskGroup, warn: Callable[[str], None]) -> None:
         self._servers = [_Server(setup, tasks, warn) for setup in setups]
         self._names = ToolNames()

@@ -116,18 +116,23 @@ class Connection:
             await anyio.lowlevel.checkpoint()  # endless input must not starve the writer or signal handlers
 
     def _messages_in(self, line: bytes | Unreadable) -> list[Any]:
+        """A line that cannot be parsed is dealt with here, and gives none."""
+        if isinstance(line, Unreadable):
+            self._handle_unreadable(line)
+            return []
         try:
-            message = line if isinstance(line, Unreadable) else _parse(line)
+            message = loads(line.removeprefix(BOM_UTF8))
+        except TooDeep as error:
+            self._handle_unreadable(Unreadable.of(line, str(error)))
         except ValueError as error:
             self._send_error(None, PARSE_ERROR, f"Parse error: {error}")
-            return []
-        return message if isinstance(message, list) and self._conventions.accepts_batches else [message]
+        else:
+            return message if isinstance(message, list) and self._conventions.accepts_batches else [message]
+        return []
 
     def _accept(self, message: Any) -> IncomingCall | None:
         """Return the message as a call. A response or an invalid message is handled here, and gives None."""
-        if isinstance(message, Unreadable):
-            self._handle_unreadable(message)
-        elif not isinstance(message, dict):
+        if not isinstance(message, dict):
             self._send_error(None, INVALID_REQUEST, "Invalid request: send one JSON object a line")
         elif "method" not in message and ("result" in message or "error" in message):
             self._resolve(message.get("id"), message.get("result"), _error_in(message))
@@ -205,13 +210,6 @@ class _Outbox:
             if self._progress:
                 self._progress.set()
                 self._progress = None
-
-
-def _parse(line: bytes) -> Any:
-    try:
-        return loads(line.removeprefix(BOM_UTF8))
-    except TooDeep as error:
-        return Unreadable.of(line, str(error))
 
 
 def _is_id(value: Any) -> bool:

@@ -66,7 +66,7 @@ class _Connection:
         url, headers, extensions = _core_url(request.url), request.headers.raw, request.extensions
         with _httpx_errors():
             response = await self.http.handle_async_request(
-                httpcore.Request(request.method, url, headers=headers, content=request.content, extensions=extensions)
+                httpcore.Request(request.method, url, headers=headers, content=request.stream, extensions=extensions)
             )
         self.socket.before_read = extensions.get("before_read")
         return httpx.Response(response.status, headers=response.headers, stream=_Body(response, self), request=request)

@@ -17,7 +17,7 @@ import httpx
 from anyio.abc import ByteStream, SocketAttribute, SocketStream
 from anyio.streams.tls import TLSStream
 
-_MAX_HELD_BYTES = 1 << 16  # Joining more than this would cost more than a second write.
+_MAX_HELD_BYTES = 1 << 18  # Joining more than this would cost more than a second write.
 
 
 class Socket(ByteStream, httpcore.AsyncNetworkBackend):

@@ -16,7 +16,6 @@ from acp_adapter.providers.errors import ProviderError
 
 DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 
-_AS_EVENTS = {"content-type": "text/event-stream"}  # Servers often give a wrong type.
 # Up to a hundred neighbouring events that begin alike, and whose data is one line with a JSON object.
 _ALIKE_EVENTS = re.compile(rb"\n\n((?:event: [\w.]+delta\n)?data: )(\{.*\}(?:\n\n\1\{.*\}){1,99})(?=\n\n)")
 _LAST_EVENT_END = re.compile(rb".*(?:\n\r?\n|\r\r)", re.DOTALL)
@@ -37,6 +36,7 @@ class Stream:
 
     def __init__(self, decoder: Decoder, relay: DeltaSink) -> None:
         self._decoder, self._relay = decoder, relay
+        self._parser = _EventParser()
         self._unparsed = bytearray()
         self._searched = 0  # No event ends in this many bytes of `_unparsed`.
         self._size = 0
@@ -80,7 +80,7 @@ class Stream:
         self._searched = len(self._unparsed)
         if self._head is not None:
             self._head.append(whole)
-        for event in _events(whole) if whole.strip() else ():
+        for event in self._parser.parse(whole):
             if event.data and event.event not in _KEEP_ALIVES:
                 self._head = None
                 self._feed(event.event, event.data)
@@ -127,13 +127,21 @@ class Stream:
             self._decoder.lacks_stop_reason = False  # JSON that parses was not cut.
 
 
-def _events(whole: bytes) -> Iterator[ServerSentEvent]:
-    text = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + whole.removeprefix(BOM_UTF8))
-    # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
-    text = text.replace(b'\nerror: {"', b'\nevent: error\ndata: {"')
-    body = httpx.Response(200, headers=_AS_EVENTS, stream=httpx.ByteStream(text))
-    body.encoding = "utf-8"
-    return EventSource(body).iter_sse()
+class _EventParser(httpx.Response):
+    """Hands pieces of a body to httpx-sse, which reads only responses. A new response for each word would be slow."""
+
+    def __init__(self) -> None:
+        super().__init__(200, headers={"content-type": "text/event-stream"}, stream=httpx.ByteStream(b""))
+        self._piece = b""
+
+    def parse(self, whole_events: bytes) -> Iterator[ServerSentEvent]:
+        piece = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + whole_events.removeprefix(BOM_UTF8))
+        # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
+        self._piece = piece.replace(b'\nerror: {"', b'\nevent: error\ndata: {"').lstrip(b"\n")
+        return EventSource(self).iter_sse()
+
+    def iter_text(self, chunk_size: int | None = None) -> Iterator[str]:
+        yield self._piece.decode(errors="replace")
 
 
 def _as_one_event(events: re.Match[bytes]) -> bytes:

@@ -5,8 +5,10 @@ import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from acp_adapter.jsontext import Json, resolve_reference
-from acp_adapter.messages import ToolSpec
+from acp_adapter.messages import AssistantMessage, ToolCall, ToolSpec
 from acp_adapter.providers.binding import Binding
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
@@ -25,13 +27,13 @@ class AdaptedTools:
         self._aliases: dict[str, str] = {}
         self.specs = tuple(ToolSpec(tool.name, tool.description, self._adapt(binding, tool)) for tool in tools)
 
-    def aliased(self, arguments: Json) -> Json:
-        """A stored call's arguments, under the names that the model knows."""
-        return _renamed(arguments, self._aliases)
+    def aliased(self, answer: AssistantMessage) -> AssistantMessage:
+        """A stored answer, with its calls' arguments under the names that the model knows."""
+        return _with_names(answer, self._aliases)
 
-    def restored(self, arguments: Json) -> Json:
-        """The arguments that the model wrote, under the names that the tool knows."""
-        return _renamed(arguments, {alias: name for name, alias in self._aliases.items()})
+    def restored(self, answer: AssistantMessage) -> AssistantMessage:
+        """The answer that the model wrote, with its calls' arguments under the names that the tools know."""
+        return _with_names(answer, {alias: name for name, alias in self._aliases.items()})
 
     def _adapt(self, binding: Binding, tool: ToolSpec) -> Json:
         schema = tool.parameters
@@ -139,10 +141,17 @@ def _without(schema: Json, *keywords: str) -> Json:
     return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
 
 
-def _renamed(arguments: Json, names: Mapping[str, str]) -> Json:
-    def inner(value: Any) -> Any:
-        if isinstance(value, list):
-            return [inner(item) for item in value]
-        return _renamed(value, names) if isinstance(value, dict) else value
+def _with_names(answer: AssistantMessage, names: Mapping[str, str]) -> AssistantMessage:
+    if not names:
+        return answer
+    parts = (
+        replace(part, arguments=_renamed(part.arguments, names)) if isinstance(part, ToolCall) else part
+        for part in answer.parts
+    )
+    return replace(answer, parts=tuple(parts))
 
-    return {names.get(name, name): inner(value) for name, value in arguments.items()} if names else arguments
+
+def _renamed(value: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {names.get(name, name): _renamed(inner, names) for name, inner in value.items()}
+    return [_renamed(item, names) for item in value] if isinstance(value, list) else value

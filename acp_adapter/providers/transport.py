@@ -28,6 +28,7 @@ from acp_adapter.providers.wires import codec_for
 T = TypeVar("T")
 
 _HEADERS = {"content-type": "application/json", "user-agent": f"acp-adapter/{__version__}"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONNECT_TIMEOUT = 15
 _MAX_ERROR_BYTES = 1 << 16
 _MAX_CORRECTIONS = 6
@@ -166,15 +167,18 @@ class Transport:
 
 def _request(endpoint: Endpoint, path: str, body: bytes | None, extensions: dict[str, object]) -> httpx.Request:
     codec = codec_for(endpoint.wire)
-    headers = _HEADERS | codec.headers_for(endpoint)
+    url = _url(endpoint.base_url, "" if endpoint.is_vertex else codec.version, path)
+    # httpx would add the host and the length too, but it builds all the headers three times to do so.
+    headers = {"host": url.netloc.decode(), **_HEADERS, **codec.headers_for(endpoint)}
+    if body:
+        headers["content-length"] = str(len(body))
     for name, value in headers.items():
-        if not (value.isascii() and value.isprintable() and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)):
+        if not (value.isascii() and value.isprintable() and _HEADER_NAME.fullmatch(name)):
             raise ProviderError("rejected", f"the key or header for {name!r} holds a character that HTTP cannot carry")
     stall = endpoint.stall_timeout or None
-    timeout = {"connect": _CONNECT_TIMEOUT, "read": stall, "write": stall}
-    url = _url(endpoint.base_url, "" if endpoint.is_vertex else codec.version, path)
-    method = "POST" if body else "GET"
-    request = httpx.Request(method, url, headers=headers, content=body, extensions=extensions | {"timeout": timeout})
+    extensions = extensions | {"timeout": {"connect": _CONNECT_TIMEOUT, "read": stall, "write": stall}}
+    content = httpx.ByteStream(body or b"")
+    request = httpx.Request("POST" if body else "GET", url, headers=headers, stream=content, extensions=extensions)
     return next(httpx.BasicAuth(url.username, url.password).auth_flow(request)) if url.userinfo else request
 
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 
 import anyio
-from anyio.lowlevel import checkpoint_if_cancelled
+from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
 from msgspec.structs import replace
 
 from acp_adapter.errors import Failure, did_you_mean
@@ -35,7 +35,7 @@ async def run_calls(
     if len(runs) == 1:
         await runs[0].run()
         return
-    # Every call gets its task at once, so that a cancellation reports the ones that still wait, too.
+    # Every call gets a task, so that a cancellation reports the ones that still wait, too.
     async with task_group() as tasks:
         previous: list[_CallRun] = []
         batch: list[_CallRun] = []
@@ -44,6 +44,8 @@ async def run_calls(
                 previous, batch = batch, []
             batch.append(run)
             tasks.start_soon(run.run, previous)
+            # Tasks that start together move in step, so no subagent's request would leave until all were set up.
+            await cancel_shielded_checkpoint()
 
 
 class _CallRun:

@@ -24,7 +24,7 @@ _REPEATS = 3  # A step that occurs this often brings the correction, and twice a
 _REPEATS_WHILE_WAITING = 15  # A quiet build or server gives the same result for a long time.
 _SLEEP = re.compile(r"\bsleep +[1-9]")
 # We make these up anew for each result: the name of a file of saved output, and the id of a job or a subagent.
-_RANDOM_NAMES = re.compile(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|(?<=agent_id: )\w+")
+_RANDOM_NAMES = re.compile(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|agent_id: \w+")
 _DURATION = re.compile(r"\b\d+\.\d+ ?(?:m?s|seconds)\b")
 
 

@@ -1,5 +1,6 @@
 """Dispatches incoming calls with jsonrpcserver, and turns exceptions into JSON-RPC errors."""
 
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -28,7 +29,7 @@ class IncomingCall:
 
 class Dispatcher:
     def __init__(self, handlers: Mapping[str, Handler]) -> None:
-        self._methods = {name: _as_method(handler) for name, handler in handlers.items()}
+        self._methods = dict.fromkeys(handlers, _as_method(handlers))
 
     async def answer(self, call: IncomingCall) -> Json | None:
         """The response, or None for a notification. Only `call.scope` cancels it."""
@@ -40,14 +41,16 @@ class Dispatcher:
         return response  # type: ignore[no-any-return]
 
 
-def _as_method(handler: Handler) -> Callable[..., Any]:
+def _as_method(handlers: Mapping[str, Handler]) -> Callable[..., Any]:
+    """One method in the library's form, which runs the handler that a call names."""
+
     async def method(call: IncomingCall, /, *by_position: Any, **params: Any) -> Any:
         call.begun.set()
         if by_position:
             return Error(INVALID_PARAMS, "params must be an object")
         try:
             with call.scope:
-                return Success(await handler(params))
+                return Success(await handlers[call.message["method"]](params))
             return Error(REQUEST_CANCELLED, "Request cancelled")
         except RpcError as error:
             return Error(error.code, _one_line(error), *([] if error.data is None else [error.data]))
@@ -57,6 +60,8 @@ def _as_method(handler: Handler) -> Callable[..., Any]:
             log.exception("%s failed", call.message["method"])
             return Error(INTERNAL_ERROR, describe(error))
 
+    # The library would otherwise work out the signature again for every call.
+    method.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
     return method
 
 

@@ -43,6 +43,7 @@ class StoredAttempt(Struct, frozen=True, kw_only=True):
 
 _FIELDS = StoredAttempt.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
+_INSERT = f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})"
 
 
 def add_attempt(database: Database, attempt: StoredAttempt, *, replacing: int | None = None) -> int:
@@ -51,12 +52,11 @@ def add_attempt(database: Database, attempt: StoredAttempt, *, replacing: int | 
     evidence = Evidence.of_one(passed=attempt.verdict == "passed", cost=attempt.cost)
     with database.transaction():
         database.run("DELETE FROM attempts WHERE number = ?", (replacing,))
-        database.run(f"INSERT INTO attempts ({_COLUMNS}) VALUES ({', '.join('?' * len(_FIELDS))})", astuple(attempt))
-        [(number,)] = database.run("SELECT last_insert_rowid()")
+        number = database.insert(_INSERT, astuple(attempt))
         if attempt.judged:
             for scope in (Scope(attempt.project, attempt.profile), EVERYWHERE):
                 add_evidence(database, scope, subject, evidence, attempt.time)
-    return int(number)
+    return number
 
 
 def find_attempts(

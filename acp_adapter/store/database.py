@@ -83,6 +83,13 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    def insert(self, statement: str, parameters: Sequence[Any]) -> int:
+        """Like `run`, and gives the new row's number. `RETURNING` would cost a temporary table each time."""
+        try:
+            return self._connection.execute(statement, parameters).lastrowid or 0
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.run("BEGIN IMMEDIATE")

@@ -42,8 +42,8 @@ class StoredSession(Struct):
     state: bytes
 
     def append(self, agent: str, body: bytes) -> int:
-        statement = "INSERT INTO records (session, agent, body) VALUES (?, ?, ?) RETURNING number"
-        return int(self.database.run(statement, (self.number, agent, body))[0][0])
+        statement = "INSERT INTO records (session, agent, body) VALUES (?, ?, ?)"
+        return self.database.insert(statement, (self.number, agent, body))
 
     def records(self, agent: str, after: int = 0) -> list[tuple[int, bytes]]:
         statement = "SELECT number, body FROM records WHERE session = ? AND agent = ? AND number > ? ORDER BY number"

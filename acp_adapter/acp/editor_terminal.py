@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.workspace.interfaces import Running, Workspace
-from acp_adapter.workspace.processes import MARK, CannotStart, kill_marked, new_mark
+from acp_adapter.workspace.processes import MARK, CannotStart, kill_marked
 from acp_adapter.workspace.shell import KEPT_BYTES, UNATTENDED, shell
 
 _SendRequest = Callable[[str, Json], Awaitable[Any]]
@@ -37,7 +37,7 @@ class EditorCommands:
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        terminal = _RunningTerminal(self._request)
+        terminal = _RunningTerminal(self._request, self._local.machine.watchdog.new_mark())
         # It has a task of its own, because a terminal that is created after a cancel must still be released.
         self._tasks.start_soon(terminal.keep_open, self._create_params([*launcher, shell(), "-c"], line, terminal.mark))
         try:
@@ -77,10 +77,10 @@ def _signal_named(name: str) -> int:
 class _RunningTerminal:
     """One terminal in the editor, from its creation to its release."""
 
-    def __init__(self, request: _SendRequest) -> None:
+    def __init__(self, request: _SendRequest, mark: str) -> None:
         self.terminal: str | None = None
         self.error = "it gave no terminal id"
-        self.mark = new_mark()
+        self.mark = mark
         self.created, self.release_wanted, self.released = anyio.Event(), anyio.Event(), anyio.Event()
         self._request = request
         self._exited = False

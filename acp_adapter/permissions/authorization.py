@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
@@ -63,7 +64,7 @@ class Permissions:
         self._questions = questions
         self.sandbox_settings = sandbox_settings
         self.guarded_files = GuardedIndex()
-        self.edited: set[str] = set()  # the real paths whose editing was allowed
+        self.edited: dict[str, float] = {}  # when the editing of each real path was last allowed
         self._allowed_inside: dict[AccessRequest, Confinement] = {}  # commands that were allowed only in a sandbox
 
     @cached_property
@@ -169,7 +170,7 @@ class Permissions:
     def _remember(self, allowed: _Decisions) -> None:
         for request, decision in allowed.items():
             if request.access == "edit":
-                self.edited.add(os.path.realpath(request.target))
+                self.edited[os.path.realpath(request.target)] = time.time()
             elif decision.confinement:
                 self._allowed_inside[request] = decision.confinement
             else:

@@ -2,32 +2,32 @@
 
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
 from msgspec.structs import replace
 
+from acp_adapter.errors import Failure
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.authorization import Permissions
-from acp_adapter.permissions.guarded_files import is_secret, is_under, runs_by_itself
+from acp_adapter.permissions.guarded_files import is_under
 from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
 from acp_adapter.permissions.policy import evaluate
 from acp_adapter.permissions.rules import restricted_files
-from acp_adapter.permissions.shell_line import plain_commands, with_named_files
+from acp_adapter.permissions.set_aside import Baseline
+from acp_adapter.permissions.shell_line import plain_commands, with_named_files, written_files
 from acp_adapter.system import FILE_TIME_STEP_SECONDS
 from acp_adapter.workspace.git.sandbox_index import keep_git_from_reading
 from acp_adapter.workspace.project import repository_of
-from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.machine import machine_places, unix_sockets
-from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, Place, SandboxPolicy
+from acp_adapter.workspace.sandbox.surroundings import close_sockets, surroundings, unix_sockets
 
 _FOLDERS_ELSEWHERE = 300  # how far the search for guarded files goes in the home, and in other folders outside
 _PUBLIC_CERTIFICATES = "/cacert.pem"  # Its name is that of a secret, and TLS fails without it.
 
 
 class Confiner:
-    """Makes the policy for one command, and afterwards finds the guarded files that appeared while it ran."""
+    """Makes the policy for one command, and tells which guarded files it has no right to make."""
 
     def __init__(self, confinement: Confinement, permissions: Permissions, context: Requester) -> None:
         self._permissions, self._context, self._workspace = permissions, context, context.workspace
@@ -37,16 +37,23 @@ class Confiner:
         self._widened = [Path(os.path.realpath(os.path.expanduser(path))) for path in widened]
         self._globs = restricted_files(permissions.rules)
         self._top = repository_of(self._workspace.roots[0])
-        self._before: list[Guarded] = []
-        self._began = time.time()
+        self._project = self._workspace.original or self._top or self._workspace.roots[0]
         imports = (path for path in permissions.instruction_files.values() if self._workspace.root_of(Path(path)))
-        self._missing_imports = [Guarded(path) for path in imports if not os.path.lexists(path)]
+        missing_imports = [path for path in imports if not os.path.lexists(path)]
+        self.baseline = Baseline(list(map(str, self._workspace.roots)), self._globs, missing_imports, time.time())
 
     async def policy(self, line: str) -> SandboxPolicy:
+        """Raises `Failure` if the line would plainly make a guarded file, which no mount can prevent."""
         policy = self._unguarded_policy()
-        self._before, elsewhere, sockets = await anyio.to_thread.run_sync(self._search, abandon_on_cancel=True)
+        inside, elsewhere, sockets = await anyio.to_thread.run_sync(self._search, abandon_on_cancel=True)
+        self.baseline.known = {each.identity for each in inside}
+        if self._writes and (path := self._guarded_file_made_by(line, inside)):
+            raise Failure(
+                f"The sandbox lets no command make {path}, a guarded file, so nothing was run. "
+                "Use Write, which asks the user."
+            )
         found = [
-            *self._before,
+            *inside,
             *elsewhere,
             *(Guarded(path) for path in self._permissions.instruction_files.values()),
             *self._named_in(line),
@@ -56,32 +63,39 @@ class Confiner:
         for path in sorted({*private, *hidden}):  # A folder comes before its files, which then need no mount.
             policy.hide(path)
         if self._writes:
-            for folder in {str(parent) for path in private for parent in Path(path).parents}:
-                policy.pin(folder)
-            writable = (*self._workspace.roots, *self._widened)
-            exposed = (each for each in found if any(is_under(each.path, root) for root in writable))
-            unwritable = [each for each in exposed if self._is_unwritable(each)]
-            for path in sorted(_on_disk([each.path for each in unwritable])):
-                policy.protect(path)
-            for folder in sorted({folder for each in unwritable for folder in self._folders_that_guard(each)}):
-                policy.pin(folder)
-        if self._top and engine().can_mount:
+            self._protect(policy, found, private)
+        if self._top and CAN_MOUNT:
             await keep_git_from_reading(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
+        close_sockets(policy, self._project)
         return policy
 
-    def new_guarded_files(self) -> list[str]:
-        known = {each.identity for each in self._before}
-        allowed = set(self._permissions.edited)
-        found = self._permissions.guarded_files.find(self._workspace.roots, self._globs, MAX_SANDBOX_FOLDERS)
-        return [
-            each.path
-            for each in (*found, *(each for each in self._missing_imports if os.path.lexists(each.path)))
-            if each.identity not in known
-            and (runs_by_itself(os.path.basename(each.path)) or not is_secret(each.sample))
-            and self._is_recent(each.path)
-            and self._is_unwritable(each)
-            and not any(is_under(path, each.path) for path in allowed)
-        ]
+    def may_make(self, found: Guarded) -> bool:
+        """Whether a rule opens this new file, or the user has just let a file tool write it."""
+        since = self.baseline.began - FILE_TIME_STEP_SECONDS
+        edits = self._permissions.edited.copy().items()  # Another thread may add to them.
+        return not self._is_unwritable(found) or any(at > since and is_under(path, found.path) for path, at in edits)
+
+    def _guarded_file_made_by(self, line: str, mounted: list[Guarded]) -> str | None:
+        for path in map(Path, written_files(line, self._workspace.cwd)):
+            if not self._workspace.root_of(path) or any(is_under(str(path), each.path) for each in mounted):
+                continue
+            for new in (each for each in (path, *path.parents) if not os.path.lexists(each)):
+                found = Guarded(str(new), is_folder=new != path)
+                is_guarded = found.is_candidate(self._workspace.roots[0], self._globs) and not found.is_only_secret
+                if is_guarded and self._is_unwritable(Guarded(str(path))):
+                    return str(path)
+        return None
+
+    def _protect(self, policy: SandboxPolicy, found: list[Guarded], private: set[str]) -> None:
+        for folder in {str(parent) for path in private for parent in Path(path).parents}:
+            policy.pin(folder)
+        writable = (*self._workspace.roots, *self._widened)
+        exposed = (each for each in found if any(is_under(each.path, root) for root in writable))
+        unwritable = [each for each in exposed if self._is_unwritable(each)]
+        for path in sorted(_on_disk([each.path for each in unwritable])):
+            policy.protect(path)
+        for folder in sorted({folder for each in unwritable for folder in self._folders_that_guard(each)}):
+            policy.pin(folder)
 
     def _folders_that_guard(self, found: Guarded) -> list[str]:
         """A file guarded for where it lies, as by `Read(config/vault/**)`, would be free after a `mv config`."""
@@ -90,18 +104,12 @@ class Confiner:
             return []
         return [str(folder) for folder in path.parents if self._workspace.root_of(folder) and folder.is_dir()]
 
-    def _is_recent(self, path: str) -> bool:
-        """An old file can come into the search's reach, as when the command deletes or renames many folders."""
-        with suppress(OSError):
-            return os.lstat(path).st_ctime > self._began - FILE_TIME_STEP_SECONDS
-        return False
-
     def _unguarded_policy(self) -> SandboxPolicy:
         context, workspace = self._context, self._workspace
         temporary = context.scratch.resolve() / "tmp"
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         temporary.mkdir(exist_ok=True)
-        places, env = machine_places(str(temporary), workspace.original or self._top or workspace.roots[0])
+        places, env = surroundings(workspace.machine.sandbox, str(temporary), self._project)
         # The model is pointed at saved output and at the user's skills, which lie in our home.
         ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
         places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())

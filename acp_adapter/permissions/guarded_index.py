@@ -21,6 +21,10 @@ MAX_SANDBOX_FOLDERS = 50_000
 _POLLED_FOLDERS = 300  # The nearest folders are never left to a watch, which misses what another machine writes.
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
+# The inode of a file's folder, its name, and its target if it is a link. These stay the same when an editor saves the
+# file anew, or when a folder above it is renamed.
+Identity = tuple[int, str, str]
+
 
 class Guarded(Struct, frozen=True):
     """A file or folder that its name or a rule may guard, or a socket."""
@@ -28,13 +32,17 @@ class Guarded(Struct, frozen=True):
     path: str
     is_folder: bool = False
     is_socket: bool = False
-    # This stays the same when an editor saves the file anew, or when a folder above it is renamed.
-    identity: tuple[int, str, str] = (0, "", "")  # the inode of its folder, its name, and its target if it is a link
+    identity: Identity = (0, "", "")
 
     @property
     def sample(self) -> str:
         """The path to judge it by. A folder is guarded if any file in it would be: `.ssh` is, a venv `.env` is not."""
         return f"{self.path}/file" if self.is_folder else self.path
+
+    @property
+    def is_only_secret(self) -> bool:
+        """A command may make such a file, as with `cp .env.example .env`, since it does nothing by itself."""
+        return is_secret(self.sample) and not runs_by_itself(os.path.basename(self.path))
 
     def is_candidate(self, root: Path, globs: tuple[str, ...]) -> bool:
         """Whether anything may guard it. The permissions have the last word."""

@@ -26,7 +26,6 @@ from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
 from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
 from acp_adapter.workspace.project import SKILL_FOLDERS, project_folders, user_paths
-from acp_adapter.workspace.sandbox.engine import engine
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import Mode, PermissionRule
@@ -120,13 +119,13 @@ def _confinement(request: AccessRequest, policy: Policy, context: Requester) -> 
         wanted = "read-only"
     elif policy.mode == "sandboxed" or context.workspace.always_confined:
         wanted = "workspace"
-    return wanted if wanted in request.confinements and engine().works else None
+    return wanted if wanted in request.confinements and context.workspace.has_sandbox else None
 
 
 def _reads_only_free_files(request: AccessRequest, policy: Policy, context: Requester) -> bool:
     """Whether the line plainly only reads, names nothing that `Read` would ask about, and has a sandbox to run in."""
     commands = plain_commands(request.target) if "read-only" in request.confinements else None
-    if not (commands and only_reads(commands) and engine().works):
+    if not (commands and only_reads(commands) and context.workspace.has_sandbox):
         return False
     for words, files in with_named_files(commands, context.workspace.cwd):
         # A word that names nothing on the disk is a pattern, unless git finds it in the history.
@@ -148,7 +147,7 @@ def _evaluate_history(line: str, policy: Policy, context: Requester) -> Permissi
 
 def _why_forbidden(request: AccessRequest, real: str, policy: Policy, context: Requester) -> str:
     """Why this agent may not have this effect, whatever the user would answer; empty if it may."""
-    commands = "commands outside the sandbox" if engine().works else "commands"
+    commands = "commands outside the sandbox" if context.workspace.has_sandbox else "commands"
     if context.read_only:
         return f"You are read-only: no edits, {commands} or MCP tools. Report what should be done."
     if policy.mode == "plan":

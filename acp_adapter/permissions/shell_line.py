@@ -32,6 +32,9 @@ _LAUNCHER = re.compile(
     r"|nohup|nice|setsid|stdbuf|flock|busybox|ssh|npx|uvx|uv|poetry"
 )
 _REDIRECT = re.compile(r"(?:(?<!\S)\d)?[<>]+[&|]?[ \t]*[\w./-]*")
+_WRITING_REDIRECT = re.compile(r"[\d&]?>[>|]?\s*(?!&)(.+)", re.DOTALL)
+# Which of its operands each of these programs makes.
+_MAKERS = dict.fromkeys(("touch", "mkdir", "tee"), slice(None)) | dict.fromkeys(("cp", "mv", "ln"), slice(-1, None))
 
 
 def plain_commands(line: str) -> list[Words] | None:
@@ -71,6 +74,23 @@ def with_named_files(commands: Iterable[Words], cwd: Path, *, globs: bool = True
             cwd /= os.path.expanduser(words[-1] if words[1:] else "~")
 
 
+def written_files(line: str, cwd: Path) -> Iterator[str]:
+    """The paths that the line plainly writes, by a redirection or with `touch`, `cp` and the like."""
+    for node in sorted(all_nodes(syntax_tree(line.encode())), key=lambda node: node.start_byte):
+        names: Words = ()
+        if node.type == "file_redirect" and (redirect := _WRITING_REDIRECT.fullmatch(node_text(node))):
+            names = _plain_words(redirect[1])[:1]
+        elif node.type == "command" and node_text(node).startswith(("cd", "pushd", "popd")):
+            match _plain_words(node_text(node)):
+                case ("cd", folder) if folder != "-":
+                    cwd /= os.path.expanduser(folder)
+                case _:
+                    return  # The rest of the line runs in a folder that is not known.
+        elif node.type == "command" and (words := _plain_words(node_text(node))) and words[0] in _MAKERS:
+            names = tuple(word for word in words[1:] if not word.startswith("-"))[_MAKERS[words[0]]]
+        yield from (os.path.realpath(cwd / os.path.expanduser(name)) for name in names)
+
+
 def syntax_tree(source: bytes) -> Node:
     """The parsed line, or only the start of a very long one."""
     return _parser().parse(source[:_MAX_LINE_BYTES]).root_node
@@ -99,6 +119,11 @@ def _words(command: str) -> Words:
     return tuple(shlex.split(re.sub(r"('[^']*'|\\[^\n])|\\\n", lambda match: match[1] or "", command)))
 
 
+def _plain_words(text: str) -> Words:
+    """No words, if the shell would do more to the text than split it and remove its quotes."""
+    return _words(text) if _PLAIN.fullmatch(text) else ()
+
+
 def _program(words: Words) -> str:
     return words[0].rpartition("/")[2]
 
@@ -116,7 +141,7 @@ def _parts(root: Node) -> Iterator[Node]:
 
 def _is_plain(part: Node) -> bool:
     if part.type == "command":
-        words = _words(node_text(part)) if _PLAIN.fullmatch(node_text(part)) else ()
+        words = _plain_words(node_text(part))
         return bool(words) and words[0] not in _KEYWORDS and not any(map(_SUBSCRIPT.match, words))
     if part.type == "file_redirect":
         return bool(_HARMLESS_REDIRECT.fullmatch(node_text(part)))

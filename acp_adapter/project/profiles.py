@@ -15,7 +15,6 @@ from acp_adapter.project.lookup import LOOKUP
 from acp_adapter.project.report import LoadReport
 from acp_adapter.tools.base import Tool
 from acp_adapter.tools.names import NOT_BUILT_IN, NOT_NEEDED, fold_name, tool_in_profile
-from acp_adapter.workspace.sandbox.engine import engine
 
 _FOLDERS = (".agents/agents", ".claude/agents", ".kimi-code/agents")
 _CLAUDE_MODELS = ("sonnet", "haiku", "opus")
@@ -37,9 +36,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     model: str | None = None
     effort: str | None = None
 
-    def allows(self, tool: Tool) -> bool:
+    def allows(self, tool: Tool, *, has_sandbox: bool) -> bool:
         name = tool.spec.name
-        only_reads = tool.effect == "reads" or (self.read_only and name in ("Bash", "Job") and engine().works)
+        only_reads = tool.effect == "reads" or (self.read_only and name in ("Bash", "Job") and has_sandbox)
         if (self.read_only and not only_reads) or is_tool_listed(name, self.withheld):
             return False
         # Lookup finds the skills that the model is told of, so it goes with Read.

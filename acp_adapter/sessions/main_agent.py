@@ -75,7 +75,9 @@ class MainAgent:
         self._worktrees = worktrees_folder() / stored.id
         self._recorder = AttemptRecorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
-        self._local = local_workspace(setup.cwd, [Path(each) for each in setup.extra_directories], self._key_variables)
+        self._local = local_workspace(
+            setup.cwd, map(Path, setup.extra_directories), self._key_variables, options.machine
+        )
         self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)
         self._context = ToolContext(
             workspace=self._host.workspace(self._local),

@@ -21,7 +21,7 @@ from acp_adapter.sessions.setup import State
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.machine import Machine
 
 MODES = (
     Choice("default", "Default", "Asks before edits and commands"),
@@ -60,15 +60,17 @@ def config_warnings(settings: Settings) -> list[str]:
 class Options:
     """The only holder of a session's options and config. Everything else reads them from here when it needs them."""
 
-    def __init__(self, stored: StoredSession, source: ConfigSource, settings: Settings, host: Host) -> None:
-        self._stored, self.source, self.host = stored, source, host
+    def __init__(
+        self, stored: StoredSession, source: ConfigSource, settings: Settings, host: Host, machine: Machine
+    ) -> None:
+        self._stored, self.source, self.host, self.machine = stored, source, host, machine
         self._warned: set[str] = set()
         self._followed: Settings | None = None  # the last settings whose renames were followed
         self._use(settings)
         self.state = State.decode(stored.state)
-        if self.state.mode == "sandboxed" and not engine().works:
+        if self.state.mode == "sandboxed" and not self.machine.sandbox.works:
             self.state = replace(self.state, mode="accept-edits")
-            self.warn(f"There is no sandbox, so the mode is accept-edits and commands ask. {engine().problem}")
+            self.warn(f"There is no sandbox, so the mode is accept-edits and commands ask. {machine.sandbox.problem}")
         self._announced = (self.settings, self.settings.revision, self.state)
 
     def current_settings(self) -> Settings:
@@ -127,7 +129,12 @@ class Options:
         return (
             Option("model", "Model", state.model, _including(state.model, settings.models)),
             Option("thinking", "Thinking", effort, _labelled("Thinking", efforts)),
-            Option("mode", "Mode", state.mode, tuple(m for m in MODES if m.value != "sandboxed" or engine().works)),
+            Option(
+                "mode",
+                "Mode",
+                state.mode,
+                tuple(m for m in MODES if m.value != "sandboxed" or self.machine.sandbox.works),
+            ),
             Option("subagent_model", "Subagent model", subagent, _labelled("Subagents", subagents)),
         )
 
@@ -137,7 +144,7 @@ class Options:
             raise UnknownValue(option_id, list(options), option_exists=False)
         values = [choice.value for choice in options[option_id].choices]
         if value not in values and not (option_id == "model" and self._resolves(value)):
-            hint = f". {engine().problem}" if (option_id, value) == ("mode", "sandboxed") else ""
+            hint = f". {self.machine.sandbox.problem}" if (option_id, value) == ("mode", "sandboxed") else ""
             raise UnknownValue(value, values, option_exists=True, hint=hint)
         self.change(**{_FIELDS.get(option_id, option_id): None if value == _LEARNED.value else value})
 

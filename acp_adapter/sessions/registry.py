@@ -31,7 +31,7 @@ from acp_adapter.store.database import Database
 from acp_adapter.text import as_title
 from acp_adapter.undo.recorder import checkpoints_of
 from acp_adapter.workspace.disk import explained
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.machine import Machine
 
 MakeHost = Callable[[str], Host]
 _LONGEST_TITLE = 500
@@ -54,19 +54,20 @@ class Summary(Struct, frozen=True):
 
 @asynccontextmanager
 async def open_sessions(source: ConfigSource) -> AsyncIterator[Sessions]:
-    engine()  # Its probe runs beside the rest of start-up.
-    with ExitStack() as at_end:
+    with closing(Machine(journal_folder())) as machine, ExitStack() as at_end:
         async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
-            yield Sessions(source, gateway, tasks, at_end)
+            yield Sessions(source, gateway, machine, tasks, at_end)
             tasks.cancel_scope.cancel()
 
 
 class Sessions:
     """The sessions of one process. The config is validated first, so an invalid one leaves nothing behind."""
 
-    def __init__(self, source: ConfigSource, gateway: Gateway, tasks: TaskGroup, at_end: ExitStack) -> None:
+    def __init__(
+        self, source: ConfigSource, gateway: Gateway, machine: Machine, tasks: TaskGroup, at_end: ExitStack
+    ) -> None:
         self.source = source
-        self._gateway = gateway
+        self._gateway, self._machine = gateway, machine
         self._tasks, self._at_end = tasks, at_end
         self._open: dict[str, Session] = {}  # a closing session stays here until it has ended, as it may still write
         self._opening = anyio.Lock(fast_acquire=True)
@@ -164,7 +165,7 @@ class Sessions:
                 async with anyio.create_task_group() as tasks:
                     host = make_host(stored.id)
                     await _take_back_interrupted_changes(host)
-                    options = Options(stored, self.source, settings, host)
+                    options = Options(stored, self.source, settings, host, self._machine)
                     session = Session(stored, setup, options, self._gateway, tasks)
                     self._open[stored.id] = session
                     task_status.started(session)
@@ -196,10 +197,15 @@ def _summary(stored: store.StoredSession) -> Summary:
 
 async def _take_back_interrupted_changes(host: Host) -> None:
     """Repair what a killed process left half done in the user's files."""
-    if not any((folder := journal_folder()).glob("*.apply")):  # Almost every start ends here, and imports nothing.
-        return
-    from acp_adapter.workspace.git.apply import Patch
-    from acp_adapter.workspace.git.journal import Journal
+    folder, notices = journal_folder(), []
+    if any(folder.glob("*.apply")):  # Almost every start finds nothing, and then imports nothing.
+        from acp_adapter.workspace.git.apply import Patch
+        from acp_adapter.workspace.git.journal import Journal
 
-    for message in await Patch.recover(Journal(folder)):
-        host.emit(Notice(message))
+        notices += await Patch.recover(Journal(folder))
+    if any(folder.glob("*.command")):
+        from acp_adapter.permissions.set_aside import finish_interrupted
+
+        notices += await anyio.to_thread.run_sync(finish_interrupted, folder)
+    for notice in notices:
+        host.emit(Notice(notice))

@@ -54,7 +54,7 @@ class Attempt:
         tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
         agent = context.factory.build(conversation, tool_context, caller=self.caller, binding=lambda: target, cost=cost)
         system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)
-        tools = [tool for tool in context.tools if profile.allows(tool)]
+        tools = [tool for tool in context.tools if profile.allows(tool, has_sandbox=tool_context.workspace.has_sandbox)]
         return self._ended(await agent.run(system, tools, file.subagent.max_steps))
 
     def _ended(self, ending: Ending) -> SubagentEnded:

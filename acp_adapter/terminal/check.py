@@ -23,7 +23,7 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.terminal.output import print_err, print_out
 from acp_adapter.text import escape_controls
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.sandbox.engine import Engine
 
 _NO_PRICES = (
     "The learned route has nothing to compare, so a checked task takes the default and then the main model. It needs a "
@@ -54,8 +54,9 @@ def main(source: ConfigSource, live: bool) -> int:
     print_out("\nWhat is known of each model, and from where:")
     for model in settings.usable(settings.named_models):
         print_out(escape_controls(f"- {model.name}: {_facts(model)}"))
-    problem = engine().problem
-    print_out("\nSandbox: " + escape_controls(f"none, so commands ask. {problem}" if problem else engine().program))
+    sandbox = Engine()
+    problem = sandbox.problem
+    print_out("\nSandbox: " + escape_controls(f"none, so commands ask. {problem}" if problem else sandbox.program))
     _show_project(source, settings)
     return _try_models(source, settings) if live else 0
 

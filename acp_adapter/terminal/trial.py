@@ -9,7 +9,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from acp_adapter.config.home import ensure_home
+from acp_adapter.config.home import ensure_home, journal_folder
 from acp_adapter.costs.names import ModelNames
 from acp_adapter.costs.period import score_as_json
 from acp_adapter.costs.report import format_cost
@@ -23,7 +23,8 @@ from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.tables import score_table
 from acp_adapter.trial.plan import TrialOptions, TrialPlan, make_plan
 from acp_adapter.trial.run import Trial, Try
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.machine import Machine
+from acp_adapter.workspace.sandbox.engine import Engine
 
 _WHY_UNFINISHED = {
     "cancelled": "The trial was stopped.",
@@ -44,11 +45,12 @@ def main(source: ConfigSource, request: TrialOptions, *, ask: bool, as_json: boo
     result = _Result()
     try:
         plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), request)
-        print_err(_describe(plan, ModelNames(plan.settings)))
+        machine = Machine(journal_folder())
+        print_err(_describe(plan, ModelNames(plan.settings), machine.sandbox))
         if ask and not _agreed():
             raise Failure("Nothing was run. In a script, --yes agrees in advance.")
-        with closing(Database(ensure_home())) as database:
-            trial = Trial(plan, database, print_err)
+        with closing(machine), closing(Database(ensure_home())) as database:
+            trial = Trial(plan, database, machine, print_err)
             anyio.run(_run_until_signal, trial, source, result)
             result.cost_usd, result.tries = trial.spent, trial.tries
             result.scores = read_results(database, project=str(plan.repository.top)).scores
@@ -94,7 +96,7 @@ def _print_text(result: _Result, names: ModelNames) -> None:
         print_err(f"\nThis run spent {format_cost(result.cost_usd)}.")
 
 
-def _describe(plan: TrialPlan, names: ModelNames) -> str:
+def _describe(plan: TrialPlan, names: ModelNames, sandbox: Engine) -> str:
     request, setup = plan.request, plan.settings.file.subagent.worktree_setup
     lines = [
         f"A trial on the history of {plan.repository.top}, in throwaway copies",
@@ -104,16 +106,16 @@ def _describe(plan: TrialPlan, names: ModelNames) -> str:
         *([f"  Setup:   {setup}, in each copy and never sandboxed"] if setup else []),
         f"  Models:  {', '.join(names.of(*model.identity) for model in plan.models)}",
         f"  Budget:  at most {format_cost(request.budget)}",
-        f"  Safety:  {_safety()}",
+        f"  Safety:  {_safety(sandbox)}",
     ]
     return "\n".join([*lines, *plan.warnings])
 
 
-def _safety() -> str:
-    if engine().works:
+def _safety(sandbox: Engine) -> str:
+    if sandbox.works:
         return "The check and the models' commands run unasked in a sandbox, with no network, on a copy of this tree."
     return (
         "There is no sandbox. The check and every command that a model chooses run unasked, with your rights and "
         "network. One that seeks out your files could change them, or find the answer there. If this tree changes "
-        f"while a model works, the trial stops and says where, so do not edit it meanwhile. {engine().problem}"
+        f"while a model works, the trial stops and says where, so do not edit it meanwhile. {sandbox.problem}"
     )

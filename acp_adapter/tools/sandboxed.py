@@ -1,25 +1,20 @@
 """Runs an agent's command in its sandbox, and tells the model what the sandbox did to it."""
 
 import re
-import time
 from collections.abc import AsyncIterator, Sequence, Set
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
-import anyio
 from msgspec.structs import replace
 
 from acp_adapter.permissions.access import Confinement
 from acp_adapter.permissions.confinement import Confiner
 from acp_adapter.tools.base import ToolContext
-from acp_adapter.tools.set_aside import NewGuardedFiles
+from acp_adapter.tools.guarded_watch import GuardedWatch
 from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.processes import CannotStart
-from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import SandboxPolicy
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, SandboxPolicy
 from acp_adapter.workspace.sandbox.view import uses_daemon
 
-# The seconds between looks for new guarded files as a background command starts. Later ones are likely the user's.
-_FIRST_LOOKS = (0.2, 1, 4)
 _STARTS_CHILD = re.compile(r"(?<![&>|])&(?![&>])|>\(")
 # All that runs in a sandbox ends with its first process. So this one waits for the others, at most $0 times.
 _WAIT_FOR_CHILDREN = (
@@ -53,7 +48,7 @@ class SandboxedCommands:
 
     def __init__(self, context: ToolContext, confinement: Confinement | None, *, background: bool) -> None:
         self._context, self._confinement, self._background = context, confinement, background
-        self._new_files: NewGuardedFiles | None = None
+        self._watch: GuardedWatch | None = None
 
     def hidden(self) -> Set[str]:
         return self._context.workspace.commands.hidden()
@@ -62,29 +57,28 @@ class SandboxedCommands:
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         context = self._context
         confiner = Confiner(self._confinement, context.permissions, context) if self._confinement else None
-        try:
-            policy = await confiner.policy(line) if confiner else self._view_only(line)
-        except OSError as error:
-            raise CannotStart(f"The sandbox could not be set up: {error}.") from None
-        launcher = [*launcher, *engine().launcher(policy)]
-        if engine().can_mount and _STARTS_CHILD.search(line):
-            launcher += ("/bin/sh", "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
-        if confiner and self._confinement == "workspace":
-            self._new_files = NewGuardedFiles(line, confiner, context)
-        began, watched = time.monotonic(), self._new_files if self._background else None
-        try:
-            async with context.workspace.commands.start(line, launcher) as running:
-                yield _SandboxedCommand(running, line, policy, self._explanation(), watched)
-        finally:
-            if self._new_files:
-                is_late = self._background and time.monotonic() - began > sum(_FIRST_LOOKS)
-                await self._new_files.set_aside(only_named=is_late)
+        async with AsyncExitStack() as stack:
+            try:
+                policy = await confiner.policy(line) if confiner else self._view_only(line)
+                if confiner and self._confinement == "workspace":
+                    self._watch = await stack.enter_async_context(GuardedWatch.open(line, confiner, context))
+            except OSError as error:
+                raise CannotStart(f"The sandbox could not be set up: {error}.") from None
+            launcher = [*launcher, *context.workspace.machine.sandbox.launcher(policy)]
+            if CAN_MOUNT and not policy.keeps_daemons and _STARTS_CHILD.search(line):
+                launcher += ("/bin/sh", "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
+            running = await stack.enter_async_context(context.workspace.commands.start(line, launcher))
+            if self._watch:
+                await stack.enter_async_context(self._watch.following(running, asks=self._background))
+            yield _SandboxedCommand(
+                running, line, policy, self._explanation(), self._watch if self._background else None
+            )
 
     async def settle_new_files(self, call_id: str | None) -> str:
-        """After the command, ask on its card about the guarded files that it left. Gives what the model must know."""
-        if self._new_files and call_id:
-            await self._new_files.offer_back(call_id)
-        return self._new_files.report if self._new_files else ""
+        """After a call's command, ask about the guarded files that it left. Gives what the model must know."""
+        if self._watch and call_id:
+            await self._watch.offer_back(self._context.recording())
+        return self._watch.report if self._watch else ""
 
     def _view_only(self, line: str) -> SandboxPolicy:
         view = self._context.workspace.view
@@ -98,23 +92,20 @@ class SandboxedCommands:
 
 
 class _SandboxedCommand:
-    """Explains a failure in the sandbox. A background command, which may never end, is `watched` as it starts."""
+    """Adds to a command's output why it may have failed, and what its `watch` has set aside so far."""
 
     def __init__(
-        self, inner: Running, line: str, policy: SandboxPolicy, explanation: str, watched: NewGuardedFiles | None
+        self, inner: Running, line: str, policy: SandboxPolicy, explanation: str, watch: GuardedWatch | None
     ) -> None:
         self.terminal, self.mark = inner.terminal, inner.mark
         self._inner, self._line, self._policy, self._explanation = inner, line, policy, explanation
-        self._watched, self._pauses = watched, list(_FIRST_LOOKS)
+        self._watch = watch
         self._code: int | None = None
 
     async def wait(self) -> int:
-        while self._watched and self._pauses and self._code is None:
-            with anyio.move_on_after(self._pauses.pop(0)):
-                self._code = await self._inner.wait()
-            await self._watched.set_aside()
-        if self._code is None:
-            self._code = await self._inner.wait()
+        self._code = await self._inner.wait()
+        if self._watch:  # A job's last output is read before the watch has ended.
+            await self._watch.look()
         return self._code
 
     async def linger(self, seconds: float) -> None:
@@ -123,7 +114,7 @@ class _SandboxedCommand:
     async def output(self) -> str:
         output = await self._inner.output()
         notes = [self._explanation] if self._code is not None and self._was_blocked(output) else []
-        notes += [self._watched.report] if self._watched and self._watched.report else []
+        notes += [self._watch.report] if self._watch and self._watch.report else []
         return "\n".join([output.removesuffix("\n"), *notes]).lstrip("\n") if notes else output
 
     def _was_blocked(self, output: str) -> bool:

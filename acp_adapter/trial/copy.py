@@ -20,6 +20,7 @@ from acp_adapter.workspace.git.store import Difference, SnapshotStore
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
+from acp_adapter.workspace.machine import Machine
 from acp_adapter.workspace.sandbox.policy import Place
 from acp_adapter.workspace.sandbox.view import project_view
 
@@ -35,10 +36,10 @@ class Copy:
         self._original = repository.top
         self._start = ""  # the snapshot that a model begins with
 
-    def workspace(self, cwd: Path, hidden: Callable[[], Set[str]]) -> Workspace:
+    def workspace(self, cwd: Path, hidden: Callable[[], Set[str]], machine: Machine) -> Workspace:
         """For work in the copy of `cwd`. `hidden` gives the variables to keep from commands."""
         (here := self.top / cwd.relative_to(self._original)).mkdir(parents=True, exist_ok=True)
-        return replace(local_workspace(here, (), hidden), roots=(self.top,), original=self._original)
+        return replace(local_workspace(here, (), hidden, machine), roots=(self.top,), original=self._original)
 
     async def sandboxed(self, workspace: Workspace) -> Workspace:
         """`workspace`, with commands that see this copy in place of the user's tree, and its installed packages."""

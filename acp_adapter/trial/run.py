@@ -31,6 +31,7 @@ from acp_adapter.trial.copy import open_copy
 from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.trial.watch import watch_tree
 from acp_adapter.trial.workers import Workers
+from acp_adapter.workspace.machine import Machine
 
 _PROMPT = """\
 Make this change to the project:
@@ -54,10 +55,10 @@ class Try(Struct, frozen=True):
 class Trial:
     """One run of a plan. Each verdict is recorded as it comes, so another run goes on where this one stopped."""
 
-    def __init__(self, plan: TrialPlan, database: Database, progress: Callable[[str], None]) -> None:
+    def __init__(self, plan: TrialPlan, database: Database, machine: Machine, progress: Callable[[str], None]) -> None:
         self.tries: list[Try] = []
         self.spent = 0.0
-        self._plan, self._database, self._progress = plan, database, progress
+        self._plan, self._database, self._machine, self._progress = plan, database, machine, progress
 
     async def run(self, source: ConfigSource, host: Host) -> Literal["completed", "incomplete", "over_budget"]:
         """Raises `Failure` if no commit makes a task, or if the user's tree changes while a model works."""
@@ -65,7 +66,7 @@ class Trial:
         stored = sessions.create(self._database, str(home()), dumps(State(self._plan.main.id, "default")), "Trial")
         try:
             async with aclosing(Gateway()) as gateway, task_group() as tasks:
-                workers = Workers(self._plan, source, stored, gateway, host, tasks)
+                workers = Workers(self._plan, source, stored, gateway, self._machine, host, tasks)
                 try:
                     within_budget = await self._try_commits(workers)
                 finally:
@@ -123,7 +124,9 @@ class Trial:
         prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
         async with (
             open_copy(self._plan.repository, commit, solved=False) as copy,
-            watch_tree(self._plan.repository.top, model.target.name, self._progress),
+            watch_tree(
+                self._plan.repository.top, model.target.name, self._progress, has_sandbox=self._machine.sandbox.works
+            ),
         ):
             member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
         judged = self._judged(commit, model)

@@ -14,14 +14,13 @@ from acp_adapter.text import list_names
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.watcher import Watcher, WatchReport
-from acp_adapter.workspace.sandbox.engine import engine
 
 
 @asynccontextmanager
-async def watch_tree(top: Path, model: str, warn: Callable[[str], None]) -> AsyncIterator[None]:
+async def watch_tree(top: Path, model: str, warn: Callable[[str], None], *, has_sandbox: bool) -> AsyncIterator[None]:
     """Raises `Failure` if the tree at `top` changes while `model` works, even if that work is cancelled."""
     with TemporaryDirectory(prefix="trial-", dir=ensure_home()) as folder:
-        watcher = None if engine().works else await _start(Path(folder), top, warn)
+        watcher = None if has_sandbox else await _start(Path(folder), top, warn)
         try:
             yield
         finally:

@@ -43,7 +43,7 @@ from acp_adapter.tools.jobs import Jobs
 from acp_adapter.trial.budget import HardBudget
 from acp_adapter.trial.copy import Copy
 from acp_adapter.trial.plan import TrialPlan
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.machine import Machine
 
 
 class Workers:
@@ -55,10 +55,12 @@ class Workers:
         source: ConfigSource,
         stored: StoredSession,
         gateway: Gateway,
+        machine: Machine,
         host: Host,
         tasks: TaskGroup,
     ) -> None:
         self._plan, self._source, self._gateway, self._tasks = plan, source, gateway, tasks
+        self._machine = machine
         self._host, settings = _Unattended(host), plan.settings
         self._conversation = Conversation(stored, MAIN, lambda: settings.secrets)
         self._calls = CallLog(self._conversation, self._host)
@@ -110,7 +112,7 @@ class Workers:
     async def _prepare(self, copy: Copy) -> ToolContext:
         """Set the copy up for work. Raises `Failure` if that fails, or if the check would leave the copy."""
         plan, settings = self._plan, self._plan.settings
-        plain = copy.workspace(plan.cwd, lambda: settings.key_variables)
+        plain = copy.workspace(plan.cwd, lambda: settings.key_variables, self._machine)
         context = ToolContext(
             workspace=plain,
             host=self._host,
@@ -124,7 +126,7 @@ class Workers:
         setup = settings.file.subagent.worktree_setup
         if setup and (result := await run_check(setup, self._calls, context, "Setup")).verdict != "passed":
             raise Failure(f"A copy could not be set up (subagent.worktree_setup). {result.report}")
-        if engine().works:
+        if plain.has_sandbox:
             context.workspace = redirected(await copy.sandboxed(plain))
         else:
             context.workspace = await copy.unsandboxed(plain, plan.request.verify)

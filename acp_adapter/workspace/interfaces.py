@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from acp_adapter.workspace.machine import Machine
     from acp_adapter.workspace.sandbox.view import ProjectView
 
 Settlement = Literal["editor", "always the editor", "disk"]
@@ -82,8 +83,13 @@ class Workspace(Struct, frozen=True, kw_only=True):
     roots: tuple[Path, ...]  # `cwd` and any extra directories, with symlinks resolved
     files: Files
     commands: Commands
+    machine: Machine
     original: Path | None = None  # In a worktree, `roots[0]` is a copy of this folder.
     view: ProjectView | None = None  # In a worktree, what a sandbox shows to its commands.
+
+    @property
+    def has_sandbox(self) -> bool:
+        return self.machine.sandbox.works
 
     @property
     def isolated(self) -> bool:

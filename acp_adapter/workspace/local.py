@@ -6,10 +6,14 @@ from pathlib import Path
 
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.machine import Machine
 from acp_adapter.workspace.shell import LocalCommands
 
 
-def local_workspace(cwd: Path, extra_directories: Iterable[Path], hidden: Callable[[], Set[str]]) -> Workspace:
+def local_workspace(
+    cwd: Path, extra_directories: Iterable[Path], hidden: Callable[[], Set[str]], machine: Machine
+) -> Workspace:
     """`hidden` is called as each command starts, and gives the environment variables to keep from it."""
     roots = tuple(Path(os.path.realpath(root)) for root in (cwd, *extra_directories))
-    return Workspace(cwd=cwd, roots=roots, files=DiskFiles(), commands=LocalCommands(cwd, hidden))
+    commands = LocalCommands(cwd, hidden, machine.watchdog)
+    return Workspace(cwd=cwd, roots=roots, files=DiskFiles(), commands=commands, machine=machine)

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -31,8 +31,9 @@ def environment(hidden: Set[str]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
-def new_mark() -> str:
-    return os.urandom(12).hex()
+def new_mark(within: str = "") -> str:
+    """A search for the mark `within` also finds the new one."""
+    return f"{within}-{os.urandom(12).hex()}".lstrip("-")
 
 
 @asynccontextmanager
@@ -121,14 +122,24 @@ async def _end(process: Process, mark: str | None) -> None:
         await process.aclose()
 
 
-def _kill_matching(marks: Set[str | int]) -> set[int]:
+def marked(marks_or_sessions: Set[str | int]) -> Iterator[int]:
+    """The ids of the processes that have one of these marks, or are in one of these sessions."""
     import psutil
 
-    killed = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if os.getsid(pid) in marks or process.environ().get(MARK) in marks:
-                process.kill()
-                killed.add(pid)
+            if os.getsid(pid) in marks_or_sessions:
+                yield pid
+                continue
+            mark = psutil.Process(pid).environ().get(MARK, "")
+            if mark in marks_or_sessions or mark.partition("-")[0] in marks_or_sessions:
+                yield pid
+
+
+def _kill_matching(marks: Set[str | int]) -> set[int]:
+    killed = set()
+    for pid in marked(marks):
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+            killed.add(pid)
     return killed

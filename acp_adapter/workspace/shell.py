@@ -13,8 +13,8 @@ import anyio
 from anyio.abc import Process
 
 from acp_adapter.workspace.interfaces import Running
-from acp_adapter.workspace.processes import Sweep, environment, group_lives, new_mark, spawn
-from acp_adapter.workspace.watchdog import watched
+from acp_adapter.workspace.processes import Sweep, environment, group_lives, spawn
+from acp_adapter.workspace.watchdog import Watchdog
 
 T = TypeVar("T")
 
@@ -32,9 +32,10 @@ def shell() -> str:
 
 
 class LocalCommands:
-    def __init__(self, cwd: Path, hidden: Callable[[], Set[str]]) -> None:
+    def __init__(self, cwd: Path, hidden: Callable[[], Set[str]], watchdog: Watchdog) -> None:
         self._cwd = cwd
         self._hidden = hidden
+        self._watchdog = watchdog
 
     def hidden(self) -> Set[str]:
         return self._hidden()
@@ -51,12 +52,10 @@ class LocalCommands:
             # A command that finishes may have meant to leave a daemon, such as a database or a build server.
             # In a sandbox it may not. Linux sees to that by itself.
             sweeps = launcher and sys.platform == "darwin"
-            command, mark = [*launcher, shell(), "-c", line], new_mark()
+            command, mark = [*launcher, shell(), "-c", line], self._watchdog.new_mark()
             sweep: Sweep = "always" if sweeps else "if_stopped"
-            # The mark is known before the command starts, and so covers it until its process group is known.
-            watching.enter_context(watched(mark))
             async with spawn(command, self._cwd, env, stdout=writer, stderr=writer, sweep=sweep, mark=mark) as process:
-                watching.enter_context(watched(process.pid))
+                watching.enter_context(self._watchdog.watching(process.pid))
                 writing.close()
                 yield _LocalCommand(process, reader, mark)
 

@@ -1,6 +1,6 @@
-"""Ends the commands that are running if this process is killed.
+"""Cleans up after the commands of this process if it is killed.
 
-One small shell is told of each command through a pipe, and acts when our death closes that pipe.
+One small shell listens on a pipe, and acts if our death closes that pipe before we have said that we are done.
 """
 
 import os
@@ -8,71 +8,78 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from pathlib import Path
 
-import anyio
+from acp_adapter.workspace.processes import new_mark
 
-from acp_adapter.workspace.processes import kill_marked
-
-# Each mark and process group is kept as a variable's name. A shell cannot search for marks, so it runs this module.
+# Each process group is kept as a variable's name. The script's arguments are the program that does the rest.
 _SCRIPT = r"""
 exec 3<&0
 (
-  while read -r verb name <&3; do
-    case $verb in add) export "$name=1" ;; remove) unset "$name" ;; esac
+  while read -r verb group <&3; do
+    case $verb in add) export "group_$group=1" ;; remove) unset "group_$group" ;; done) exit ;; esac
   done
-  listed() { env | sed -n "s/^$1_\(.*\)=1/\1/p"; }
-  signal() { for group in $(listed group); do kill -s "$1" -- "-$group"; done; }
-  marks=$(listed mark)
-  [ "$marks" ] || exit
-  signal TERM; sleep 1; signal KILL
-  exec "$0" -m acp_adapter.workspace.watchdog $marks
+  groups=$(env | sed -n 's/^group_\(.*\)=1/\1/p')
+  signal() { for group in $groups; do kill -s "$1" -- "-$group"; done; }
+  [ "$groups" ] && { signal TERM; sleep 1; signal KILL; }
+  exec "$@"
 ) &
 """
 _INHERITED = ("PATH", "HOME", "PYTHONPATH")
 
 
-@contextmanager
-def watched(mark_or_group: str | int) -> Iterator[None]:
-    """Within this, our death ends the processes with this mark, or in this process group."""
-    name = f"group_{mark_or_group}" if isinstance(mark_or_group, int) else f"mark_{mark_or_group}"
-    added = _tell(f"add {name}")
-    try:
-        yield
-    finally:
-        if added:
-            _tell(f"remove {name}")
+class Watchdog:
+    """It starts with the first command. Commands still run if it cannot start or is gone."""
 
+    def __init__(self, journal: Path) -> None:
+        self._mark = new_mark()
+        self._after_kill = (sys.executable, "-m", "acp_adapter.cli.after_kill", self._mark, str(journal))
+        self._pipe: int | None = None
 
-def _tell(line: str) -> bool:
-    """Commands still run if the watchdog cannot start or is gone."""
-    with suppress(OSError):
-        return bool(os.write(_pipe(), f"{line}\n".encode()))
-    return False
+    def new_mark(self) -> str:
+        """A mark for a command. Our death ends all that has it, even a daemon of a command that has finished."""
+        if self._pipe is None:
+            with suppress(OSError):
+                self._pipe = self._start()
+        return new_mark(within=self._mark)
 
+    @contextmanager
+    def watching(self, group: int) -> Iterator[None]:
+        """Within this, our death also ends the process group, whose members may have cleared their environment."""
+        self._tell(f"add {group}")
+        try:
+            yield
+        finally:
+            self._tell(f"remove {group}")
 
-@cache
-def _pipe() -> int:
-    """Starts the watchdog on first use. It detaches itself, so nobody has to wait for it."""
-    reader, writer = os.pipe()
-    try:
-        subprocess.run(
-            ["/bin/sh", "-c", _SCRIPT, sys.executable],
-            cwd="/",
-            env={name: os.environ[name] for name in _INHERITED if name in os.environ},
-            stdin=reader,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except OSError:
-        os.close(writer)
-        raise
-    finally:
-        os.close(reader)
-    os.set_blocking(writer, False)
-    return writer
+    def close(self) -> None:
+        self._tell("done")
+        if self._pipe is not None:
+            os.close(self._pipe)
+            self._pipe = None
 
+    def _tell(self, line: str) -> None:
+        if self._pipe is not None:
+            with suppress(OSError):
+                os.write(self._pipe, f"{line}\n".encode())
 
-if __name__ == "__main__":
-    anyio.run(kill_marked, *sys.argv[1:])
+    def _start(self) -> int:
+        """The shell detaches itself, so nobody has to wait for it."""
+        reader, writer = os.pipe()
+        try:
+            subprocess.run(
+                ["/bin/sh", "-c", _SCRIPT, "watchdog", *self._after_kill],
+                cwd="/",
+                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                stdin=reader,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError:
+            os.close(writer)
+            raise
+        finally:
+            os.close(reader)
+        os.set_blocking(writer, False)
+        return writer

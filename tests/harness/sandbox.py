@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.sandbox.engine import Engine
 from tests.harness.world import ADAPTER
 
 REQUIRED = os.environ.get("CI") == "true"
-HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and engine().works)
+HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and Engine().works)
 
 needs_sandbox = pytest.mark.skipif(not HAS_SANDBOX, reason="bubblewrap does not work here")
 

@@ -7,6 +7,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Permissions, Refused
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.local import local_workspace
+from acp_adapter.workspace.machine import Machine
 from tests.harness.editor import RpcFailure, answering, never, text_of
 from tests.harness.editor_workspace import bash
 from tests.harness.provider import call, say
@@ -265,9 +266,15 @@ async def test_cancelling_at_a_question_ends_every_call_and_runs_none(world):
 
 @pytest.mark.parametrize("mode", ["default", "accept-edits", "plan", "yolo"])
 @pytest.mark.parametrize("access", ["edit", "command", "mcp"])
-async def test_a_read_only_agent_is_refused_whatever_tool_it_holds(tmp_path, mode, access):
+async def test_a_read_only_agent_is_refused_whatever_tool_it_holds(tmp_path, request, mode, access):
+    request.addfinalizer((machine := Machine(tmp_path)).close)
     permissions = Permissions(lambda: mode, list, anyio.Lock(), ())
-    parts = {"workspace": local_workspace(tmp_path, (), set), "host": None, "jobs": None, "scratch": tmp_path}
+    parts = {
+        "workspace": local_workspace(tmp_path, (), set, machine),
+        "host": None,
+        "jobs": None,
+        "scratch": tmp_path,
+    }
     context = ToolContext(**parts, permissions=permissions, seen={}, read_only=True)
     with pytest.raises(Refused, match="read-only"):
         permissions.raise_if_denied([AccessRequest("Any", access, str(tmp_path / "a"))], context)

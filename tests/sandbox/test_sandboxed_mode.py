@@ -11,16 +11,14 @@ import psutil
 import pytest
 
 from tests.harness.delegation import all_gone, working_in
-from tests.harness.editor import answering, text_of
+from tests.harness.editor import text_of
 from tests.harness.editor_workspace import (
     TERMINAL,
-    TIMEOUTS,
     adapter_after,
     bash,
     eventually,
     override,
     workbench,
-    write,
 )
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
@@ -77,12 +75,12 @@ async def test_a_command_writes_only_the_workspace_and_its_temporary_folder(worl
     assert not Path(f"/tmp/{world.root.name}.txt").exists()
 
 
-async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for_them(world):
+async def test_guarded_files_cannot_be_changed_and_nothing_stands_in_for_them(world):
     world.configure(POOL + rules(deny=["Edit(migrations/**)"]))
     commit(world, {"AGENTS.md": "Be kind.", "docs/CLAUDE.md": "Hello.", ".vscode/a.json": "{}", "migrations/1.sql": ""})
     world.write("node_modules/old/AGENTS.md", "It lies where the search does not look.")
     before = files_in(world.cwd), git_state(world)
-    exact = adapter_after(override("acp_adapter.permissions.confinement.FILE_TIME_STEP_SECONDS", 0.1))
+    exact = adapter_after(override("acp_adapter.permissions.set_aside.FILE_TIME_STEP_SECONDS", 0.1))
     async with workbench(world, mode="sandboxed", command=exact) as bench:
         for line in (
             *("echo x > .git/hooks/pre-commit", "git config core.fsmonitor x", "mv .git old", "echo x >> AGENTS.md"),
@@ -99,43 +97,8 @@ async def test_guarded_files_cannot_be_changed_or_made_and_nothing_stands_in_for
             "node_modules",
         ]
         assert await unasked(bench, "mv docs moved") == await unasked(bench, "mv moved docs") == "[No output]"
-        result = await bench.do(bash("echo x > .envrc; mkdir docs/.zed; echo y > docs/.zed/tasks.json"))
-        assert "were moved to" in result
-        for timeout in TIMEOUTS:
-            if "were moved to" in (result := await bench.do(bash("echo z > .mcp.json; sleep 600", timeout=timeout))):
-                break
-        assert "were moved to" in result
-        await unasked(bench, "echo w > .exrc; sleep 600", run_in_background=True)
-        await eventually(lambda: list(world.home.glob("set-aside/**/.exrc")))
         assert (files_in(world.cwd), git_state(world)) == before
-        kept = sorted(path.read_text() for path in (world.home / "set-aside").rglob("*") if path.is_file())
-        assert kept == ["w\n", "x\n", "y\n", "z\n"]
-
         assert await unasked(bench, "mv node_modules/old vendored") == "[No output]"
-
-        job = (await unasked(bench, "sleep 600", run_in_background=True)).strip("[").partition(":")[0]
-        await bench.do(write(".zed/settings.json", "{}"), answer="allow_once")
-        await bench.do(("Job", {"id": job, "stop": True}))
-        assert (world.cwd / ".zed/settings.json").exists()
-
-
-async def test_the_user_can_keep_a_new_guarded_file_which_may_be_their_own(world):
-    def saving_again(question):
-        assert not (world.cwd / "clone/.git").exists()
-        world.write("AGENTS.md", "second")
-        return answering("allow_once")(question)
-
-    async def as_the_user():
-        await eventually((world.cwd / "started").exists)
-        world.write("CLAUDE.md", "mine")
-        world.write("AGENTS.md", "first")
-
-    async with workbench(world, mode="sandboxed") as bench, anyio.create_task_group() as tasks:
-        tasks.start_soon(as_the_user)
-        line = "git init -q clone; touch started; until [ -s AGENTS.md ]; do sleep 0.01; done"
-        assert f"put back, except for {world.cwd}/AGENTS.md" in await bench.do(bash(line), answer=saving_again)
-        assert await unasked(bench, "git -C clone status -s; cat CLAUDE.md AGENTS.md") == "minesecond"
-    assert [path.read_text() for path in world.home.glob("set-aside/**/*.md")] == ["first"]
 
 
 @BOTH_USERS
@@ -201,6 +164,24 @@ async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_w
             await bench.set_mode("plan")
             assert "Connection refused" in await unasked(bench, tcp)
             assert "Read-only file system" in await unasked(bench, "touch ~/store/newer")
+
+
+@BOTH_USERS
+async def test_a_socket_that_the_user_opens_while_a_command_runs_is_out_of_reach(world, command):
+    path = in_home(world, ".local/state/old").with_name("s")
+
+    async def as_the_user():
+        await eventually((world.cwd / "started").exists)
+        stack.enter_context(socket.create_server(str(path), family=socket.AF_UNIX))
+        world.write("listening", "")
+
+    line = f"touch started; until [ -e listening ]; do sleep 0.01; done; {connecting('AF_UNIX', str(path))}"
+    with ExitStack() as stack:
+        async with workbench(world, mode="sandboxed", command=command) as bench, anyio.create_task_group() as tasks:
+            tasks.start_soon(as_the_user)
+            result = await unasked(bench, line)
+    assert "ConnectionRefusedError" in result
+    assert HINT in result
 
 
 async def test_leaving_the_sandbox_asks_and_rules_still_hold(world):

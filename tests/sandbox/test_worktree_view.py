@@ -1,14 +1,14 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from acp_adapter.workspace.sandbox.engine import engine
 from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
-from tests.harness.editor_workspace import bash, edit, read
+from tests.harness.editor_workspace import bash, edit, read, workbench
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import needs_sandbox
@@ -142,10 +142,11 @@ async def test_another_acp_agent_cannot_change_the_original_either(world):
     assert [(world.cwd / name).read_text() for name in ("a.txt", "b.txt")] == ["a\n", "b\n"]
 
 
-async def test_a_setup_that_links_to_the_users_tree_keeps_working(world):
+async def test_a_setup_can_link_to_the_users_tree_but_not_change_it(world):
     commit(world, {"a.txt": "a\n", ".gitignore": "node_modules\n"})
     library = world.write("node_modules/index.js", "library\n")
-    world.configure(POOL + f'worktree_setup = "ln -s {world.cwd}/node_modules . && touch ~/outside"\n')
+    setup = f"ln -s {world.cwd}/node_modules . && touch ~/outside && ! touch {world.cwd}/planted"
+    world.configure(POOL + f'worktree_setup = "{setup}"\n')
     line = f"cat node_modules/index.js > b.txt; echo x > node_modules/index.js; echo x > {world.cwd}/a.txt"
     calls = spawn("Work", isolation="worktree", verify="test -s node_modules/index.js")
     result = await delegate(world, running(line), calls, "sandboxed")
@@ -155,10 +156,25 @@ async def test_a_setup_that_links_to_the_users_tree_keeps_working(world):
     assert len(world.last_editor.questions) == 1
 
 
+async def test_a_setup_keeps_its_daemon_and_may_need_privileges(world):
+    commit(world, {"a.txt": "a\n"})
+    # Like sudo, this refuses to work in a sandbox.
+    refusal = 'sudo: The "no new privileges" flag is set'
+    world.write("elevate", f"test -w {world.cwd} || {{ echo '{refusal}'; exit 1; }}")
+    daemon = "setsid sh -c 'until [ -e asked ]; do sleep 0.01; done; touch answered' >/dev/null 2>&1 &"
+    line = "touch asked; until [ -e answered ]; do sleep 0.01; done; echo done"
+    async with workbench(world) as bench:
+        for setup in (daemon, f"sh elevate || exit; {daemon}"):
+            world.configure(POOL + f'worktree_setup = "{setup}"\n')
+            main = delegating(world, ISOLATED, running(f"{line}; rm asked answered"))
+            await bench.editor.prompt(await bench.editor.new_session("yolo"), "Go")
+            assert header(main.results[0])["status"] == "completed"
+
+
 async def test_with_a_bubblewrap_that_has_no_overlays_ignored_folders_are_read_only(world):
     older = world.root / "older" / "bwrap"
     older.parent.mkdir()
-    older.write_text(f'#!/bin/sh\ncase "$*" in *--tmp-overlay*) exit 1;; esac\nexec {engine().program} "$@"\n')
+    older.write_text(f'#!/bin/sh\ncase "$*" in *--tmp-overlay*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n')
     older.chmod(0o755)
     world.env["PATH"] = f"{older.parent}:{world.env['PATH']}"
     (world.home.parent / ".cache").mkdir()

@@ -1,11 +1,11 @@
-"""Without a sandbox, a process that detached itself still ends with the subagent that started it."""
+"""Without a sandbox, a process that detached itself still ends with the subagent that started it, or a kill."""
 
 import sys
 
 import pytest
 
 from tests.harness.delegation import all_gone, delegating, header, spawn
-from tests.harness.editor_workspace import TERMINAL, is_alive, workbench
+from tests.harness.editor_workspace import TERMINAL, bash, is_alive, workbench
 from tests.harness.repository import commit
 from tests.harness.sandbox import without_sandbox
 from tests.harness.worktrees import running
@@ -33,3 +33,14 @@ async def test_a_daemon_ends_with_its_subagent(world, isolation, capabilities):
         pids = [int(path.read_text()) for path in world.root.glob("*.pid")]
         assert len(pids) == 1 + len(options)
         await all_gone(lambda: list(filter(is_alive, pids)))
+
+
+@pytest.mark.parametrize("capabilities", [None, TERMINAL], ids=["locally", "in the editor"])
+async def test_a_kill_ends_the_daemon_of_a_finished_command(world, capabilities):
+    world.write("detach.py", DETACH)
+    async with workbench(world, capabilities) as bench:
+        await bench.do(bash(f"{sys.executable} detach.py daemon.pid"))
+        pid = int((world.cwd / "daemon.pid").read_text())
+        assert is_alive(pid)
+        await bench.editor.kill()
+        await all_gone(lambda: list(filter(is_alive, [pid])))

@@ -18,6 +18,7 @@ from acp_adapter.subagents.authorship import Changes, FileAuthor
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.checks.setup import run_setup
 from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
 from acp_adapter.subagents.confirming import confirming_lock
 from acp_adapter.tools.base import ToolContext
@@ -113,7 +114,8 @@ class IsolatedWork:
 
     async def prepare(self, *, mountable: bool = True) -> str:
         """Make the worktree ready, and give what the subagent has to know about it."""
-        briefing = await self.worktree.prepare(self._setup, self._run_setup, mountable=mountable)
+        set_up = partial(run_setup, self._setup or "", self._calls, self.context)
+        briefing = await self.worktree.prepare(self._setup, set_up, mountable=mountable)
         self.context.workspace = redirected(self.worktree.workspace)  # The setup may have made a `.venv` to use.
         return briefing
 
@@ -187,11 +189,6 @@ class IsolatedWork:
             saved, self._saved = self._saved, []
             with anyio.CancelScope(shield=True), suppress(Failure):  # An editor that did not save then will not now.
                 await save_buffers(filter(os.path.exists, saved), self._user.workspace.files, self._local.files)
-
-    async def _run_setup(self) -> None:
-        result = await run_check(self._setup or "", self._calls, self.context, "Setup", confinable=False)
-        if result.verdict != "passed":
-            raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {result.report}")
 
     async def _check_new_copy(self, line: str) -> CheckResult:
         """For a check that needs what only the setup supplies: check a copy of the user's files as they are now."""

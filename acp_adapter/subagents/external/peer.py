@@ -21,7 +21,7 @@ from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.processes import environment
 from acp_adapter.workspace.programs import not_found_advice
-from acp_adapter.workspace.sandbox.engine import engine
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT
 from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 
 _DEPTH = "ACP_ADAPTER_DEPTH"
@@ -130,7 +130,7 @@ async def launch(agent: ExternalAgent, context: ToolContext, handlers: Mapping[s
         _DEPTH: ">" * (depth + 1),
     }
     # In a worktree, the user's tree is read-only to it. On macOS that would break a sandbox of the agent's own.
-    launcher = engine().launcher(workspace.view.policy) if workspace.view and engine().can_mount else ()
+    launcher = workspace.machine.sandbox.launcher(workspace.view.policy) if workspace.view and CAN_MOUNT else ()
     async with (
         stdio_child(agent.command, workspace.cwd, env, _EXIT_SECONDS, launcher) as child,
         anyio.create_task_group() as tasks,

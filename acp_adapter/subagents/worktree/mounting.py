@@ -15,8 +15,7 @@ from acp_adapter.tasks import together
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
 from acp_adapter.workspace.git.scan import ignored
-from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import Place
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, Place
 from acp_adapter.workspace.sandbox.view import ProjectView, project_view
 
 _COPIED_BYTES = 64 << 20
@@ -34,7 +33,7 @@ async def mount(checkout: Checkout, cwd: Path, *, at_original: bool) -> ProjectV
     objects = [Place(str(store.pinned), "read")]
     if not Path(lender).is_relative_to(original):
         objects.append(Place(os.path.dirname(lender), "read"))
-    objects.append(Place(str(store.remounted), "read", lender) if engine().can_mount else Place(lender, "read"))
+    objects.append(Place(str(store.remounted), "read", lender) if CAN_MOUNT else Place(lender, "read"))
     return replace(view, shared=(*view.shared, *objects))
 
 

@@ -33,7 +33,6 @@ from acp_adapter.workspace.git.clone import side_work
 from acp_adapter.workspace.git.versions import Change, Version, read_version, same
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
-from acp_adapter.workspace.sandbox.engine import engine
 
 _CLOSING_SECONDS = 1
 _BORROWED = (
@@ -67,7 +66,7 @@ class Worktree:
         cwd, *extra = map(self._copy_of, local.roots)
         cwd.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
         self.workspace = replace(
-            local_workspace(cwd, (), local.commands.hidden),
+            local_workspace(cwd, (), local.commands.hidden, local.machine),
             roots=(self._top, cwd, *extra),
             files=self._tool_edits,
             original=self._original,
@@ -98,7 +97,7 @@ class Worktree:
         if setup_line and not checkout.in_use:
             await run_setup()
             checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
-        if engine().works:
+        if self.workspace.has_sandbox:
             # What a setup makes may link to the user's tree, which must then stay where it is.
             view = await mount(checkout, self.workspace.cwd, at_original=mountable and not setup_line)
             self.workspace = replace(self.workspace, view=view)

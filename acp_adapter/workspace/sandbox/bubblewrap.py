@@ -5,7 +5,7 @@ import os
 from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
 
 # In a process namespace of its own, all that the command starts ends with it. A new session has no terminal to type in.
-_PROCESSES = ("--unshare-pid", "--die-with-parent", "--new-session")
+_PROCESSES = ("--unshare-pid", "--die-with-parent", "--new-session", "--proc", "/proc")
 _CONFINED = ("--ro-bind", "/", "/", "--dev", "/dev", "--unshare-ipc", "--cap-drop", "ALL")
 _UNCONFINED = ("--dev-bind", "/", "/", "--cap-drop", "CAP_SYS_ADMIN")  # With that one, root could undo a mount.
 # In a container, root often works on files that belong to somebody else. Read-only mounts hold in spite of these.
@@ -13,17 +13,19 @@ _KEPT_BY_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--
 
 
 def arguments(policy: SandboxPolicy) -> list[str]:
-    words = [*_PROCESSES, *(_CONFINED if policy.confined else _UNCONFINED), "--proc", "/proc"]
+    words = [*(_CONFINED if policy.confined else _UNCONFINED)]
+    if not policy.keeps_daemons:
+        words += _PROCESSES
     if policy.confined and os.getuid() == 0:
         words += _KEPT_BY_ROOT
     if not policy.network:
         words.append("--unshare-net")
-    emptied = []
+    read_only = []
     for place in policy.places[1:]:
         words += (mount := _mount(place))
-        if mount[0] == "--tmpfs":
-            emptied.append(place.path)
-    for path in emptied:  # This comes last, because the places inside them need their mount points made first.
+        if mount[0] == "--tmpfs" or place.access == "read, no sockets":
+            read_only.append(place.path)
+    for path in read_only:  # This comes last, because the places inside them need their mount points made first.
         words += ("--remount-ro", path)
     for name, value in policy.env.items():
         words += ("--setenv", name, value)
@@ -36,7 +38,7 @@ def _mount(place: Place) -> tuple[str, ...]:
             return "--ro-bind-try", place.content, place.path
         case "write":
             return "--bind-try", place.content, place.path
-        case "throwaway":
+        case "throwaway" | "read, no sockets":
             return "--overlay-src", place.content, "--tmp-overlay", place.path
         case "link":
             return "--symlink", place.source, place.path

@@ -4,31 +4,27 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
-from functools import cache, cached_property
+from collections.abc import Collection
+from functools import cached_property
 
 from acp_adapter.workspace.project import system_program
 from acp_adapter.workspace.sandbox import bubblewrap, seatbelt
-from acp_adapter.workspace.sandbox.policy import Place, SandboxPolicy
+from acp_adapter.workspace.sandbox.mounts import Mounts
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, Place, SandboxPolicy
 
 _PROBE_SECONDS = 3
 _INSTALL = "Install bubblewrap, with `apt install bubblewrap` or `dnf install bubblewrap`."
 _ALLOW = "It needs user namespaces, which a container or an AppArmor profile may forbid."
 
 
-@cache
-def engine() -> Engine:
-    """The first call starts the probe and does not wait for it. Make it early, so that nothing has to."""
-    return Engine(macos=sys.platform == "darwin")
-
-
 class Engine:
-    """bubblewrap or sandbox-exec."""
+    """bubblewrap or sandbox-exec. Making it starts the probe, and does not wait for that."""
 
-    def __init__(self, *, macos: bool) -> None:
-        self.can_mount = not macos  # whether it can show a folder at another path
-        self.program = "/usr/bin/sandbox-exec" if macos else system_program("bwrap", os.environ.get("PATH", os.defpath))
-        self._render = seatbelt.arguments if macos else bubblewrap.arguments
+    def __init__(self) -> None:
+        path = os.environ.get("PATH", os.defpath)
+        self.program = system_program("bwrap", path) if CAN_MOUNT else "/usr/bin/sandbox-exec"
+        self._render = bubblewrap.arguments if CAN_MOUNT else seatbelt.arguments
+        self._takes_overlay: dict[str, bool] = {}  # the folders that have been tried
         self._probe = self._start_probe()
 
     @property
@@ -41,19 +37,42 @@ class Engine:
         if not self.program:
             return _INSTALL
         error = _error_of(self._probe)
-        return error and f"{self.program} does not work here ({error}). {_ALLOW if self.can_mount else ''}".strip()
-
-    @cached_property
-    def can_overlay(self) -> bool:
-        """Whether it has throwaway folders, which need bubblewrap 0.11 and Linux 5.11."""
-        return self.can_mount and not _error_of(self._start_probe(Place("/usr/share", "throwaway")))
+        return error and f"{self.program} does not work here ({error}). {_ALLOW if CAN_MOUNT else ''}".strip()
 
     def launcher(self, policy: SandboxPolicy) -> list[str]:
         """The words that run the command which follows them under this policy."""
+        overlays = {place.content for place in policy.places if place.is_overlay}
+        policy.do_without_overlays(overlays - self.overlayable(overlays))
         return [self.program, *self._render(policy)]
 
+    def overlayable(self, folders: Collection[str]) -> set[str]:
+        """Those that an overlay can show. That needs bubblewrap 0.11, Linux 5.11 and a file system that allows it."""
+        if not (folders and CAN_MOUNT):
+            return set()
+        mounts = Mounts()
+        whole = [folder for folder in folders if not mounts.any_below(folder)]
+        if untried := [folder for folder in whole if folder not in self._takes_overlay]:
+            all_work = self._try_overlays(*untried)
+            for folder in untried:
+                self._takes_overlay[folder] = all_work or (self._has_overlays and self._try_overlays(folder))
+        return {folder for folder in whole if self._takes_overlay[folder]}
+
+    def close(self) -> None:
+        """End the probe, if nobody has asked for its result."""
+        if self._probe and self._probe.returncode is None:
+            self._probe.kill()
+            _error_of(self._probe)
+
+    @cached_property
+    def _has_overlays(self) -> bool:
+        return self._try_overlays("/usr/share")
+
+    def _try_overlays(self, *folders: str) -> bool:
+        return not _error_of(self._start_probe(*(Place(folder, "throwaway") for folder in folders)))
+
     def _start_probe(self, *places: Place) -> subprocess.Popen[bytes] | None:
-        command = [*self.launcher(SandboxPolicy("/", places, confined=True, network=False)), "/bin/sh", "-c", ":"]
+        policy = SandboxPolicy("/", places, confined=True, network=False)
+        command = [self.program, *self._render(policy), "/bin/sh", "-c", ":"]
         nothing = subprocess.DEVNULL
         try:
             return subprocess.Popen(command, env={}, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE)

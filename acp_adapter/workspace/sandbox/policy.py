@@ -1,13 +1,22 @@
 """What a sandboxed command can see and change, in terms that both systems can render."""
 
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
 
-# A "throwaway" folder can be written, but the changes end with the command. A "link" is a symbolic link to its source.
-PlaceAccess = Literal["read", "write", "throwaway", "hidden", "link"]
+CAN_MOUNT = sys.platform != "darwin"  # whether the sandbox can show a folder at another path
+
+PlaceAccess = Literal[
+    "read",
+    "read, no sockets",  # A socket that is seen through an overlay refuses connections, even one that is opened later.
+    "write",
+    "throwaway",  # It can be written, but the changes end with the command.
+    "hidden",
+    "link",  # a symbolic link to its source
+]
 
 
 class Place(Struct, frozen=True):
@@ -21,17 +30,30 @@ class Place(Struct, frozen=True):
     def content(self) -> str:
         return self.source or self.path
 
+    @property
+    def is_overlay(self) -> bool:
+        return self.access in ("read, no sockets", "throwaway")
+
 
 class SandboxPolicy:
     """The places and the network of one command.
 
     Unless it is `confined`, the command has all that the user has, and only the places differ.
+    All that it starts ends with it, unless it `keeps_daemons`.
     """
 
     def __init__(
-        self, cwd: str, places: Iterable[Place], *, confined: bool, network: bool, env: dict[str, str] | None = None
+        self,
+        cwd: str,
+        places: Iterable[Place],
+        *,
+        confined: bool,
+        network: bool = True,
+        keeps_daemons: bool = False,
+        env: dict[str, str] | None = None,
     ) -> None:
-        self.cwd, self.confined, self.network, self.env = cwd, confined, network, env or {}
+        self.cwd, self.env = cwd, env or {}
+        self.confined, self.network, self.keeps_daemons = confined, network, keeps_daemons
         self._places = {place.path: place for place in (Place("/", "read" if confined else "write"), *places)}
         self._shown = [place for place in self._places.values() if place.access not in ("hidden", "link")]
 
@@ -56,6 +78,18 @@ class SandboxPolicy:
         for path, outer in self._visible_at(real):
             if outer.access == "write":
                 self._places[path] = Place(path, "write", real)
+
+    def close_sockets(self, folder: str, within: Collection[str]) -> None:
+        """Put a folder's sockets out of reach, if one of the read-only places `within` shows it. Call this last."""
+        outer = self._governing(folder)
+        if outer.access == "read" and outer.path in within:
+            self._places[folder] = Place(folder, "read, no sockets")
+
+    def do_without_overlays(self, folders: Collection[str]) -> None:
+        """Show these folders read-only where they were to be overlays."""
+        for path, place in self._places.items():
+            if place.is_overlay and place.content in folders:
+                self._places[path] = Place(path, "read", place.source)
 
     def _visible_at(self, real: str) -> Iterator[tuple[str, Place]]:
         """Each path at which the command would see this file, with the place that governs that path."""

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import Place, PlaceAccess, SandboxPolicy
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, Place, SandboxPolicy
 
 _DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|gradlew?|mvnd|sbt|bazel(isk)?|buck2|nx|sccache)\b")
 
@@ -23,6 +22,7 @@ class ProjectView(Struct, frozen=True, kw_only=True):
     borrowed: tuple[Path, ...]  # the user's ignored folders, which commands see and cannot change
     shared: tuple[Place, ...] = ()  # whatever else the copy needs
     always_confined: bool = False
+    for_setup: bool = False  # A setup may start a server for later commands, and needs no more than the copy.
 
     @property
     def cwd(self) -> Path:
@@ -35,22 +35,27 @@ class ProjectView(Struct, frozen=True, kw_only=True):
         if self.at_original:
             trees = (Place(original, "write", copy), Place(copy, "link", original))
         else:
-            trees = (Place(original, "read" if engine().can_mount else "hidden"), Place(copy, "write"))
-        access: PlaceAccess = "throwaway" if self.borrowed and engine().can_overlay else "read"
+            trees = (Place(original, "read" if CAN_MOUNT else "hidden"), Place(copy, "write"))
         borrowed = []
         for folder in filter(Path.is_dir, self.borrowed):
-            borrowed.append(Place(str(folder), access))
+            borrowed.append(Place(str(folder), "throwaway"))
             # A copy that was mounted before has the mount points, and its commands expect the folders.
             twin = self.copy / folder.relative_to(self.original)
-            if not self.at_original and engine().can_mount and twin.is_dir() and not _is_taken(twin):
-                borrowed.append(Place(str(twin), access, str(folder)))
+            if not self.at_original and CAN_MOUNT and twin.is_dir() and not _is_taken(twin):
+                borrowed.append(Place(str(twin), "throwaway", str(folder)))
         other_copies = Place(str(self.copy.parent), "hidden")
         return [other_copies, *trees, *borrowed, *self.shared]
 
     @property
     def policy(self) -> SandboxPolicy:
         """For a program that gets this view, and is otherwise as free as the user."""
-        return SandboxPolicy(str(self.cwd), self.places, confined=False, network=True, env={"PWD": str(self.cwd)})
+        cwd = str(self.cwd)
+        if not self.for_setup:
+            return SandboxPolicy(cwd, self.places, confined=False, env={"PWD": cwd})
+        places = [Place(str(self.original), "read")]
+        if self.copy.is_relative_to(self.original):  # Otherwise a mount would only stop hard links from a cache.
+            places.append(Place(str(self.copy), "write"))
+        return SandboxPolicy(cwd, places, confined=False, keeps_daemons=True)
 
     def borrows(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.borrowed))
@@ -71,7 +76,7 @@ def project_view(
     copy: Path, original: Path, cwd: Path, ignored: Iterable[str], *, at_original: bool, always_confined: bool = False
 ) -> ProjectView:
     """`ignored` names the folders of the user's tree that commands are to see. `copy.parent` is hidden from them."""
-    at_original = at_original and engine().can_mount
+    at_original = at_original and CAN_MOUNT
     names = {Path(name) for name in ignored}
     outermost = (name for name in sorted(names) if names.isdisjoint(name.parents))
     borrowed = tuple(original / name for name in outermost if not (at_original and _is_taken(copy / name)))
@@ -83,6 +88,11 @@ def project_view(
         borrowed=borrowed,
         always_confined=always_confined,
     )
+
+
+def setup_view(copy: Path, original: Path, cwd: Path) -> ProjectView:
+    """For the user's own command that prepares a copy. It only finds the user's tree read-only."""
+    return ProjectView(copy=copy, original=original, cwd_in_copy=cwd, at_original=False, borrowed=(), for_setup=True)
 
 
 def uses_daemon(script: str) -> bool:

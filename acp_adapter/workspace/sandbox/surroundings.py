@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from acp_adapter.workspace.sandbox.engine import engine
-from acp_adapter.workspace.sandbox.policy import Place
+from acp_adapter.workspace.sandbox.engine import Engine
+from acp_adapter.workspace.sandbox.mounts import Mounts
+from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, Place, SandboxPolicy
 
 # Sockets and other programs' private files gather in these.
 _SHARED = ("/tmp", "/var/tmp", "/run")
+# These hold no sockets, and programs start sooner from a plain mount.
+_SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/boot", "/dev", "/sys")
 # The variables that move a cache, with its usual place in the home. Tools fill these again by themselves.
 _CACHES = {
     "XDG_CACHE_HOME": ".cache",
@@ -25,22 +28,24 @@ _PACKAGE_STORES = (".cargo", ".gradle", ".m2")
 _BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
-def machine_places(temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
+def surroundings(engine: Engine, temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
     """The places and the variables. The `project`, the home and the PATH stay readable, even if they lie in /tmp."""
     places: list[Place] = []
-    if engine().can_mount:
+    if CAN_MOUNT:
         shared = [folder for folder in _SHARED if os.path.realpath(folder) == folder and os.path.isdir(folder)]
         places += (Place(path, "hidden") if path == "/run" else Place(path, "write", temporary) for path in shared)
         toolchains = (path for path in _toolchains() if not Path(path).is_relative_to(project))
-        wanted = (str(project), str(Path.home()), *toolchains, os.path.realpath("/etc/resolv.conf"))
+        wanted = (str(Path.home()), *toolchains, os.path.realpath("/etc/resolv.conf"))
         inside = tuple(f"{folder}/" for folder in shared)
         places += (Place(path, "read", os.path.realpath(path)) for path in wanted if path.startswith(inside))
+        if str(project) not in ("/", *shared):  # Under an overlay, git would not find it and watchers would be deaf.
+            places.append(Place(str(project), "read"))
         temporary = "/tmp"
     else:
         places.append(Place(temporary, "write"))
     env = {"TMPDIR": temporary, "XDG_RUNTIME_DIR": temporary}
-    kept = [os.path.realpath(Path.home() / name) for name in (".cache", ".npm", *_PACKAGE_STORES)]
-    kept = [folder for folder in kept if os.path.isdir(folder) and engine().can_overlay]
+    caches = (os.path.realpath(Path.home() / name) for name in (".cache", ".npm", *_PACKAGE_STORES))
+    kept = engine.overlayable(list(filter(os.path.isdir, caches)))
     places += (Place(folder, "throwaway") for folder in kept)
     for variable, usual in _CACHES.items():
         folder = os.path.realpath(os.environ.get(variable) or Path.home() / usual)
@@ -49,8 +54,16 @@ def machine_places(temporary: str, project: Path) -> tuple[list[Place], dict[str
     return places, env
 
 
+def close_sockets(policy: SandboxPolicy, project: Path) -> None:
+    """Put the sockets outside the project out of reach. A read-only mount alone would not stop a connection."""
+    if CAN_MOUNT:
+        home = os.path.realpath(Path.home())
+        for folder in Mounts().pieces([home, "/"], left_out=(*_SHARED, *_SYSTEM)):
+            policy.close_sockets(folder, within={"/", home} - {str(project)})
+
+
 def unix_sockets() -> Iterator[str]:
-    """The sockets that programs have bound, anywhere on the disk. A read-only mount would not stop a connection."""
+    """The sockets that programs have bound so far, anywhere on the disk. Not every folder can have an overlay."""
     with suppress(OSError):  # macOS has no such list, and its profile refuses them all.
         for name in set(_BOUND_SOCKET.findall(Path("/proc/net/unix").read_bytes())):
             with suppress(OSError):

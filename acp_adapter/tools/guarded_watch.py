@@ -1,0 +1,137 @@
+"""Looks for new guarded files for as long as a sandboxed command runs, and offers the user those that it set aside."""
+
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from acp_adapter.config.home import journal_folder
+from acp_adapter.events import Card, Notice, PermissionOption, PermissionRequest, Verbatim
+from acp_adapter.host import ask_on_card
+from acp_adapter.permissions.confinement import Confiner
+from acp_adapter.permissions.guarded_index import Guarded, Identity
+from acp_adapter.permissions.set_aside import SetAside, listed
+from acp_adapter.tasks import task_group
+from acp_adapter.tools.base import ToolContext
+from acp_adapter.workspace.interfaces import Running
+from acp_adapter.workspace.sandbox.activity import Activity
+
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1
+_PAUSE_PER_LOOK = 20  # In a large tree that keeps changing, looking takes a twentieth of the time.
+_PUT_BACK = PermissionOption("allow_once", "Put them back", "allow_once")
+_LEAVE_OUT = PermissionOption("reject_once", "Leave them out", "reject_once")
+
+
+class GuardedWatch:
+    """The watch over one command."""
+
+    def __init__(self, line: str, confiner: Confiner, aside: SetAside, context: ToolContext) -> None:
+        self._line, self._confiner, self._aside, self._context = line, confiner, aside, context
+        self._looking = anyio.Lock(fast_acquire=True)
+        self._made_by_others: set[tuple[Identity, bool]] = set()  # each with whether it was empty
+        self._reported: set[str] = set()
+        self._to_offer: list[str] = []
+        self._notes: list[str] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, line: str, confiner: Confiner, context: ToolContext) -> AsyncIterator["GuardedWatch"]:
+        """Run the command within this. However it ends, a last look follows."""
+        with SetAside.for_command(journal_folder(), confiner.baseline) as aside:
+            self = cls(line, confiner, aside, context)
+            try:
+                yield self
+            finally:
+                await self.look()
+
+    @asynccontextmanager
+    async def following(self, command: Running, *, asks: bool) -> AsyncIterator[None]:
+        """Keep looking within this. A command that may never end `asks` about each file as it is set aside."""
+        async with task_group() as tasks:
+            tasks.start_soon(self._keep_looking, command.mark, tasks if asks else None)
+            yield
+            tasks.cancel_scope.cancel()
+
+    @property
+    def report(self) -> str:
+        """What the model must know."""
+        return "\n".join(f"[{note}]" for note in self._notes)
+
+    async def look(self, activity: Activity | None = None) -> None:
+        """Set aside the new guarded files, but for those that the command's `activity` shows to be somebody else's."""
+        with anyio.CancelScope(shield=True):
+            async with self._looking:
+                taken, stuck = await anyio.to_thread.run_sync(self._take_new_files, activity)
+        # A command may make the same file over and over.
+        taken, stuck = ([path for path in paths if path not in self._reported] for paths in (taken, stuck))
+        self._reported.update(taken, stuck)
+        self._to_offer += taken
+        if taken:
+            self._tell(self._aside.describe(taken))
+        if stuck:
+            self._tell(f"Guarded files appeared while a sandboxed command ran, and cannot be moved: {listed(stuck)}.")
+
+    async def offer_back(self, recording: AbstractAsyncContextManager[None]) -> None:
+        """Ask about the files that were set aside since the last question. They are put back within `recording`."""
+        paths, self._to_offer = self._to_offer, []
+        if not paths:
+            return
+        reason = f"These can run commands or instruct an agent, or a rule guards them: {listed(paths)}."
+        card = Card(f"Keep the guarded files that appeared during: {self._line}", "other", (Verbatim(reason),))
+        if await ask_on_card(self._context.host, "Keep", card, (_PUT_BACK, _LEAVE_OUT), ask=self._ask) != _PUT_BACK:
+            self._notes.append("Do not make them another way.")
+            return
+        async with recording, self._looking:
+            self._context.permissions.edited |= dict.fromkeys(paths, time.time())
+            left = await anyio.to_thread.run_sync(lambda: [path for path in paths if not self._aside.put_back(path)])
+        exceptions = f", except for {listed(left)}" if left else ""
+        self._notes.append(f"The user had them put back{exceptions}.")
+
+    async def _ask(self, question: PermissionRequest) -> PermissionOption:
+        return _PUT_BACK if await self._context.permissions.confirm(question, self._context) else _LEAVE_OUT
+
+    async def _keep_looking(self, mark: str, questions: TaskGroup | None) -> None:
+        activity, pause = Activity(mark, self._context.workspace.roots), _SHORTEST_PAUSE_SECONDS
+        while True:
+            await anyio.sleep(pause)
+            began = time.monotonic()
+            await self.look(activity)
+            pause = _PAUSE_PER_LOOK * (time.monotonic() - began)
+            pause = min(max(pause, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+            if questions and self._to_offer:
+                questions.start_soon(self.offer_back, nullcontext())
+
+    def _take_new_files(self, activity: Activity | None) -> tuple[list[str], list[str]]:
+        """Gives the files that were set aside, and those that could not be."""
+        baseline = self._confiner.baseline
+        new = baseline.new_files(self._context.permissions.guarded_files)
+        if activity:
+            activity.update()
+        others = {each for each in new if not self._is_commands(each, activity)}
+        # The command may yet fill an empty one, so that is judged again once it holds something.
+        self._made_by_others = {(each.identity, _is_empty(each)) for each in others}
+        with suppress(OSError):  # The files must be moved even if the disk is full.
+            self._aside.record(replace(baseline, known=baseline.known | {each.identity for each in others}))
+        moved = {each.path: self._aside.take(each.path) for each in new if each not in others}
+        return [path for path in moved if moved[path]], [path for path in moved if not moved[path]]
+
+    def _is_commands(self, found: Guarded, activity: Activity | None) -> bool:
+        judged = {(found.identity, False), (found.identity, _is_empty(found))}
+        if judged & self._made_by_others or self._confiner.may_make(found):
+            return False
+        return not activity or activity.may_have_made(found.path)
+
+    def _tell(self, note: str) -> None:
+        self._notes.append(note)
+        self._context.host.emit(Notice(note))
+
+
+def _is_empty(found: Guarded) -> bool:
+    try:
+        return not (os.listdir(found.path) if found.is_folder else os.path.getsize(found.path))
+    except OSError:
+        return False

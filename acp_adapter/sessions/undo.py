@@ -58,7 +58,7 @@ class UndoCommands:
         verb = "Undid" if name == "undo" else "Redid"
         guessed = self._names(step.file for step in done.steps if step.file in checkpoint.guessed)
         sentences = [
-            guessed and f"Only their times show that a command changed these: {guessed}. If one is yours, use /redo.",
+            guessed and f"Only their times tie these to a command: {guessed}. If you changed one, /redo restores it.",
             done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
             checkpoint.doubtful and f"{self._doubts(checkpoint)} To take them back too, use /undo rest.",
             done.saved_in and valid_utf8(f"The versions that were not put back are in {done.saved_in}."),

@@ -132,7 +132,7 @@ async def test_a_formatter_or_a_generator_is_undone_unasked_except_in_a_file_tha
             "for f in *.py; do rm $f; done",
         ):
             await user.turn(bash(line))
-            assert "Only their times show that a command changed these: " in await user.command("/undo"), line
+            assert "Only their times tie these to a command: " in await user.command("/undo"), line
             assert (texts(world), user.editor.questions) == (start, [])
 
         # The script stands in for the editor, which saves the file again just as the command ends.

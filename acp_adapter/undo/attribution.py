@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.shell_line import all_nodes, node_text, syntax_tree
 from acp_adapter.system import FILE_CLOCK_LAG_SECONDS
-from acp_adapter.undo.checkpoints import Run, Step
+from acp_adapter.undo.checkpoints import Step
 from acp_adapter.workspace.git.versions import changed_at
 
 # "reads" ends at once and "waits" may take long, and neither writes. "writes" ends at once, and writes only the files
@@ -39,6 +39,14 @@ _LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
 _NEAR_NS = 10**9  # A line's first command writes this soon after its start, and the last this shortly before its end.
 _EXIT_NS = 3 * 10**8  # A program that writes its results and exits needs no longer than this.
 _MOST_COMPARED_BYTES = 1 << 20
+
+
+class Run(Struct):
+    """One run of a program of the agent's. It is stored only while it lasts."""
+
+    line: str  # empty if it is no shell line, as for an MCP tool
+    start: int  # in nanoseconds
+    end: int = 0  # 0 while it runs
 
 
 class _Command(Struct, frozen=True):

@@ -6,9 +6,10 @@ It needs no repository to be read. Entries are appended as the turn goes, so it 
 import os
 import shutil
 import stat
+import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -20,6 +21,7 @@ from acp_adapter.workspace.git.versions import Version, same
 
 MAX_TURNS = 100
 MAX_BYTES = 256 << 20
+_TOO_MUCH = f"The turn's changes passed {MAX_BYTES >> 20} MiB, and the later ones were not recorded."
 
 Stack = Literal["undo", "redo", "rest"]  # "rest" has the changes that /undo left, since they may be the user's.
 # "background" and "unknown" say that the user may have made the change just as well as the agent.
@@ -68,14 +70,6 @@ class JobsEnded(Struct, frozen=True, tag="JobsEnded"):
 
 
 CheckpointEntry = Title | Step | Remark | JobsEnded
-
-
-class Run(Struct):
-    """One run of a program of the agent's. It is stored only while it lasts."""
-
-    line: str  # empty if it is no shell line, as for an MCP tool
-    start: int  # in nanoseconds
-    end: int = 0  # 0 while it runs
 
 
 class Checkpoint(Struct):
@@ -145,6 +139,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.running_file = folder / "running"  # It lists the commands while they run, and so remains after a crash.
 
     def paths(self, stack: Stack | Literal["*"]) -> list[Path]:
         """Newest first."""
@@ -189,6 +184,49 @@ class Checkpoints:
             other.make_folder()
             with suppress(FileNotFoundError):
                 shutil.copy2(path, other.folder)
+
+
+class CheckpointWriter:
+    """Writes the checkpoint of a session's running turn. The file is only made when it is needed."""
+
+    def __init__(self, checkpoints: Checkpoints, warn: Callable[[str], None]) -> None:
+        self.checkpoints, self._warn = checkpoints, warn
+        self.begin("")
+
+    def begin(self, title: str) -> None:
+        self._title = title
+        self.began = time.time_ns()
+        self.path: Path | None = None
+        self.is_empty = True
+        self.agents_files: set[bytes] = set()  # those with a step that is not doubted
+
+    def open(self) -> Path:
+        self.path = self.path or self.checkpoints.push("undo", [Title(self._title)])
+        return self.path
+
+    def add(self, entries: Sequence[CheckpointEntry]) -> None:
+        if not entries:
+            return
+        self.agents_files.update(each.path for each in entries if isinstance(each, Step) and each.source != "unknown")
+        with self.warning_on_error():
+            path = self.open()
+            append(path, entries if path.stat().st_size < MAX_BYTES else [Remark(_TOO_MUCH)])
+            self.is_empty = False
+            os.utime(self.checkpoints.folder, ns=(now := time.time_ns(), now))  # Other sessions go by this time.
+
+    def end(self) -> None:
+        if self.path:
+            with suppress(OSError):
+                if self.is_empty:
+                    self.path.unlink()
+                self.checkpoints.prune()
+
+    @contextmanager
+    def warning_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._warn(f"Changes cannot be recorded for /undo in {self.checkpoints.folder}: {error.strerror}.")
 
 
 def append(path: Path, entries: Iterable[CheckpointEntry]) -> None:

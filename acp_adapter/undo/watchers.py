@@ -4,10 +4,9 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
 
 import anyio
 
@@ -17,7 +16,6 @@ from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.undo.checkpoints import Checkpoints, Remark, Source, Step
 from acp_adapter.workspace.git.versions import same
 from acp_adapter.workspace.git.watcher import Watcher, WatchReport
-from acp_adapter.workspace.processes import spawn
 
 _MOST_FOLDERS = 32
 _SECONDS = 15
@@ -112,7 +110,7 @@ class Watchers:
         with suppress(OSError):
             places = self._checkpoints.folder.parent.glob("*/watched")
             for place in sorted(places, key=lambda each: -each.parent.stat().st_mtime)[_SESSIONS_KEPT_WARM:]:
-                if place != self._place and not place.with_name("running").exists():
+                if place != self._place and not Checkpoints(place.parent).running_file.exists():
                     shutil.rmtree(place, ignore_errors=True)
 
     def _steps_of_other_sessions(self, since: int) -> Iterator[Step]:
@@ -123,12 +121,6 @@ class Watchers:
                 # A turn that appends to its checkpoint also sets its folder's time.
                 if folder != ours and folder.stat().st_mtime_ns >= since:
                     yield from Checkpoints(folder).steps_since(since)
-
-
-def touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:
-    """Until the context is left, keep a watchdog that sets the file's time when our death closes its stdin."""
-    command = ["/bin/sh", "-c", 'read _; [ -e "$0" ] && echo >> "$0"', str(path)]
-    return spawn(command, Path("/"), {}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, sweep="never")
 
 
 def _entries(top: Path, look: WatchReport, source: Source, since: int) -> Iterator[Step | Remark]:

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from acp_adapter.errors import Failure
 from acp_adapter.workspace.disk import is_utf8
-from acp_adapter.workspace.git.command import Git, GitFailed, collect
+from acp_adapter.workspace.git.command import Git, GitFailed, collect, make_git_dir
 from acp_adapter.workspace.posix_regex import TOKEN, posix_options
 from acp_adapter.workspace.project import repository_of
 
@@ -216,10 +216,7 @@ async def _tree(path: Path, root: Path | None) -> AsyncIterator[Tree]:
 
 
 def _make_empty_repository(directory: Path, top: Path) -> None:
-    (directory / "objects").mkdir()
-    (directory / "refs").mkdir()
-    (directory / "HEAD").write_text("ref: refs/heads/main\n")
-    (directory / "info").mkdir()
+    make_git_dir(directory)
     (directory / "info/attributes").write_text("* !diff\n")  # Otherwise text marked `-diff` would count as binary.
     if os.path.isfile(top / ".git/info/exclude"):
         (directory / "info/exclude").symlink_to(top / ".git/info/exclude")

@@ -28,6 +28,7 @@ MAX_BYTES_PER_FILE = 32 << 20
 
 _LISTING_SECONDS = 3
 _IGNORED_OUTSIDE_A_REPOSITORY = "node_modules/\n.venv/\nvenv/\n"
+_NOT_SPARSE = {"index.sparse": "false"}
 _AUTHOR = {"user.name": "acp-adapter", "user.email": "acp-adapter@localhost"}
 
 
@@ -47,9 +48,8 @@ class Baseline(Struct, frozen=True):
 
 def watching_git(store: SnapshotStore, top: Path) -> Git:
     """Git that notices any change of a file's status, and saves what it learns in the store's index."""
-    git = store.git(top).with_env(GIT_OPTIONAL_LOCKS="1")
-    careful = {"core.trustctime": "true", "core.checkStat": "default", "index.sparse": "false"}
-    return structs.replace(git, settings={**git.settings, **careful, **_AUTHOR})
+    careful = {"core.trustctime": "true", "core.checkStat": "default", **_NOT_SPARSE}
+    return store.git(top).with_env(GIT_OPTIONAL_LOCKS="1").with_settings(careful | _AUTHOR)
 
 
 async def create_baseline(store: SnapshotStore, folder: Path, exclude: Path) -> Baseline:
@@ -61,7 +61,7 @@ async def create_baseline(store: SnapshotStore, folder: Path, exclude: Path) -> 
         repository = await Repository.open(folder)
     # A repository of dotfiles would have the whole home scanned.
     if repository is None or repository.top == Path.home().resolve():
-        await store.create_alone()
+        store.create(None)
         permissions = await _copy(store, folder, exclude)
         await _commit(store, folder)
         return Baseline(bytes(folder), None, _encoded(permissions), set())
@@ -103,8 +103,8 @@ async def _with_own_index(repository: Repository, store: SnapshotStore) -> Repos
         await watching_git(store, repository.top).run("update-index", "--no-split-index", "--force-write-index")
     except (OSError, GitFailed):  # There may be none yet.
         index.unlink(missing_ok=True)
-    git = repository.git.with_env(GIT_INDEX_FILE=str(index))
-    return structs.replace(repository, git=structs.replace(git, settings={**git.settings, "index.sparse": "false"}))
+    git = repository.git.with_env(GIT_INDEX_FILE=str(index)).with_settings(_NOT_SPARSE)
+    return structs.replace(repository, git=git)
 
 
 async def _copy(store: SnapshotStore, folder: Path, exclude: Path) -> dict[str, int]:
@@ -116,7 +116,7 @@ async def _copy(store: SnapshotStore, folder: Path, exclude: Path) -> dict[str, 
         raise TooBig
     names = await anyio.to_thread.run_sync(_worth_copying, folder, folder, exclude, found.changed)
     # With this threshold git writes one pack, which is much quicker than a file for each object.
-    packing = structs.replace(git, settings={**git.settings, "core.bigFileThreshold": "1", "pack.compression": "1"})
+    packing = git.with_settings({"core.bigFileThreshold": "1", "pack.compression": "1"})
     await packing.feed(sorted(names), "update-index", "--add", "--remove", "-z", "--stdin")
     return unusual_permissions({name: status.st_mode for name, status in statuses_of(folder, names)})
 

@@ -78,6 +78,9 @@ class Git(Struct, frozen=True):
     def with_env(self, **variables: str) -> Self:
         return structs.replace(self, env={**self.env, **variables})
 
+    def with_settings(self, settings: Mapping[str, str]) -> Self:
+        return structs.replace(self, settings={**self.settings, **settings})
+
     def start(self, *arguments: str, stdin: int = DEVNULL) -> AbstractAsyncContextManager[Process]:
         """For output that is read as it comes."""
         program = system_program("git", os.environ.get("PATH", os.defpath)) or "git"
@@ -115,6 +118,13 @@ class Git(Struct, frozen=True):
         for index, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return {**env, "GIT_CONFIG_COUNT": str(len(settings)), **self.env}
+
+
+def make_git_dir(path: Path) -> None:
+    """Make an empty git directory. `git init` would follow the user's templates and default formats."""
+    for folder in ("objects/info", "objects/pack", "refs", "info"):
+        (path / folder).mkdir(parents=True)
+    (path / "HEAD").write_text("ref: refs/heads/main\n")
 
 
 async def collect(stream: ByteReceiveStream | None, into: bytearray) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from acp_adapter.errors import Failure
 from acp_adapter.tasks import together
-from acp_adapter.workspace.git.command import Git, GitFailed
+from acp_adapter.workspace.git.command import Git, GitFailed, make_git_dir
 
 Setting = tuple[str, str]
 
@@ -57,13 +57,8 @@ class Repository(Struct, frozen=True):
         return self.git.with_env(GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=own)
 
     def init_borrower(self, git_dir: Path, settings: Iterable[Setting], lenders: Iterable[Path]) -> None:
-        """Make an empty git directory that can read this repository's objects and those in `lenders`.
-
-        It is written by hand because `git init` would follow the user's templates and default formats.
-        """
-        for folder in ("objects/info", "objects/pack", "refs", "info"):
-            (git_dir / folder).mkdir(parents=True)
-        (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+        """Make an empty git directory that can read this repository's objects and those in `lenders`."""
+        make_git_dir(git_dir)
         alternates = (self.common_dir / "objects", *lenders)
         (git_dir / "objects/info/alternates").write_bytes(b"".join(bytes(path) + b"\n" for path in alternates))
         formats = [setting for setting in self.settings if setting[0] == _OBJECT_FORMAT]

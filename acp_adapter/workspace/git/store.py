@@ -15,7 +15,7 @@ from typing import NamedTuple
 import anyio
 
 from acp_adapter.errors import Failure
-from acp_adapter.workspace.git.command import Git
+from acp_adapter.workspace.git.command import Git, make_git_dir
 from acp_adapter.workspace.git.repository import Repository
 from acp_adapter.workspace.git.scan import SUBMODULE, TreeEntry
 from acp_adapter.workspace.git.versions import Change, Version, status_of
@@ -60,16 +60,14 @@ class SnapshotStore:
         """The folder of the user's objects."""
         return os.fsdecode((self.path / "objects/info/alternates").read_bytes()).partition("\n")[0]
 
-    def create(self, repository: Repository) -> None:
-        settings = [setting for setting in repository.settings if setting[0] in _INHERITED]
-        repository.init_borrower(self.path, settings, [self.pinned])
-        (self.pinned / "pack").mkdir(parents=True)
-        (self.path / "info/attributes").write_text(_NO_CONVERSION)
-
-    async def create_alone(self) -> None:
-        """Create a store for a folder that is in no repository, and so has nothing to borrow."""
-        (self.path / "info").mkdir(parents=True)
-        await Git(self.path).run("init", "--quiet", "--bare", "--template=")
+    def create(self, repository: Repository | None) -> None:
+        """A store for a folder that is in no repository has nothing to borrow."""
+        if repository:
+            settings = [setting for setting in repository.settings if setting[0] in _INHERITED]
+            repository.init_borrower(self.path, settings, [self.pinned])
+            (self.pinned / "pack").mkdir(parents=True)
+        else:
+            make_git_dir(self.path)
         (self.path / "info/attributes").write_text(_NO_CONVERSION)
 
     @contextmanager
@@ -158,7 +156,7 @@ class SnapshotStore:
         """The snapshot with these files added or replaced, or deleted where the entry is None."""
         deleted = TreeEntry(0, "0" * len(tree))
         with self.draft() as index:
-            await index.git.run("read-tree", tree)
+            await index.read_tree(tree)
             await index.set({name: entry or deleted for name, entry in entries.items()})
             return await index.write_tree()
 
@@ -179,6 +177,11 @@ class Index:
         with suppress(FileNotFoundError):
             os.utime(self.path, (0, time.time() + 3600))
         return self._git
+
+    async def read_tree(self, tree: str, absent: Iterable[str] = ()) -> None:
+        """`absent` are the files that a sparse checkout leaves off the disk."""
+        await self.git.run("read-tree", tree)
+        await self.update(absent, "--skip-worktree")
 
     async def set(self, entries: Mapping[str, TreeEntry]) -> None:
         records = (f"{entry.mode:o} {entry.object_id}\t{name}" for name, entry in entries.items())

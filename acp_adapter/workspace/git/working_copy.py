@@ -29,8 +29,7 @@ class WorkingCopy:
 
     async def check_out(self, snapshot: Snapshot) -> None:
         with self.store.draft(self.top) as index:
-            await index.git.run("read-tree", snapshot.tree)
-            await index.update(snapshot.absent, "--skip-worktree")
+            await index.read_tree(snapshot.tree, snapshot.absent)
             await index.git.run("checkout-index", "--all", "--index")
             await anyio.to_thread.run_sync(self._set_permissions, snapshot.permissions)
             self._save(index, self.store.file_time())
@@ -38,8 +37,7 @@ class WorkingCopy:
     async def adopt(self, tree: str, absent: Iterable[str]) -> None:
         """Start from files that are already there, and that grew from this snapshot."""
         with self.store.draft(self.top) as index:
-            await index.git.run("read-tree", tree)
-            await index.update(absent, "--skip-worktree")
+            await index.read_tree(tree, absent)
             self._save(index, 0)
 
     async def record(self, also: Iterable[str] = (), most_bytes: int | None = None) -> tuple[str, set[str]]:

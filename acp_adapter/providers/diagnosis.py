@@ -68,10 +68,6 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes, request:
     return ProviderError(kind, message, retry_after=wait, status=status, reason=reason)
 
 
-class StreamedError(Exception):
-    """An error event inside a stream. Decoders raise it, and the transport passes it to `from_event`."""
-
-
 def from_event(error: Any, request: bytes) -> ProviderError:
     """The error for an event that came inside a stream, after a status of 200."""
     if isinstance(error, dict) and isinstance(error.get("error"), dict):

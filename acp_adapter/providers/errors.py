@@ -1,4 +1,4 @@
-"""The error that one failed attempt at a model call raises."""
+"""The errors that one failed attempt at a model call raises."""
 
 import re
 from typing import Literal
@@ -43,3 +43,12 @@ class ProviderError(Failure):
 
     def reworded(self, message: str) -> "ProviderError":
         return ProviderError(self.kind, message, retry_after=self.retry_after, status=self.status, reason=self.reason)
+
+
+class StreamedError(Exception):
+    """An error event inside a stream. Decoders raise it, and the transport makes a `ProviderError` of it."""
+
+
+def gave_up(reason: str) -> ProviderError:
+    """The error for a stop reason that means that the answer is broken."""
+    return ProviderError("outage", f"the server gave up on the answer ({reason})")

@@ -13,7 +13,9 @@ from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint, Price
 from acp_adapter.providers.catalog import Facts
 from acp_adapter.providers.effort import LEVELS, OFF, in_order
+from acp_adapter.providers.errors import ProviderError
 from acp_adapter.providers.transport import Transport
+from acp_adapter.providers.wires import codec_for
 
 # Where each server puts a fact in its entry for a model. The first path that is present counts.
 _WINDOW = (
@@ -38,11 +40,23 @@ async def model_names(endpoint: Endpoint) -> list[str]:
     """Asks over a connection of its own. Raises `ProviderError`, or `TimeoutError` after `LISTING_SECONDS`."""
     async with aclosing(Transport()) as transport:
         with anyio.fail_after(LISTING_SECONDS):
-            return await transport.list_models(endpoint)
+            return list(await _entries(transport, endpoint))
 
 
 async def listed_facts(transport: Transport, endpoint: Endpoint) -> dict[str, Facts]:
-    return {name: facts_in(entry) for name, entry in (await transport.model_entries(endpoint)).items()}
+    return {name: facts_in(entry) for name, entry in (await _entries(transport, endpoint)).items()}
+
+
+async def _entries(transport: Transport, endpoint: Endpoint) -> dict[str, Json]:
+    """The server's entry for each of its models, by name."""
+    if endpoint.is_vertex:
+        raise ProviderError("rejected", "Vertex AI has no list of models at this address; test a model instead")
+    body = await transport.fetch_json(endpoint, codec_for(endpoint.wire).models_path)
+    try:
+        models = body if isinstance(body, list) else body.get("data") or body.get("models") or []
+        return {(model.get("id") or model["name"]).removeprefix("models/"): model for model in models}
+    except (LookupError, TypeError, AttributeError):
+        raise ProviderError("rejected", "the server sent no list of models; check its base_url") from None
 
 
 def facts_in(entry: Json) -> Facts:

@@ -11,8 +11,7 @@ from httpx_sse import EventSource, ServerSentEvent
 from acp_adapter.events import TextDelta, ThoughtDelta
 from acp_adapter.jsontext import loads
 from acp_adapter.providers.decoder import Decoder
-from acp_adapter.providers.diagnosis import StreamedError
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import ProviderError, StreamedError
 
 DeltaSink = Callable[[list[TextDelta | ThoughtDelta]], Awaitable[None]]
 

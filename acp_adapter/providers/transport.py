@@ -21,7 +21,7 @@ from acp_adapter.providers.binding import Binding, Endpoint
 from acp_adapter.providers.connections import Connections
 from acp_adapter.providers.decoder import Decoder
 from acp_adapter.providers.encoder import Encoder
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import ProviderError, StreamedError
 from acp_adapter.providers.stream import Stream
 from acp_adapter.providers.wires import codec_for
 
@@ -113,20 +113,6 @@ class Transport:
         server.opens_in_thought = decoder.opens_in_thought
         return decoder
 
-    async def list_models(self, endpoint: Endpoint) -> list[str]:
-        return list(await self.model_entries(endpoint))
-
-    async def model_entries(self, endpoint: Endpoint) -> dict[str, Json]:
-        """The server's entry for each of its models, by name."""
-        if endpoint.is_vertex:
-            raise ProviderError("rejected", "Vertex AI has no list of models at this address; test a model instead")
-        body = await self.fetch_json(endpoint, codec_for(endpoint.wire).models_path)
-        try:
-            models = body if isinstance(body, list) else body.get("data") or body.get("models") or []
-            return {(model.get("id") or model["name"]).removeprefix("models/"): model for model in models}
-        except (LookupError, TypeError, AttributeError):
-            raise ProviderError("rejected", "the server sent no list of models; check its base_url") from None
-
     async def fetch_json(self, endpoint: Endpoint, path: str, body: Json | None = None) -> Any:
         """The answer to a GET, or to a POST of `body`. None if it is not JSON."""
         content = await self._exchange(endpoint, path, dumps(body) if body else None, httpx.Response.aread)
@@ -159,7 +145,7 @@ class Transport:
                 return await read(response)
         except (httpx.RequestError, OSError) as error:
             raise diagnosis.fit_to_show(_network_failure(error, endpoint), endpoint) from None
-        except diagnosis.StreamedError as error:
+        except StreamedError as error:
             raise diagnosis.fit_to_show(diagnosis.from_event(error.args[0], body or b""), endpoint) from None
         except ProviderError as error:
             raise diagnosis.fit_to_show(error, endpoint) from None

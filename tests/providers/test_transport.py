@@ -15,6 +15,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.messages import Usage
 from acp_adapter.providers.connections import proxy_for
 from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.listing import model_names
 from acp_adapter.system import ssl_context
 from tests.harness.calls import KEY, WIRES, calling, user
 from tests.harness.provider import RESET, FakeProvider, fail, hang, raw, reset, say
@@ -151,7 +152,7 @@ async def test_a_base_url_works_as_people_write_it(model, wire, base, path):
 
 @pytest.mark.parametrize("wire", WIRES)
 async def test_models_are_listed(model, wire):
-    assert await model.transport.list_models(model.bind(wire).endpoint) == model.provider.models
+    assert await model_names(model.bind(wire).endpoint) == model.provider.models
     assert any(KEY in value for value in model.provider.listings[0].values())
 
 

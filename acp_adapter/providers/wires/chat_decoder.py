@@ -5,8 +5,7 @@ from typing import Any
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import AssistantMessage, Author, Stop, Text, Thinking, ToolCall, Usage
 from acp_adapter.providers.decoder import Decoder, PartBuilder, parse_arguments, usage_within
-from acp_adapter.providers.diagnosis import StreamedError
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import StreamedError, gave_up
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _STOPS: dict[str, Stop] = {
@@ -74,7 +73,7 @@ class ChatDecoder(Decoder):
 
     def _finish(self, reason: str) -> None:
         if any(word in reason for word in _BROKEN):
-            raise ProviderError("outage", f"the server gave up on the answer ({reason})")
+            raise gave_up(reason)
         if self._held:
             self._put(self._held)
             self._held = ""

@@ -19,8 +19,7 @@ from acp_adapter.messages import (
 )
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.decoder import Decoder, usage_within
-from acp_adapter.providers.diagnosis import StreamedError
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import StreamedError, gave_up
 from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, thinking_budget
 
 _REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION")
@@ -143,7 +142,7 @@ class GeminiDecoder(Decoder):
         elif reason in ("STOP", "MAX_TOKENS", "CONTINUATION"):
             self.stop = "end_turn" if reason == "STOP" else "max_tokens"
         elif reason != "FINISH_REASON_UNSPECIFIED":  # One example is MALFORMED_FUNCTION_CALL.
-            raise ProviderError("outage", f"the server gave up on the answer ({reason})")
+            raise gave_up(reason)
 
     def _count(self, usage: Json) -> None:
         if prompt := usage.get("promptTokenCount"):

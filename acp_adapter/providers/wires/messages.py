@@ -21,8 +21,7 @@ from acp_adapter.messages import (
 )
 from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 from acp_adapter.providers.decoder import Decoder, PartBuilder
-from acp_adapter.providers.diagnosis import StreamedError
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import StreamedError, gave_up
 from acp_adapter.providers.wires import Codec, thinking_budget
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -185,7 +184,7 @@ class MessagesDecoder(Decoder):
 
     def _finish(self, reason: str | None) -> None:
         if reason in ("pause_turn", "schema_enforcement_failed", "error"):
-            raise ProviderError("outage", f"the server gave up on the answer ({reason})")
+            raise gave_up(reason)
         if reason:
             self.stop = _STOPS.get(reason, "end_turn")
             # Claude may end a turn with nothing to add to its last tool call, and would do so again if asked again.

@@ -19,8 +19,7 @@ from acp_adapter.messages import (
 )
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.decoder import Decoder, PartBuilder, usage_within
-from acp_adapter.providers.diagnosis import StreamedError
-from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.errors import StreamedError, gave_up
 from acp_adapter.providers.wires import Codec, data_url
 
 _KINDS: dict[str, type[Part]] = {"message": Text, "reasoning": Thinking, "function_call": ToolCall}
@@ -162,11 +161,11 @@ class ResponsesDecoder(Decoder):
             self.usage = usage_within(usage.get("input_tokens"), cached, written, usage.get("output_tokens"))
         status = response.get("status") or status
         if response.get("error") or status in ("failed", "cancelled", "in_progress", "queued"):
-            raise StreamedError(response.get("error") or f"the server gave up on the answer ({status})")
+            raise StreamedError(response.get("error") or str(gave_up(status)))
         self._take_output(response.get("output") or [])
         reason = (response.get("incomplete_details") or {}).get("reason")
         if status == "incomplete" and reason not in ("content_filter", "max_output_tokens", "max_tokens", None):
-            raise ProviderError("outage", f"the server gave up on the answer ({reason})")
+            raise gave_up(reason)
         refused = self._refused or reason == "content_filter"
         self.stop = "refusal" if refused else "max_tokens" if status == "incomplete" else "end_turn"
         self.closed = True

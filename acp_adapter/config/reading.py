@@ -1,5 +1,6 @@
 """Reads the config file and parses its TOML, with limits on size and depth."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -23,7 +24,8 @@ def read_bytes(path: Path) -> bytes | None:
     try:
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(MAX_BYTES + 1)
+                # A read with a limit first sets that much memory aside, and a fresh file is read for each request.
+                return file.read(MAX_BYTES + 1 if os.fstat(file.fileno()).st_size > MAX_BYTES else -1)
         if path.exists():
             raise whole_file_fault(path, "the config is not a regular file")
     except OSError as error:

@@ -1,6 +1,6 @@
 """Runs tasks side by side, without the exception groups that would hide an error's message."""
 
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -21,6 +21,15 @@ async def task_group() -> AsyncIterator[TaskGroup]:
             yield tasks
     except ExceptionGroup as group:
         raise first_cause(group) from None
+
+
+async def start_staggered(tasks: TaskGroup, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    """Start a task, even after a cancel, and give it a head start on the next one.
+
+    Tasks that start together move in step, so no subagent's request would leave until all of them were set up.
+    """
+    tasks.start_soon(work)
+    await anyio.lowlevel.cancel_shielded_checkpoint()
 
 
 async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:

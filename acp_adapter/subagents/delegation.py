@@ -14,6 +14,7 @@ from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.run import SpawnCall, SubagentRun
 from acp_adapter.subagents.specs import SubagentSpec
+from acp_adapter.tasks import start_staggered
 from acp_adapter.tools.base import Action, Outcome, ToolError
 
 
@@ -93,7 +94,7 @@ class Delegation:
             showing.start_soon(self._show_progress)
             async with anyio.create_task_group() as working:
                 while self._unstarted:  # Only its task holds a run, so its history is freed when it ends.
-                    working.start_soon(self._unstarted.popleft().run)
+                    await start_staggered(working, self._unstarted.popleft().run)
             showing.cancel_scope.cancel()
 
     async def _show_progress(self) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import anyio
-from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
+from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec.structs import replace
 
 from acp_adapter.errors import Failure, did_you_mean
@@ -16,7 +17,7 @@ from acp_adapter.keys import WITHHELD
 from acp_adapter.messages import ToolCall
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Declined
-from acp_adapter.tasks import task_group
+from acp_adapter.tasks import start_staggered, task_group
 from acp_adapter.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 from acp_adapter.tools.dialects import repair_arguments
 from acp_adapter.tools.names import tools_meant
@@ -43,9 +44,7 @@ async def run_calls(
             if batch and not (run.concurrent and batch[-1].concurrent):
                 previous, batch = batch, []
             batch.append(run)
-            tasks.start_soon(run.run, previous)
-            # Tasks that start together move in step, so no subagent's request would leave until all were set up.
-            await cancel_shielded_checkpoint()
+            await start_staggered(tasks, partial(run.run, previous))
 
 
 class _CallRun:

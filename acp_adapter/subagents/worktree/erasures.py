@@ -54,13 +54,31 @@ class Intent(Struct, frozen=True):
     substitutions: Sequence[Substitution]  # those in its commands
 
 
-async def without_erasures(
-    changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent
-) -> tuple[list[Change], list[Change]]:
-    """Give the changes that are safe to apply, and those that were left out in whole or in part.
+class Split(Struct, frozen=True):
+    """A subagent's changes, parted into what is safe to apply and what would erase uncommitted work."""
 
-    `committed` has HEAD's version of each file that held uncommitted work.
-    """
+    safe: dict[str, Change]
+    erasures: list[Change]  # left out in whole or in part
+    committed: Mapping[str, Version | None]
+
+    def applied(self, erasure: Change) -> Version | None:
+        """What the file holds if only the safe changes are applied."""
+        return self.safe[erasure.name].after if erasure.name in self.safe else erasure.before
+
+    @property
+    def loses_own_work(self) -> bool:
+        """Whether an erasure did more than go back to HEAD, and what is applied in its place lacks that."""
+        for change in self.erasures:
+            after, kept, head = map(_lines, (change.after, self.applied(change), self.committed.get(change.name)))
+            if after - (kept | head) or (kept & head) - after:
+                return True
+        return False
+
+
+async def split_off_erasures(
+    changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent
+) -> Split:
+    """`committed` has HEAD's version of each file that held uncommitted work."""
     safe, left_out = {change.name: change for change in changes}, dict[str, Change]()
     # Leaving out the file that some lines moved to can turn their removal elsewhere into an erasure.
     while found := _erasures(list(safe.values()), committed, intent) or _other_halves(safe, left_out):
@@ -71,13 +89,7 @@ async def without_erasures(
             ):
                 safe[change.name] = rest
             left_out.setdefault(change.name, change)
-    return list(safe.values()), sorted(left_out.values(), key=lambda change: change.name)
-
-
-def loses_own_work(change: Change, applied: Version | None, head: Version | None) -> bool:
-    """Whether a change did more than go back to HEAD, and the version that is applied in its place lacks that."""
-    after, kept, committed = _lines(change.after), _lines(applied), _lines(head)
-    return bool(after - (kept | committed) or (kept & committed) - after)
+    return Split(safe, sorted(left_out.values(), key=lambda change: change.name), committed)
 
 
 def _erasures(changes: Sequence[Change], committed: Mapping[str, Version | None], intent: Intent) -> list[Change]:

@@ -1,8 +1,8 @@
 """A subagent's worktree, from its creation until its work is applied."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -12,23 +12,18 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents.confirming import confirming_lock
-from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, set_aside
-from acp_adapter.subagents.worktree.card import changes_card
+from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, patch_for, set_aside
 from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
-from acp_adapter.subagents.worktree.checkout import Checkout, Frozen, journal
-from acp_adapter.subagents.worktree.erasures import Intent, ToolEdits, loses_own_work, without_erasures
+from acp_adapter.subagents.worktree.checkout import Checkout, Frozen
+from acp_adapter.subagents.worktree.erasures import Intent, Split, ToolEdits, split_off_erasures
 from acp_adapter.subagents.worktree.heartbeat import Heartbeat
 from acp_adapter.subagents.worktree.mounting import mount, shows_users_files
 from acp_adapter.subagents.worktree.refresh import conflict_advice, mark_conflict, refresh
 from acp_adapter.subagents.worktree.rewrites import substitutions_in
 from acp_adapter.subagents.worktree.upgrade import upgrade
 from acp_adapter.text import list_names, valid_utf8
-from acp_adapter.tools.base import Action, Outcome, ToolContext
-from acp_adapter.tools.disputed_files import AskingFiles
-from acp_adapter.workspace.disk import DiskFiles
-from acp_adapter.workspace.git.apply import Patch, PatchConflicts
+from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.git.clone import side_work
 from acp_adapter.workspace.git.versions import Change, Version, read_version, same
 from acp_adapter.workspace.interfaces import Workspace
@@ -150,7 +145,7 @@ class Worktree:
         others: list[str] = []
         with suppress(Failure):  # The subagent may yet mend what is wrong. If it does not, the apply reports it.
             changes = (await self._work()).changes
-            _, clashing = await self._patch(changes, context).compare()
+            _, clashing = await patch_for(self._original, changes, context).compare()
             for change in (change for change in changes if change.name in clashing):
                 secret = context.permissions.hides(self._original / change.name, context)
                 shown = not secret and await mark_conflict(self._checkout, change, clashing[change.name])
@@ -163,14 +158,11 @@ class Worktree:
         """If leaving out its erasures would split its own change, undo them here, and say what has to be done again."""
         if not self._checkout.uncommitted:
             return ""
-        changes = (await self._work()).changes
-        committed = await committed_versions(self._checkout, changes)
-        safe, erasures = await without_erasures(changes, committed, self._intent(calls))
-        applied = {change.name: change.before for change in erasures} | {change.name: change.after for change in safe}
-        if any(loses_own_work(each, applied[each.name], committed.get(each.name)) for each in erasures):
-            for name in (change.name for change in erasures):
-                await self._checkout.copy.write(name, applied[name])
-                self._put_back[name] = read_version(self._top, name)
+        split = await self._split_off_erasures((await self._work()).changes, calls)
+        if split.loses_own_work:
+            for change in split.erasures:
+                await self._checkout.copy.write(change.name, split.applied(change))
+                self._put_back[change.name] = read_version(self._top, change.name)
         lacking = [name for name, version in self._put_back.items() if same(version, read_version(self._top, name))]
         return _OVERWROTE.format(list_names(lacking)) if lacking else ""
 
@@ -179,43 +171,12 @@ class Worktree:
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:
         """Ask now what `apply` would ask, and write nothing."""
-        proposal = await self._propose(calls, context)
-        requests = self._requests(proposal)
-        if proposal.approved or not any(context.permissions.would_ask(request, context) for request in requests):
-            return
-
-        async def run() -> Outcome:
-            proposal.approved = True
-            card = changes_card("Approved changes to", self._original, steps)
-            return Outcome(content="Approved.", card=replace(card, content=()))  # The apply shows the diffs.
-
-        with _advice_on_conflicts():
-            steps = await self._patch(proposal.changes, context).preview()
-        await self._run_action(steps, run, requests, calls, context)
+        await (await self._propose(calls, context)).approve(calls, context)
 
     async def apply(self, calls: CallLog, context: ToolContext) -> Applied:
         """Merge the work into the user's files. After a `Failure` they are as they were."""
         proposal = await self._propose(calls, context)
-        patch, requests = self._patch(proposal.changes, context), self._requests(proposal)
-        with _advice_on_conflicts():
-            steps = await patch.preview()
-
-        async def run() -> Outcome:
-            nonlocal steps
-            context.permissions.raise_if_denied(requests, context)  # The mode may have changed since the approval.
-            proposal.approved = True
-            with _advice_on_conflicts():
-                steps = await patch.apply()
-            card = changes_card("Apply changes to", self._original, steps)
-            return Outcome(content="Applied.", card=card, changed=self._paths(steps))
-
-        try:
-            await self._run_action(steps, run, () if proposal.approved else requests, calls, context)
-        except BaseException:
-            await patch.take_back()
-            raise
-        existing = self._paths([step for step in steps if step.before])
-        return Applied(patch, self._paths(steps), existing, partial(self._finish, proposal, context.scratch))
+        return await proposal.apply(calls, context, partial(self._finish, proposal, context.scratch))
 
     async def close(self) -> None:
         """Remove it if it is certain that it holds no work. After a cancel there is little time to find out."""
@@ -268,43 +229,20 @@ class Worktree:
         if self._proposal and self._proposal.work.changes == work.changes:
             self._proposal.work = work
         else:
-            committed = await committed_versions(self._checkout, work.changes)
-            changes, erasures = await without_erasures(work.changes, committed, self._intent(calls))
+            split = await self._split_off_erasures(work.changes, calls)
+            changes, erasures = list(split.safe.values()), split.erasures
             agreed = await agrees_to_erase(self._original, erasures, calls, context) if erasures else False
             if agreed:
                 changes, erasures = work.changes, []
             elif agreed is None and (problem := await self.put_back_overwritten(calls)):
                 raise Failure(problem)
-            self._proposal = Proposal(work, changes, erasures)
+            self._proposal = Proposal(self._original, work, changes, erasures)
         return self._proposal
 
-    def _intent(self, calls: CallLog) -> Intent:
+    async def _split_off_erasures(self, changes: Sequence[Change], calls: CallLog) -> Split:
         trusted = self._tool_edits.missing(self._top, self._written_names())
-        return Intent(self._tool_edits.logged(), trusted, substitutions_in(calls.commands()))
-
-    def _patch(self, changes: Sequence[Change], context: ToolContext) -> Patch:
-        workspace, record = context.workspace, context.changes.edited if context.changes else None
-        files = workspace.files if isinstance(workspace.files, DiskFiles) else AskingFiles(context)
-        return Patch(self._original, changes, files, journal(), workspace.roots, record)
-
-    def _requests(self, proposal: Proposal) -> tuple[AccessRequest, ...]:
-        return tuple(AccessRequest("Edit", "edit", path) for path in self._paths(proposal.changes))
-
-    def _paths(self, changes: Sequence[Change]) -> tuple[str, ...]:
-        return tuple(sorted(valid_utf8(self._original / change.name) for change in changes))
-
-    async def _run_action(
-        self,
-        steps: Sequence[Change],
-        run: Callable[[], Awaitable[Outcome]],
-        requests: tuple[AccessRequest, ...],
-        calls: CallLog,
-        context: ToolContext,
-    ) -> None:
-        if steps:
-            action = Action(changes_card("Apply changes to", self._original, steps), run, requests)
-            if (outcome := await calls.run_action("Apply", action, context)).failed:
-                raise Failure(str(outcome.content))
+        intent = Intent(self._tool_edits.logged(), trusted, substitutions_in(calls.commands()))
+        return await split_off_erasures(changes, await committed_versions(self._checkout, changes), intent)
 
     async def _finish(self, proposal: Proposal, scratch: Path) -> None:
         folder = scratch / "not-applied" / f"{self._top.name}-{os.urandom(2).hex()}"
@@ -318,11 +256,3 @@ class Worktree:
     async def _remove(self) -> None:
         self._exists = False
         await self._checkout.remove()
-
-
-@contextmanager
-def _advice_on_conflicts() -> Iterator[None]:
-    try:
-        yield
-    except PatchConflicts as conflict:
-        raise Failure(f"{conflict} Resume it: it is then shown both versions, and merges them.") from None

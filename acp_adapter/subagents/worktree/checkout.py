@@ -84,7 +84,8 @@ class Checkout(Struct):
             raise Failure(f"The record of the worktree {place} is lost. Copy what you need, and delete it.") from None
 
     @classmethod
-    async def create(cls, cwd: Path, place: Path, earlier_writes: int) -> Self:
+    async def create(cls, cwd: Path, place: Path, earlier_writes: int) -> tuple[Self, list[str]]:
+        """Also gives the ignored files and folders of the user's tree."""
         try:
             repository = await Repository.open(cwd)
         except NoRepository as error:
@@ -96,7 +97,7 @@ class Checkout(Struct):
             await self.save()  # It comes before any file, so that there is a record to clean up by.
             self.store.create(repository)
             pinning = anyio.to_thread.run_sync(self.store.pin, repository)
-            snapshot, (unseen, self.pinned) = await together(
+            snapshot, (ignored_names, self.pinned) = await together(
                 self._fill(repository), together(ignored(repository.git), pinning)
             )
         except BaseException:
@@ -106,8 +107,8 @@ class Checkout(Struct):
         self.uncommitted = snapshot.uncommitted
         self.placeholders = set(snapshot.placeholders.values())
         contents = (f"the content of {name}" for name in snapshot.placeholders)
-        self.lacks = list_names([*snapshot.repositories, *contents, *unseen])
-        return self
+        self.lacks = list_names([*snapshot.repositories, *contents, *ignored_names])
+        return self, ignored_names
 
     async def save(self) -> None:
         # The standard library's encoder takes file names that are not UTF-8.

@@ -21,10 +21,14 @@ from acp_adapter.workspace.sandbox.view import ProjectView, project_view
 _COPIED_BYTES = 64 << 20
 
 
-async def mount(checkout: Checkout, cwd: Path, *, at_original: bool) -> ProjectView:
-    """Call it before a new worktree is handed over, so that what it adds there is not taken for work."""
+async def mount(checkout: Checkout, cwd: Path, names: list[str] | None, *, at_original: bool) -> ProjectView:
+    """Call it before a new worktree is handed over, so that what it adds there is not taken for work.
+
+    `names` are the user's ignored files and folders, if they were just listed.
+    """
     top, original, store = Path(checkout.place), Path(checkout.original), checkout.store
-    names = await ignored(await Git.open(original))
+    if names is None:
+        names = await ignored(await Git.open(original))
     view = project_view(top, original, cwd, (name for name in names if name.endswith("/")), at_original=at_original)
     if view.at_original and not checkout.in_use:
         await anyio.to_thread.run_sync(_supply, top, original, view, names)

@@ -46,8 +46,10 @@ class Worktree:
     Where a method takes a `context`, that is for the user's own files, as their editor has them.
     """
 
-    def __init__(self, checkout: Checkout, local: Workspace, written: Sequence[str]) -> None:
-        self._checkout, self._written = checkout, written
+    def __init__(
+        self, checkout: Checkout, local: Workspace, written: Sequence[str], ignored: list[str] | None = None
+    ) -> None:
+        self._checkout, self._written, self._ignored = checkout, written, ignored
         self._top, self._original = Path(checkout.place), Path(checkout.original)
         self._tool_edits = ToolEdits(checkout.store.path / "tool-edits")
         self._heartbeat = Heartbeat(checkout.store.path / "checking")
@@ -75,7 +77,8 @@ class Worktree:
         if not (kept and kept.in_use and place.exists()):
             if kept:
                 await kept.remove()
-            return cls(await Checkout.create(cwd, place, len(written)), local, written)
+            checkout, ignored = await Checkout.create(cwd, place, len(written))
+            return cls(checkout, local, written, ignored)
         if not cwd.is_relative_to(kept.original):
             raise Failure(f"Its worktree {place} was made from {kept.original}. Resume it in a session there.")
         if kept.git_dir:
@@ -94,7 +97,7 @@ class Worktree:
             checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
         if self.workspace.has_sandbox:
             # What a setup makes may link to the user's tree, which must then stay where it is.
-            view = await mount(checkout, self.workspace.cwd, at_original=mountable and not setup_line)
+            view = await mount(checkout, self.workspace.cwd, self._ignored, at_original=mountable and not setup_line)
             self.workspace = replace(self.workspace, view=view)
             self.lacks = "" if view.at_original else self.lacks
         if not checkout.in_use:

@@ -40,10 +40,10 @@ async def test_the_text_is_the_same_however_events_are_mixed_and_cut(seed):
     for word in words:
         if dice.random() < seed / 40:
             start = dice.choice([b"data:", b"data: ", b"id: 1\ndata: ", b"event: other.delta\ndata: "])
-            body += dice.choice(IGNORED) + event(word, start, dice.choice([b"\n\n", b"\r\n\r\n", b"\n\n\n"]))
+            body += dice.choice(IGNORED) + event(word, start, dice.choice([b"\n\n", b"\r\n\r\n", b"\r\r", b"\n\n\n"]))
         else:
             body += event(word, usual)
     body += b"data: [DONE]\n\n" + event("late") * 3
-    cuts = sorted(dice.sample(range(1, len(body)), seed % 7))
+    cuts = sorted(dice.sample(range(1, len(body)), (seed % 7) ** 4))
     pieces = [body[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     assert await read(pieces) == "".join(words)

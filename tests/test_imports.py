@@ -78,4 +78,4 @@ async def test_the_command_skips_the_slow_parts_of_libraries(world):
     for args, needed in (((), "jsonrpcserver.async_dispatcher"), (("run", "Go"), "httpx")):
         loaded = {line.rpartition("|")[2].strip() for line in (await world.run(*args)).stderr.splitlines()}
         assert needed in loaded
-        assert not loaded & {"jsonschema", "click.core", "rich", "pygments.util", "_bz2", "_lzma"}
+        assert not loaded & {"jsonschema", "click.core", "idna.core", "rich", "pygments.util", "_bz2", "_lzma"}

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from acp_adapter.events import PlanEntry
+from acp_adapter.patterns import lazy_pattern
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_SENTENCE_END = lazy_pattern(r"(?<=[.!?])\s+|\n")
 # Only work that takes a tool counts, so "Let me be clear" and "I'll report back" announce nothing.
 _ACTIONS = (
     "read|look|(?:take|have) a|check|double-check|see|examine|inspect|review|explore|investigate|analy[sz]e|search|grep"
@@ -14,14 +15,14 @@ _ACTIONS = (
     "|save|implement|apply|make|do|correct|refactor|clean|set|revert|install|build|commit|stop the|delegate|launch"
     r"|use (?:the )?\w+ (?:tool|to)"
 )
-_INTENT = re.compile(
+_INTENT = lazy_pattern(
     r"(?:^|[,;—] ?)\W*(?:(?:ok|okay|now|next|first|then|so|finally),? )*"
     r"(?:let me|let's|I'll|I will|I'm going to|I am going to|I need to) "
     rf"(?:(?:now|first|also|just|then|next|\w+ly|go ahead and) )*(?:re-?)?(?:{_ACTIONS})\b",
     re.IGNORECASE,
 )
 # These make the action an offer, a promise for later, or a manner of speaking.
-_NOT_NOW = re.compile(
+_NOT_NOW = lazy_pattern(
     r"\b(?:(?<!check )(?<!see )if|once|when|unless|until|after you|from you|from now|going forward|in (?:the )?future"
     r"|next time|later|check back|do my best|make (?:it|this|that) clear)\b",
     re.IGNORECASE,

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 
@@ -29,6 +30,9 @@ def _skip_unused_imports() -> None:
     # httpx imports click for its own command line, and then gives that up if pygments is missing.
     _defer("click")
     _hide("pygments")
+    # httpx needs idna only for a host name outside ASCII, and httpcore never asks certifi, since we give it a context.
+    _defer("idna")
+    _defer("certifi")
     # shutil and zipfile load these for archives, which we never open.
     _hide("bz2")
     _hide("lzma")
@@ -38,17 +42,17 @@ def _skip_unused_imports() -> None:
 
 
 def _defer(name: str) -> None:
-    """Run a package's __init__ only when one of its names is used. Its modules can be imported before that."""
-    if name in sys.modules or not (spec := find_spec(name)) or not (loader := spec.loader):
+    """Put an empty stand-in in a package's place, until one of its names is used. Its modules can still be imported."""
+    if name in sys.modules or not (spec := find_spec(name)):
         return
-    package = sys.modules[name] = module_from_spec(spec)
+    stand_in = sys.modules[name] = module_from_spec(spec)
 
-    def load_and_get(attribute: str) -> object:
-        vars(package).pop("__getattr__", None)
-        loader.exec_module(package)
-        return getattr(package, attribute)
+    def from_the_package(attribute: str) -> object:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+        return getattr(import_module(name), attribute)
 
-    vars(package)["__getattr__"] = load_and_get
+    vars(stand_in)["__getattr__"] = from_the_package
 
 
 def _hide(name: str) -> None:

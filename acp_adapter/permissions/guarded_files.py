@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-_SECRET = re.compile(
+from acp_adapter.patterns import lazy_pattern
+
+_SECRET = lazy_pattern(
     r"""/(
         \.env(rc|[.*_-][^/]*)? | [^/]+\.env | \.dev\.vars
       | id_(rsa|dsa|ecdsa|ed25519)[^/]* | [^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|tfstate)
@@ -16,8 +18,8 @@ _SECRET = re.compile(
     )(~|\.(bak|backup|old|orig))?$ | ^/proc/.*/environ$""",
     re.VERBOSE | re.DOTALL,
 )
-_PUBLIC = re.compile(r"[.-](example|sample|template|dist|pub)$|/\.?(example|sample|template)\.env$")
-_SELF_RUNNING = re.compile(
+_PUBLIC = lazy_pattern(r"[.-](example|sample|template|dist|pub)$|/\.?(example|sample|template)\.env$")
+_SELF_RUNNING = lazy_pattern(
     r"""/(
         \.git | \.githooks | \.husky | \.zed | \.vscode | \.idea | \.agents | \.claude | \.kimi-code | \.codex
       | agents(\.override)?\.md | claude(\.local)?\.md | \.envrc | \.mcp\.json | \.pre-commit-config\.yaml | \.gitconfig

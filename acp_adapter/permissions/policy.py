@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.guarded_files import (
     fold_path,
@@ -31,15 +32,15 @@ if TYPE_CHECKING:
     from acp_adapter.config.schema import Mode, PermissionRule
 
 # "Always" on one of these covers it with any arguments. On anything else (rm, curl, python) it covers the one line.
-_ROUTINE = re.compile(
+_ROUTINE = lazy_pattern(
     r"((uv|poetry) run |npx |python3? -m |\.?venv/bin/)?"
     r"(ls|pytest|ruff|mypy|pyright|tsc|eslint|prettier|jest|vitest|git (status|diff|log|show|add|commit)"
     r"|cargo (build|check|clippy|fmt|test)|(go|dotnet|swift) (build|test|vet)|(npm|pnpm|yarn|bun) (test|run \w[\w:-]*))"
     r"(?= |$)"
 )
 # These often share a line with a routine command. "Always" covers them only as written.
-_AUXILIARY = re.compile(r"cd \S+|(head|tail)( -n)?( -?\d+)?|wc -l")
-_NOT_ROUTINE = re.compile(r"^git .*(--output|--no-index|\{.*,)", re.DOTALL)  # These write or show any file.
+_AUXILIARY = lazy_pattern(r"cd \S+|(head|tail)( -n)?( -?\d+)?|wc -l")
+_NOT_ROUTINE = lazy_pattern(r"^git .*(--output|--no-index|\{.*,)", re.DOTALL)  # These write or show any file.
 _EDITS = "ordinary edits in the workspace"
 
 

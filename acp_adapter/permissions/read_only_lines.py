@@ -6,13 +6,14 @@ They run in a read-only sandbox, so a mistake here changes nothing. It would onl
 import re
 from collections.abc import Sequence
 
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.shell_line import Words
 
 _READERS = frozenset(
     {"ls", "pwd", "cat", "head", "tail", "wc", "stat", "file", "du", "tree", "find", "grep", "rg", "diff", "sort"}
     | {"cut", "nl", "which", "realpath"}
 )
-_GIT = re.compile(
+_GIT = lazy_pattern(
     r"(--no-pager )?"
     r"((status|log|diff|show|blame|shortlog|describe|ls-files|ls-tree|rev-parse|rev-list|merge-base)( .*)?"
     r"|branch( (-[arv]+|--(all|list|show-current)))*|(stash|worktree) list|remote( -v)?|tag( -l| --list)?)",
@@ -27,7 +28,7 @@ _OPTIONS = {
     "grep": r"-[a-zA-Z]*R.*|--der.*",
     "git": r"--(output|ext-diff).*",
 }
-_BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)  # The shell may build any path out of these.
+_BRACES = lazy_pattern(r"\{.*(,|\.\.).*\}", re.DOTALL)  # The shell may build any path out of these.
 
 
 def only_reads(commands: Sequence[Words]) -> bool:

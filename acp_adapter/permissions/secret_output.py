@@ -13,15 +13,16 @@ from pathlib import Path
 
 from acp_adapter.errors import Failure
 from acp_adapter.keys import WITHHELD, redact_encoded, redact_keys
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.workspace.disk import open_regular
 
 _MAX_FILE_BYTES = 1 << 16
 
-_GREP_LINE = re.compile(r"^([^:\n\0]{1,500}+)(:(?:\d+:)?).+", re.MULTILINE)
-_GIT_DIFF = re.compile(
+_GREP_LINE = lazy_pattern(r"^([^:\n\0]{1,500}+)(:(?:\d+:)?).+", re.MULTILINE)
+_GIT_DIFF = lazy_pattern(
     r'^(diff --(?:git .{1,999} "?\w/|git \S+ |cc "?)([^"\n]+)"?\n)((?:(?!diff --|commit |\n).*\n?)*)', re.MULTILINE
 )
-_ASSIGNMENT = re.compile(r"(?<!\w)(\w++) *+= *+([^\r\n]+)")
+_ASSIGNMENT = lazy_pattern(r"(?<!\w)(\w++) *+= *+([^\r\n]+)")
 _SECRET_VALUES = (
     re.compile(r"""(?i)(?:key|token|secret|pass|pwd|auth)\w{0,40}["']?[ =:]+["']?(?![/.~$])([^\s"',]+)"""),
     re.compile(r"://[^\s:/]*:([^\s@/]+)@"),  # A password in a URL.

@@ -12,6 +12,8 @@ from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acp_adapter.patterns import lazy_pattern
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
@@ -21,18 +23,18 @@ _MAX_LINE_BYTES = 10_000  # The parser's recovery from errors is slower than lin
 _MAX_EXPANDED = 1000
 _JOINERS = {"program", "list", "pipeline", "redirected_statement"}
 _OPERATORS = {"&&", "||", "|", ";", "comment"}
-_HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12]?>>? ?/dev/null|< ?/dev/null")
+_HARMLESS_REDIRECT = lazy_pattern(r"[12]?>&[12]|[12]?>>? ?/dev/null|< ?/dev/null")
 # The grammar and bash disagree about some escapes and blanks, so a command must also be plain by this measure.
 _PIECE = r"""[^\s\\'"$`;&|<>()]|\\[^\n]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`])*\""""
-_PLAIN = re.compile(rf"(?![\w\[\]+]+=)(?!#)(?:{_PIECE})++(?:[ \t]++(?:\\\n[ \t]*)*+(?!#)(?:{_PIECE})++)*+")
-_SUBSCRIPT = re.compile(r"[^\[]*\[.*[$`]", re.DOTALL)  # printf and test expand these, even if quoted.
+_PLAIN = lazy_pattern(rf"(?![\w\[\]+]+=)(?!#)(?:{_PIECE})++(?:[ \t]++(?:\\\n[ \t]*)*+(?!#)(?:{_PIECE})++)*+")
+_SUBSCRIPT = lazy_pattern(r"[^\[]*\[.*[$`]", re.DOTALL)  # printf and test expand these, even if quoted.
 _KEYWORDS = {"!", "{", "}", "[[", "coproc", "time", "if", "then", "else", "elif", "while", "until", "do"}
-_LAUNCHER = re.compile(
+_LAUNCHER = lazy_pattern(
     r"(ba|z|da|k|fi)?sh|eval|exec|command|builtin|trap|source|sudo|doas|su|env|xargs|parallel|time|timeout|watch"
     r"|nohup|nice|setsid|stdbuf|flock|busybox|ssh|npx|uvx|uv|poetry"
 )
-_REDIRECT = re.compile(r"(?:(?<!\S)\d)?[<>]+[&|]?[ \t]*[\w./-]*")
-_WRITING_REDIRECT = re.compile(r"[\d&]?>[>|]?\s*(?!&)(.+)", re.DOTALL)
+_REDIRECT = lazy_pattern(r"(?:(?<!\S)\d)?[<>]+[&|]?[ \t]*[\w./-]*")
+_WRITING_REDIRECT = lazy_pattern(r"[\d&]?>[>|]?\s*(?!&)(.+)", re.DOTALL)
 # Which of its operands each of these programs makes.
 _MAKERS = dict.fromkeys(("touch", "mkdir", "tee"), slice(None)) | dict.fromkeys(("cp", "mv", "ln"), slice(-1, None))
 

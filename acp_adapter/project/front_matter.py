@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.project.files import UnusableFile
 
 _LONGEST_HEADER = 16_000
@@ -14,12 +15,14 @@ _LONGEST_DESCRIPTION = 1024
 _MOST_BRACKETS = 200  # The YAML scanner's time grows with the square of their depth.
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _FREE_TEXT = ("description", "argument-hint", "when_to_use", "allowed-tools")
-_FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_FENCE = lazy_pattern(r"^---[ \t]*$", re.MULTILINE)
 # People write these fields as free text, which is often not valid YAML. The text runs up to the next field, and the
 # "user:" and "assistant:" lines of an example dialogue do not count as fields.
-_PROSE = re.compile(rf"^({'|'.join(_FREE_TEXT)}):(.*(?:\n(?!(?!user:|assistant:)[a-z][\w-]*[ \t]*:).*)*)", re.MULTILINE)
+_PROSE = lazy_pattern(
+    rf"^({'|'.join(_FREE_TEXT)}):(.*(?:\n(?!(?!user:|assistant:)[a-z][\w-]*[ \t]*:).*)*)", re.MULTILINE
+)
 # This is the usual reason, and YAML is slow to report it: a colon in text that has no quotes.
-_BARE_COLON = re.compile(rf"^({'|'.join(_FREE_TEXT)}): +\w[^#\n]*: ", re.MULTILINE)
+_BARE_COLON = lazy_pattern(rf"^({'|'.join(_FREE_TEXT)}): +\w[^#\n]*: ", re.MULTILINE)
 
 
 class Document(Struct, frozen=True):

@@ -8,14 +8,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.project.skills import Skill
 
 # A shell line is !`line`, or a code block that opens with ```!.
-_SHELL_LINE = re.compile(r"^[ \t]*```![ \t]*\n((?s:.*?))(?:\n[ \t]*```|\Z)|(?<![^\s(])!`([^`\n]+)`", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"\$(?:ARGUMENTS\[(\d{1,3})\]|(\d)(?![.,]?\d)|([A-Za-z_]\w*)|\{(CLAUDE_\w+)\})", re.ASCII)
-_HARMLESS = re.compile(r"[\w@%+=:,./^~ -]*")
+_SHELL_LINE = lazy_pattern(r"^[ \t]*```![ \t]*\n((?s:.*?))(?:\n[ \t]*```|\Z)|(?<![^\s(])!`([^`\n]+)`", re.MULTILINE)
+_PLACEHOLDER = lazy_pattern(r"\$(?:ARGUMENTS\[(\d{1,3})\]|(\d)(?![.,]?\d)|([A-Za-z_]\w*)|\{(CLAUDE_\w+)\})", re.ASCII)
+_HARMLESS = lazy_pattern(r"[\w@%+=:,./^~ -]*")
 # After one of these, quotes no longer mean what they mean in a simple command.
-_NESTING = re.compile(r"\$[({'\[]|<<|\(\(|\[\[|[`#]|[\\$]\Z")
+_NESTING = lazy_pattern(r"\$[({'\[]|<<|\(\(|\[\[|[`#]|[\\$]\Z")
 
 
 class Expansion(Struct, frozen=True):

@@ -9,13 +9,14 @@ from typing import Any
 
 from acp_adapter.config.tables import matches, table_in
 from acp_adapter.jsontext import Json
+from acp_adapter.patterns import lazy_pattern
 
 # Only names in capitals count, so that a password or a script with a dollar sign stays as it is.
-_VARIABLE = re.compile(
+_VARIABLE = lazy_pattern(
     r"\$(?:(?P<bare>[A-Z_][A-Z0-9_]*)\b|\{(?:env:)?(?P<braced>[A-Z_][A-Z0-9_]*)(?::-(?P<default>[^{}]*))?\})"
 )
-_HOME_IN_RULE = re.compile(r"^(\s*(?:Read|Write|Edit|Grep|Glob)\()\$(?:HOME|\{HOME\})(?=/)")
-_SHELL_OPTION = re.compile(r"-[eil]*c")
+_HOME_IN_RULE = lazy_pattern(r"^(\s*(?:Read|Write|Edit|Grep|Glob)\()\$(?:HOME|\{HOME\})(?=/)")
+_SHELL_OPTION = lazy_pattern(r"-[eil]*c")
 _TRANSPORTS = {"stdio": None, "streamable-http": "http", "streamable_http": "http"}
 
 

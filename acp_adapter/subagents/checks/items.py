@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.shell_line import node_text, syntax_tree
 from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolError
@@ -18,21 +19,21 @@ if TYPE_CHECKING:
 ITEM = "{{item}}"
 
 _STAND_IN = "__item__"  # The parser reads this as one word, and it is as long as the placeholder.
-_PLAIN = re.compile(r"[\w./@:+-]+")
-_GLUED = re.compile(r"(\$\{?\w*|\\|~)\{\{item}}")
-_WORD_START = re.compile(r"""(^|[\s;&|(){`<>,])(\$?["']|\\")*\Z""")
-_SUBSCRIPT = re.compile(r"\[.*[$`]", re.DOTALL)  # Bash's `test` and `printf` expand these, even if quoted.
+_PLAIN = lazy_pattern(r"[\w./@:+-]+")
+_GLUED = lazy_pattern(r"(\$\{?\w*|\\|~)\{\{item}}")
+_WORD_START = lazy_pattern(r"""(^|[\s;&|(){`<>,])(\$?["']|\\")*\Z""")
+_SUBSCRIPT = lazy_pattern(r"\[.*[$`]", re.DOTALL)  # Bash's `test` and `printf` expand these, even if quoted.
 _WORD_PARTS = {"word", "string_content", "string", "raw_string", "concatenation"}
 _WORD_PLACES = {"command", "command_name", "file_redirect", "variable_assignment", "test_command"}
 _TESTS = {"unary_expression", "binary_expression"}
 # These read all their arguments as code.
-_EVALUATORS = re.compile(r"eval|ssh|watch|parallel|trap|let")
+_EVALUATORS = lazy_pattern(r"eval|ssh|watch|parallel|trap|let")
 # These read as code an argument that follows an option such as `-c`, or that is more than a path.
-_INTERPRETERS = re.compile(
+_INTERPRETERS = lazy_pattern(
     r"(ba|z|da|k|fi)?sh|su|pwsh|(python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun|Rscript|[gm]?awk|sed|jq"
     r"|sqlite3|psql|mysql|flock|script|npx|nix-shell|env"
 )
-_CODE_OPTION = re.compile(r"-\w*[ceEprS]|--(eval|command|run|print|expression)\b.*")
+_CODE_OPTION = lazy_pattern(r"-\w*[ceEprS]|--(eval|command|run|print|expression)\b.*")
 
 
 def with_item(check: str, item: str) -> str:

@@ -12,6 +12,7 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.shell_line import all_nodes, node_text, syntax_tree
 
 if TYPE_CHECKING:
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 # The limit of 256 MiB ends a command that would write for ever.
 _KEEP_READING = b" { cat 2>/dev/null || true; head -c 268435456 >/dev/null; } |"
 _SEARCHES = {b"grep", b"egrep", b"fgrep", b"rg"}
-_SHELL = re.compile(r"(\S*/)?(ba|z|da|k|a)?sh")
-_OPTION = re.compile(r"[-+][-\w]*")
-_TAKES_VALUE = re.compile(r"[-+][a-zA-Z]*[oO]")
-_TAKES_SCRIPT = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*")
+_SHELL = lazy_pattern(r"(\S*/)?(ba|z|da|k|a)?sh")
+_OPTION = lazy_pattern(r"[-+][-\w]*")
+_TAKES_VALUE = lazy_pattern(r"[-+][a-zA-Z]*[oO]")
+_TAKES_SCRIPT = lazy_pattern(r"-[a-zA-Z]*c[a-zA-Z]*")
 _JOINS_ARGUMENTS = {b"echo", b"printf", b"ssh"}  # What follows these is not run as it is quoted.
 # Older versions of dash have no `pipefail`. Bash then stands in, with an `echo` that reads escapes as dash's does.
 _WITH_PIPEFAIL = shlex.quote('(set -o pipefail) 2>/dev/null && exec "$0" "$@"; exec bash -O xpg_echo "$@"')

@@ -312,6 +312,7 @@ async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_
         database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
         add_attempt(database, attempt(session="s", model=name, verdict="failed", cost=2.0))
         add_attempt(database, attempt(session="s"))
+        add_attempt(database, attempt(model="fake:twin"))
         await come_back(page)  # The period has results, and no spending yet.
         await expect(page.locator(".chart:not(.plot) .ticks span")).to_have_text(["4", "3", "2", "1", "0"])
         add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
@@ -320,7 +321,9 @@ async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_
     await expect(page.locator(".bar[role]")).to_be_visible()
     await expect(field(page, "Estimated loss")).to_contain_text("$1.10")
     await expect(page.get_by_role("row", name="loses money")).to_contain_text(name)
-    good, bad = [await page.get_by_role("img", name=f"passes {rate}").bounding_box() for rate in ("100%", "0%")]
+    labels = ("cheap: passes 100%", "twin: passes 100%", "passes 0%")
+    good, twin, bad = [await page.get_by_role("img", name=label).bounding_box() for label in labels]
+    assert abs(good["x"] - twin["x"]) >= good["width"]
     assert good["x"] < bad["x"]
     assert good["y"] < bad["y"]
     await page.locator(".bar[role]").focus()

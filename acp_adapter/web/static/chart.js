@@ -5,6 +5,7 @@ import { money, percent, shortDate } from "./format.js";
 
 const DAY_MS = 86_400_000;
 const GRID_LINES = 4;
+const MARKER_PX = 20;
 
 export const sum = (items, amount) => items.reduce((total, item) => total + (amount(item) ?? 0), 0);
 
@@ -74,18 +75,20 @@ export function plot(scores) {
   const known = scores.filter((score) => score.cost_per_try !== null);
   if (!known.length) return null;
   const { place, labels } = logAxis(known.map((score) => score.cost_per_try));
-  const point = (score) => {
+  const across = (score) => place(score.cost_per_try);
+  const overlap = (one, other) =>
+    Math.abs(across(one) - across(other)) < 0.02 && Math.abs(one.pass_rate - other.pass_rate) < 0.05;
+  const point = (score, index) => {
+    // A marker that would hide earlier ones moves aside, towards the middle. Its line stays at the true cost.
+    const aside = known.slice(0, index).filter((other) => overlap(score, other)).length * MARKER_PX;
+    const style = { bottom: percent(score.pass_rate), left: `${across(score) < 0.5 ? aside : -aside}px` };
     const [low, high] = score.pass_rate_range;
     const label = `${score.name}: passes ${percent(score.pass_rate)} at ${money(score.cost_per_try)} a try`;
     return h(
       "div.point",
-      { style: { left: percent(place(score.cost_per_try)) }, "data-loses": score.loses_money },
+      { style: { left: percent(across(score)) }, "data-loses": score.loses_money },
       h("i", { style: { bottom: percent(low), top: percent(1 - high) } }),
-      h(
-        "b.marker",
-        { role: "img", "aria-label": label, title: label, style: { bottom: percent(score.pass_rate) } },
-        String(scores.indexOf(score) + 1),
-      ),
+      h("b.marker", { role: "img", "aria-label": label, title: label, style }, String(scores.indexOf(score) + 1)),
     );
   };
   const spans = (texts) => texts.map((text) => h("span", {}, text));

@@ -45,7 +45,7 @@ class Recording:
             self._recorder.unconfirmed[self._subject] += self._unconfirmed
             self._recorder.running[self.selection.identity] -= 1
 
-    def finish(self, *, timed_out: bool = False) -> Verdict:
+    def finish(self, *, timed_out: bool = False, changed_only_tests: bool = False) -> Verdict:
         if self._unconfirmed:
             self._recorder.unconfirmed[self._subject] += self._unconfirmed * -1
         else:
@@ -53,6 +53,8 @@ class Recording:
         if not self.attempts:
             return "inconclusive"
         verdict = self._verdict(timed_out)
+        if verdict == "passed" and changed_only_tests:  # Otherwise the route would favour a model that weakens tests.
+            verdict = "unchecked"
         self._store(verdict)
         return verdict
 

@@ -128,7 +128,8 @@ class SubagentRun:
         if member.not_put_back and ended.status != "completed":  # After a cancel, no model is there to pass it on.
             self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(member.not_put_back))}."))
         if self._recording:
-            self._recording.finish(timed_out=ended.status == "timed_out")
+            changed_only_tests = bool(member.changed_tests) and set(member.changes.paths) <= set(member.changed_tests)
+            self._recording.finish(timed_out=ended.status == "timed_out", changed_only_tests=changed_only_tests)
         self._context.merge_queue.leave(self._entry)
         self._context.running.pop(self._spec.agent_id)
         usage = UsageChanged(history.tokens, history.window, self._lifetime_cost())

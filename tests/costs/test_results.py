@@ -9,13 +9,14 @@ import pytest
 from acp_adapter.costs.report import saving_note
 from acp_adapter.costs.results import read_results
 from acp_adapter.messages import Spend, Usage
-from acp_adapter.store.attempts import add_attempt
+from acp_adapter.store.attempts import add_attempt, find_attempts
 from acp_adapter.store.database import Database
 from acp_adapter.store.usage import add_spend
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, spawn
 from tests.harness.editor_workspace import eventually
 from tests.harness.provider import call, say
+from tests.harness.repository import commit
 
 MAIN = {"model": "fake:main-model"}
 DIME = Usage(input=50_000, output=10_000)  # on `cheap`; it is a dollar on `main`
@@ -66,6 +67,19 @@ async def test_a_subagent_that_loops_is_a_loss(world):
     for printed in ((await world.run("run", "Go")).stderr, (await world.run("usage")).stdout):
         assert "That is a loss of $" in printed
         assert "saving" not in printed
+
+
+@pytest.mark.anyio
+async def test_a_check_that_passes_after_only_its_tests_were_changed_is_no_pass_for_the_model(world):
+    commit(world, {"tests/a.sh": "exit 1", "tests/b.sh": "exit 1"})
+    async with world.editor() as editor:
+        session = await editor.new_session("yolo")
+        for command, name in (("echo > tests/a.sh", "a"), ("echo > tests/b.sh; touch source", "b")):
+            steps = [call(("Bash", {"command": command})), say("Done.")]
+            delegating(world, spawn("Fix it", verify=f"sh tests/{name}.sh"), lambda _, steps=steps: steps.pop(0))
+            await editor.prompt(session, "Go")
+    with closing(Database(world.home)) as database:
+        assert [each.verdict for each in find_attempts(database)] == ["unchecked", "passed"]
 
 
 @pytest.mark.anyio

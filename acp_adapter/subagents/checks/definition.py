@@ -8,7 +8,7 @@ from pathlib import Path
 from acp_adapter.subagents.authorship import Changes, is_test
 from acp_adapter.subagents.checks.original_tree import RECIPES
 
-_RUNNER_CONFIG = re.compile(
+RUNNER_CONFIG = re.compile(
     r"""\.?pytest\.(ini|toml) | tox\.(ini|toml) | (conftest|noxfile|sitecustomize)\.py | \.coveragerc | \.rspec
       | (jest|vitest|playwright|cypress|karma|ava)\.(conf|config|setup|workspace)\.\w+ | \.mocharc\.\w+
       | phpunit\.xml(\.dist)? | nextest\.toml""",
@@ -28,7 +28,7 @@ _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"<>]+)""")
 
 def changed_tests(changes: Changes, line: str, cwd: Path) -> list[str]:
     """A new test takes nothing away from a check, but a new config can, by skipping tests."""
-    existing, scripts = set(changes.existing), _scripts(line, cwd)
+    existing, scripts = set(changes.existing), scripts_run_by(line, cwd)
 
     def defines_check(path: str) -> bool:
         real = os.path.realpath(path)
@@ -44,10 +44,10 @@ def _configures_runner(path: str) -> bool:
     if (name := os.path.basename(path)) in _SHARED_CONFIG and os.path.isfile(path):
         with suppress(OSError):
             return bool(_PYTEST_SECTION.search(Path(path).read_bytes()))
-    return bool(_RUNNER_CONFIG.fullmatch(name))
+    return bool(RUNNER_CONFIG.fullmatch(name))
 
 
-def _scripts(line: str, cwd: Path) -> set[str]:
+def scripts_run_by(line: str, cwd: Path) -> set[str]:
     """The files that the line may run. One that it only reads, as in `mypy a.py`, is the work and not the check."""
     scripts: set[str] = set()
     for command in _COMMAND.findall(line):
@@ -59,7 +59,7 @@ def _scripts(line: str, cwd: Path) -> set[str]:
             if before == "-m":
                 names = [word.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
             elif before == "-c":
-                scripts |= _scripts(word, cwd)
+                scripts |= scripts_run_by(word, cwd)
             scripts |= {os.path.realpath(cwd / name) for name in names}
             may_be_option = word.startswith("-") or (before.startswith("-") and before not in ("-m", "-c"))
             if not (may_be_option or _LAUNCHER.fullmatch(os.path.basename(word)) or _LAUNCHER.fullmatch(word)):

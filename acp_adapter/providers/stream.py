@@ -134,7 +134,8 @@ class _EventParser(httpx.Response):
         self._piece = b""
 
     def parse(self, whole_events: bytes) -> Iterator[ServerSentEvent]:
-        piece = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + whole_events.removeprefix(BOM_UTF8))
+        piece = whole_events.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        piece = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + piece)
         # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
         self._piece = piece.replace(b'\nerror: {"', b'\nevent: error\ndata: {"').lstrip(b"\n")
         return EventSource(self).iter_sse()

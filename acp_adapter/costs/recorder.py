@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from acp_adapter.pool.ladder import TrackRecord
 from acp_adapter.store.attempts import StoredAttempt, add_attempt
 from acp_adapter.store.database import Database
-from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, read_evidence
+from acp_adapter.store.evidence import EVERYWHERE, Evidence, Scope, Subject, read_evidence, read_spreads
 
 
 class AttemptRecorder:
@@ -26,7 +26,9 @@ class AttemptRecorder:
         return add_attempt(self._database, attempt, replacing=replacing)
 
     def track_record(self, profile: str) -> TrackRecord:
-        return TrackRecord(self._evidence(Scope(self.project, profile)), self._evidence(EVERYWHERE), self.running)
+        here = Scope(self.project, profile)
+        spreads = read_spreads(self._database, here)
+        return TrackRecord(self._evidence(here), self._evidence(EVERYWHERE), self.running, spreads)
 
     def _evidence(self, scope: Scope) -> dict[Subject, Evidence]:
         evidence = read_evidence(self._database, scope, time.time())

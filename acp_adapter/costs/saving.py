@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from acp_adapter.pool.ladder import DEARER
 from acp_adapter.store.attempts import AttemptSum
+
+_DEARER = 1.3  # A task that another model failed first is harder, and costs this many times the usual one.
 
 
 class Saving(Struct):
@@ -37,8 +38,7 @@ class MainCosts:
         self._tries: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
         for each in own_attempts:
             if each.cost is not None and each.verdict != "inconclusive":
-                # A task that another model failed first is harder than the usual one.
-                self._costs[_kind(each)] += each.cost / DEARER if each.escalated else each.cost
+                self._costs[_kind(each)] += each.cost / _DEARER if each.escalated else each.cost
                 self._tries[_kind(each)] += each.tries
 
     def measured_for(self, attempts: AttemptSum) -> float | None:

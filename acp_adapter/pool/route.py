@@ -42,7 +42,7 @@ def learned_route(
     if main is None:
         return _without_prices(settings, request, caller)
     last = priced.pop(main)
-    if main_needs_measuring(record, list(priced), main):
+    if main_needs_measuring(record, priced, main):
         return (replace(last, reason="to measure its cost, which the others are compared with"),)
     down = {
         candidate: each.target.name
@@ -110,9 +110,8 @@ def _without_prices(settings: Settings, request: ModelRequest, caller: Binding) 
 
 
 def _reason(rung: Rung, last: ModelSelection) -> str:
-    estimate = rung.estimate
-    cost = f"{estimate.cost / rung.main_cost:.0%} of the cost on {last.target.name}"
-    if estimate.tries < 0.5:
+    cost = f"{rung.cost_share:.0%} of the cost on {last.target.name}"
+    if rung.evidence.tries < 0.5:
         return f"untried, and priced at {cost}"
-    figures = f"passes about {estimate.pass_rate:.0%} at {cost} (tries: {estimate.tries:.0f})"
+    figures = f"passed {rung.evidence.passes:.0f} of {rung.evidence.tries:.0f} at {cost}"
     return f"too little known to rule out: {figures}" if rung.exploring else figures

@@ -15,6 +15,7 @@ _HALF_LIFE_ATTEMPTS = 300
 _HALF_LIFE_SECONDS = 60 * 24 * 3600
 # A run of failures that is less likely than this shows that a model has changed, so its past counts for few tries.
 _UNLIKELY, _DOUBTED_TRIES = 1e-4, 10
+_LATEST_ATTEMPTS = 500
 _SUMS = ("tries", "passes", "costed_tries", "cost")
 _IN_SCOPE = "project = ? AND profile = ?"
 
@@ -61,6 +62,30 @@ class Evidence(Struct, frozen=True):
         if self.tries <= _DOUBTED_TRIES or (1 - self.passes / (self.tries + 1)) ** failures_in_a_row > _UNLIKELY:
             return self
         return replace(self, tries=_DOUBTED_TRIES, passes=self.passes * _DOUBTED_TRIES / self.tries)
+
+
+class Spread(Struct, frozen=True):
+    """How much a model's cost varies from task to task."""
+
+    tries: int = 0
+    relative_variance: float = 0  # the variance, divided by the square of the mean
+
+    def __add__(self, other: Spread) -> Spread:
+        tries = self.tries + other.tries
+        return Spread(tries, (self.tries * self.relative_variance + other.tries * other.relative_variance) / tries)
+
+
+def read_spreads(database: Database, scope: Scope) -> dict[tuple[str, str], Spread]:
+    """By model and effort. The sums do not hold this, so it comes from the latest attempts themselves."""
+    query = (
+        "SELECT model, effort, count(*), avg(cost), avg(cost * cost)"
+        " FROM (SELECT * FROM attempts ORDER BY number DESC LIMIT ?)"
+        f" WHERE {_IN_SCOPE} AND verdict IN ('passed', 'failed') AND cost > 0 GROUP BY model, effort"
+    )
+    return {
+        (model, effort): Spread(tries, mean_square / mean**2 - 1)
+        for model, effort, tries, mean, mean_square in database.run(query, (_LATEST_ATTEMPTS, *astuple(scope)))
+    }
 
 
 def read_evidence(database: Database, scope: Scope, now: float) -> dict[Subject, Evidence]:

@@ -115,3 +115,31 @@ def test_few_members_of_a_swarm_explore_one_long_shot():
     for seed in range(100):
         running.update((name, "") for name in names(TrackRecord({}, {}, running), [long_shot], seed))
     assert 1 <= running.total() <= 3
+
+
+def first_tries(*results):
+    """Each result is a model, and its passes and its cost per try over 100 first tries."""
+    return {each.subject(escalated=False): Evidence(100, passes, 100, 100 * cost) for each, passes, cost in results}
+
+
+def test_the_whole_ladder_counts_and_not_the_cost_per_pass():
+    """The weak model's passes are cheaper, but the strong one would pass those tasks too, and many more."""
+    weak, strong = Candidate("weak", "", 1), Candidate("strong", "", 1)
+    evidence = first_tries((MAIN, 80, 1), (weak, 30, 0.09), (strong, 75, 0.25))
+    assert names(TrackRecord(evidence, evidence), [weak, strong]) == ["strong"]
+
+
+@pytest.mark.parametrize(("main_costs", "ladder"), [((0.9, 1.1), ["cheap"]), ((0.1, 0.1, 0.1, 3.7), [])])
+def test_a_model_must_be_cheaper_if_a_few_hard_tasks_make_most_of_the_main_models_bill(database, main_costs, ladder):
+    for number in range(100):
+        add_attempt(database, attempt(project="/p", model="main", cost=main_costs[number % len(main_costs)]))
+        add_attempt(
+            database, attempt(project="/p", model="cheap", cost=0.5, verdict=("passed", "failed")[number % 5 < 2])
+        )
+    assert names(AttemptRecorder(database, "", "/p").track_record("coder"), [CHEAP]) == ladder
+
+
+def test_a_free_model_that_never_passes_is_dropped_since_it_takes_time():
+    free = Candidate("free", "", 0)
+    evidence = first_tries((MAIN, 80, 1), (free, 0, 0))
+    assert names(TrackRecord(evidence, evidence), [free]) == []

@@ -74,13 +74,13 @@ async def test_a_task_climbs_the_ladder_and_a_later_process_skips_the_model_that
     world.configure(POOL + MEMBERS)
     remember(world, "main", 5, cost=0.03)
     remember(world, "cheap", 8, cost=0.001)
-    remember(world, "good", 8, cost=0.006)
+    remember(world, "good", 8, cost=0.006, escalated=True)
     async with world.editor() as editor:
         session = await editor.new_session("yolo")
         result = await delegate(world, editor, session, making("secret_name"))
         card = str([card for card in editor.cards() if card["name"] == "Agent"])
     assert (header(result)["status"], tried(result)) == ("completed", ["cheap", "good"])
-    assert re.fullmatch(r"cheap: passes about 8\d% at \d% of the cost on main .*; good: .*", header(result)["route"])
+    assert re.fullmatch(r"cheap: passed 8 of 8 at \d% of the cost on main; good: .*", header(result)["route"])
     assert card.count("of the cost on main") >= 2
     assert "Task (cheap → good) · completed, check passed" in card
     assert "With verify, give no model" in str(world.provider.requests[0].body)

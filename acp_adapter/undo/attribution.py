@@ -30,7 +30,10 @@ Kind = Literal["reads", "waits", "writes", "unknown"]
 
 _WRITERS = {"sed", "mv", "cp", "rm", "rmdir", "mkdir", "touch", "tee", "ln", "chmod", "truncate"}
 _BUILTINS = {"cd", "echo", "printf", "true", "false", ":", "test", "set", "exit"}
-_WAITS = re.compile(r"sleep|read|wait|(py|unit|vi|c)?test|jest|mypy|pyright|(type)?check|(es|py)?lint|clippy")
+_WAITS = re.compile(
+    r"((npm|npx|pnpm|yarn|bun|uv|poetry|python[\d.]*|ruff|make|cargo|go|dotnet|mvn|gradlew?|timeout \w+)( run| -m)? )*"
+    r"(sleep|read|wait|(py|unit|vi|c)?test|jest|mypy|pyright|(type)?check|(es|py)?lint|clippy)( |$)"
+)
 _FIXES = re.compile(r"--?(fix.*|write|.*update.*|u)")  # With one of these options, a test or a linter writes.
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|(ba|z)?sh")
 _EXPANDS = re.compile(r"[^']*[$`{]")
@@ -47,6 +50,7 @@ class Run(Struct):
     line: str  # empty if it is no shell line, as for an MCP tool
     start: int  # in nanoseconds
     end: int = 0  # 0 while it runs
+    files: Sequence[str] = ()  # all that it writes, if another ACP agent has said so
 
 
 class _Command(Struct, frozen=True):
@@ -122,7 +126,8 @@ def _keeps_every_word(step: Step) -> bool:
 
 
 def _commands_of(run: Run, cwd: Path) -> Iterator[_Command]:
-    parsed = list(_parse(run.line))
+    parsed: Sequence[tuple[Kind, Sequence[str]]]
+    parsed = [("writes", run.files)] if run.files else list(_parse(run.line))
     slow = [index for index, (kind, _) in enumerate(parsed) if kind in ("waits", "unknown")]
     for index, (kind, words) in enumerate(parsed):
         if kind in ("writes", "unknown"):
@@ -150,7 +155,7 @@ def _classify(program: str, arguments: list[str]) -> tuple[Kind, list[str]]:
         return "reads", []
     if program in _WRITERS:
         return "unknown" if any(map(_EXPANDS.match, arguments)) else "writes", words
-    if any(map(_WAITS.fullmatch, (program, *words[:2]))) and not any(map(_FIXES.fullmatch, words)):
+    if _WAITS.match(" ".join((program, *words))) and not any(map(_FIXES.fullmatch, words)):
         return "waits", []
     if _INTERPRETER.fullmatch(program):  # It only reads its script. Code that is given inline may name files.
         return "unknown", re.findall(r"[\w./*-]+", " ".join(words[1:]))

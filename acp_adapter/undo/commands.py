@@ -67,9 +67,9 @@ class CommandRecorder:
                 with suppress(OSError):
                     self._running_file.unlink()
 
-    def note_activity(self) -> None:
+    def note_activity(self, files: Sequence[str]) -> None:
         if self._running:
-            self._reported.append(run := Run("", self._last_activity, time.time_ns()))
+            self._reported.append(run := Run("", self._last_activity, time.time_ns(), files))
             self._last_activity = run.end
 
     def add_job(self, job: BackgroundCommand) -> None:

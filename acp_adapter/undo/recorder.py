@@ -71,10 +71,10 @@ class ChangeRecorder:
         self._commands = self._commands or self._new_command_recorder()
         return self._commands.running(line)
 
-    def note_activity(self) -> None:
-        """A tool of another ACP agent starts or ends now. That agent has many, all within one `command`."""
+    def note_activity(self, files: Sequence[str] = ()) -> None:
+        """A tool of another ACP agent starts or ends now, within one `command`. `files` are those that it edits."""
         if self._commands:
-            self._commands.note_activity()
+            self._commands.note_activity(files)
 
     def add_job(self, job: BackgroundCommand) -> None:
         """Call this within `command`, for a command that goes on in the background. Outside it, this does nothing."""

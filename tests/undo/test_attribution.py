@@ -99,13 +99,14 @@ async def test_what_the_user_saves_or_deletes_during_a_short_command_stays(world
     commit(world, start := dict.fromkeys(("a.py", "src/b.py", "src/mine.py", "gone", "check"), "old\n"))
     os.mkfifo(gate := world.root / "gate")
     wait = f"touch ../started; read _ < {gate}"
-    (script := world.root / "tool").write_text(wait)
+    (script := world.root / "pytest").write_text(wait)
+    script.chmod(0o755)
     mine = {"src/mine.py": "saved\n", "created": "saved\n"}
     async with scripted(world) as user:
         for line in (
             f"sed -i.bak 's/old$/(new)/' a.py && cd src && rm b.py; cd ..; {wait}",
             f"{wait}; cat src/mine.py > a.py; mv src/b* 'src/c d.py'",
-            f"echo new | tee a.py; sh {script} test src/mine.py",
+            f"echo new | tee a.py; {script} src/mine.py",
         ):
             prompt = await user.begin(bash(line))
             await eventually((world.root / "started").exists)
@@ -127,7 +128,7 @@ async def test_a_formatter_or_a_generator_is_undone_unasked_except_in_a_file_tha
     (script := world.root / "tool").write_text("echo 'x = 1' > a.py; echo new > out.py; echo new > made")
     async with scripted(world) as user:
         for line in (
-            f"sh {script}",
+            f"sh {script} test",
             "grep -rl old *.py | xargs sed -i.bak s/old/new/",
             "for f in *.py; do rm $f; done",
         ):

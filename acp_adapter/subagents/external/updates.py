@@ -174,7 +174,7 @@ class UpdateForwarder:
         """This lets /undo tell the agent's changes from files that the user saves meanwhile."""
         context = self._context
         if context.changes and call.state.kind not in ("read", "search", "think", "fetch"):
-            context.changes.note_activity()
+            context.changes.note_activity(call.edited)
 
     def _store_reply(self) -> None:
         parts = tuple(part for part in (Thinking("".join(self._thoughts)), Text("".join(self._text))) if part.text)

@@ -199,10 +199,10 @@ async def _take_back_interrupted_changes(host: Host) -> None:
     """Repair what a killed process left half done in the user's files."""
     folder, notices = journal_folder(), []
     if any(folder.glob("*.apply")):  # Almost every start finds nothing, and then imports nothing.
-        from acp_adapter.workspace.git.apply import Patch
         from acp_adapter.workspace.git.journal import Journal
+        from acp_adapter.workspace.git.recovery import recover
 
-        notices += await Patch.recover(Journal(folder))
+        notices += await recover(Journal(folder))
     if any(folder.glob("*.command")):
         from acp_adapter.permissions.set_aside import finish_interrupted
 

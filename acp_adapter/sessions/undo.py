@@ -22,7 +22,6 @@ from acp_adapter.tools.base import ToolContext
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step
 from acp_adapter.undo.diff import unified_diff
 from acp_adapter.undo.revert import revert
-from acp_adapter.workspace.git.versions import Change
 
 _LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
 _TAKE_BACK = PermissionOption("take_back", "Take them back too", "allow_once")
@@ -90,15 +89,9 @@ class UndoCommands:
             return f"There are no changes to show. {_LIMITS}"
         hidden = self._secret_files(checkpoint)
         shown = [path for path in checkpoint.steps if path not in hidden]
-        diff = ""
-        # A file has a step for each time that the user changed it in between, and their edits are not shown.
-        for index in range(max((len(checkpoint.steps[path]) for path in shown), default=0)):
-            steps = (
-                (path, step) for path in shown[:_MOST_LISTED] for step in checkpoint.steps[path][index : index + 1]
-            )
-            diff += await unified_diff(
-                [Change(self._name(path).lstrip("/"), step.before, step.after) for path, step in steps]
-            )
+        diff = await unified_diff(
+            {self._name(path).lstrip("/"): checkpoint.steps[path] for path in shown[:_MOST_LISTED]}
+        )
         # The margin keeps a secret whole at the cut.
         diff = await self._without_secrets(diff[: 2 * _MOST_DIFF_CHARACTERS])
         is_cut = len(diff) > _MOST_DIFF_CHARACTERS or len(shown) > _MOST_LISTED

@@ -1,30 +1,33 @@
 """Writes changes to files as one unified diff."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from acp_adapter.undo.checkpoints import Step
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git
-from acp_adapter.workspace.git.versions import Change
 
 _OPTIONS = ("--no-index", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-prefix")
+_SETTINGS = {"core.quotePath": "false", "core.autocrlf": "false"}
 
 
-async def unified_diff(changes: Sequence[Change]) -> str:
-    """No two changes may have the same name."""
-    with TemporaryDirectory() as name:
-        folder = Path(name).resolve()
+async def unified_diff(steps: Mapping[str, Sequence[Step]]) -> str:
+    """`steps` are by file name. A file has several if the user changed it in between, and their edits are not shown."""
+    rounds = (dict(zip(steps, each, strict=True)) for each in zip_longest(*steps.values()))
+    return "".join([await _diff({name: step for name, step in each.items() if step}) for each in rounds])
+
+
+async def _diff(steps: Mapping[str, Step]) -> str:
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary).resolve()
         for side in "ab":
             (folder / side).mkdir()
-        for change in changes:
-            for side, version in (("a", change.before), ("b", change.after)):
-                await put(folder / side, change.name, version, DiskFiles())
-        git = Git(
-            folder,
-            {"GIT_CEILING_DIRECTORIES": str(folder.parent)},
-            {"core.quotePath": "false", "core.autocrlf": "false"},
-        )
+        for name, step in steps.items():
+            await put(folder / "a", name, step.before, DiskFiles())
+            await put(folder / "b", name, step.after, DiskFiles())
+        git = Git(folder, {"GIT_CEILING_DIRECTORIES": str(folder.parent)}, _SETTINGS)
         text = (await git.run("diff", *_OPTIONS, "a", "b", check=False)).stdout.decode(errors="replace")
     return "\n".join(line for line in text.split("\n") if not line.startswith("index "))

@@ -32,52 +32,62 @@ class Reverted(Struct, frozen=True):
 
 async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, workspace: Workspace) -> Reverted:
     """After a `Failure`, the files and the stacks are as they were."""
-    top = Path(
-        os.path.commonpath([workspace.roots[0], *(path.parent for path in (*checkpoint.steps, *checkpoint.doubtful))])
-    )
-    changes, stuck = [], {}
-    for path, steps in checkpoint.steps.items():
-        earliest, left = await _without(steps)
-        changes.append(Change(str(path.relative_to(top)), steps[-1].after, earliest))
-        if left:
-            stuck[path] = left
+    folders = (path.parent for path in (*checkpoint.steps, *checkpoint.doubtful))
+    top = Path(os.path.commonpath([workspace.roots[0], *folders]))
+    kept_folders = {*workspace.roots, *(path for path, step in checkpoint.folders.items() if step.before)}
+    in_the_way = {path: step for path, step in checkpoint.folders.items() if path in checkpoint.steps and step.after}
+    folders_done = list(_revert_folders(in_the_way, kept_folders))
     written: list[Step] = []
 
     def note(path: Path, before: Version | None, after: Version | None) -> None:
-        written.append(Step(bytes(path), before, after, since=time.time_ns()))
+        if not (step := Step(bytes(path), before, after, since=time.time_ns())).is_folder:
+            written.append(step)
 
-    files = workspace.files
-    if not isinstance(files, DiskFiles):
-        files = SettledFiles(files, {top / change.name: change for change in changes})
-    kept_folders = {*workspace.roots, *(path for path, step in checkpoint.folders.items() if step.before)}
-    in_the_way = {path: step for path, step in checkpoint.folders.items() if path in checkpoint.steps and step.after}
-    written += _revert_folders(in_the_way, kept_folders)
+    changes, stuck = await _reversals(checkpoint, top)
+    files = workspace.files if isinstance(workspace.files, DiskFiles) else SettledFiles(workspace.files, dict(changes))
     while True:  # A file that has to stay can be in the way of another.
-        patch = Patch(top, changes, files, Journal(journal_folder()), kept_folders, note)
+        patch = Patch(top, list(changes.values()), files, Journal(journal_folder()), kept_folders, note)
         if not (conflicts := (await patch.compare(locked=True))[1]):
             break
-        stuck |= {top / name: checkpoint.steps[top / name] for name in conflicts}
-        changes = [change for change in changes if change.name not in conflicts]
+        for path in (top / name for name in conflicts):
+            stuck[path] = checkpoint.steps[path]
+            del changes[path]
 
     saved_in = checkpoints.next_path("kept")
     for path in {*stuck, *checkpoint.doubtful}:
-        steps = [*stuck.get(path, ()), *checkpoint.doubtful.get(path, ())]
-        await _save(saved_in, str(path.relative_to(top)), steps)
+        await _save(saved_in, str(path.relative_to(top)), [*stuck.get(path, ()), *checkpoint.doubtful.get(path, ())])
     await patch.apply()
-    folders = [step.reversed() for step in checkpoint.folders.values()]
     # In this order, a crash at any point leaves a checkpoint that leads to the other state.
     try:
         if rest := [replace(step, source="command") for steps in checkpoint.doubtful.values() for step in steps]:
             checkpoints.push("rest", [Title(checkpoint.title), *rest])
-        checkpoints.push(onto, [Title(checkpoint.title), *folders, *(step for step in written if not step.is_folder)])
+        checkpoints.push(onto, [Title(checkpoint.title), *map(Step.reversed, checkpoint.folders.values()), *written])
     except OSError:
         await patch.take_back()
         raise
     patch.keep()
-    written += _revert_folders(checkpoint.folders, kept_folders)
+    folders_done += _revert_folders(checkpoint.folders, kept_folders)
     checkpoint.path.unlink()
-    done = sorted((step for step in written if not step.only_keeps_folder), key=lambda step: step.path)
+    done = sorted((*written, *folders_done), key=lambda step: step.path)
     return Reverted(done, sorted(stuck), saved_in if saved_in.exists() else None)
+
+
+async def _reversals(checkpoint: Checkpoint, top: Path) -> tuple[dict[Path, Change], dict[Path, Sequence[Step]]]:
+    """The change that takes each file's steps back, and the steps that cannot be parted from the user's edits.
+
+    What the user changed between two steps is in both versions of the change, and so stays.
+    """
+    changes, stuck = {}, dict[Path, Sequence[Step]]()
+    for path, steps in checkpoint.steps.items():
+        version, left = steps[-1].after, list(steps)
+        try:
+            while left:
+                version = await merge(left[-1].after, version, left[-1].before)
+                left.pop()
+        except Conflict:
+            stuck[path] = left
+        changes[path] = Change(str(path.relative_to(top)), steps[-1].after, version)
+    return changes, stuck
 
 
 def _revert_folders(steps: Mapping[Path, Step], kept: Collection[Path]) -> Iterator[Step]:
@@ -92,17 +102,6 @@ def _revert_folders(steps: Mapping[Path, Step], kept: Collection[Path]) -> Itera
                 path.rmdir()
                 remove_empty_folders(path.parent, kept)
             yield step.reversed()
-
-
-async def _without(steps: Sequence[Step]) -> tuple[Version | None, Sequence[Step]]:
-    """The file's last version without the steps, but with the user's edits between them, and the steps still in it."""
-    version = steps[-1].after
-    for count in range(len(steps), 0, -1):
-        try:
-            version = await merge(steps[count - 1].after, version, steps[count - 1].before)
-        except Conflict:
-            return version, steps[:count]
-    return version, ()
 
 
 async def _save(folder: Path, name: str, steps: Sequence[Step]) -> None:

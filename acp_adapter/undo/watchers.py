@@ -123,13 +123,13 @@ class Watchers:
                     yield from Checkpoints(folder).steps_since(since)
 
 
-def _entries(top: Path, look: WatchReport, source: Source, since: int) -> Iterator[Step | Remark]:
-    for change in look.changes:
+def _entries(top: Path, report: WatchReport, source: Source, since: int) -> Iterator[Step | Remark]:
+    for change in report.changes:
         yield Step(os.fsencode(top / change.name), change.before, change.after, source, since)
-    if look.unrecorded:
+    if report.unrecorded:
         why = "too large, ignored until then, or a new repository"
-        yield Remark(f"These were not recorded ({why}): {list_names(look.unrecorded)}.")
-    if look.head_moved:
+        yield Remark(f"These were not recorded ({why}): {list_names(report.unrecorded)}.")
+    if report.head_moved:
         yield Remark(
             valid_utf8(f"A command committed or switched branch in {top}. Git's own state stays: see git reflog.")
         )

@@ -5,6 +5,7 @@ import stat
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 import anyio
 
@@ -12,7 +13,6 @@ from acp_adapter.errors import Failure
 from acp_adapter.system import file_key
 from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles, write_lock
-from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.folders import empty_folder_above, remove_empty_folders
 from acp_adapter.workspace.git.journal import Journal, JournalEntry
 from acp_adapter.workspace.git.merge import Conflict, merge
@@ -27,7 +27,6 @@ from acp_adapter.workspace.git.versions import Change, Version, read_version, sa
 from acp_adapter.workspace.interfaces import Files
 
 _EDITOR_SECONDS = 10
-_DRAFTS = f".{'[0-9a-f]' * 16}.tmp"  # what an atomic write leaves behind when it is killed
 
 
 class PatchConflicts(Failure):
@@ -56,6 +55,13 @@ class Patch:
         self._entry: JournalEntry | None = None
         self._written: list[Change] = []
         self._private_folders: dict[Path, int] = {}
+
+    @classmethod
+    def applied_earlier(cls, entry: JournalEntry, journal: Journal) -> Self:
+        """The patch that a dead process has left in the journal."""
+        self = cls(entry.top, entry.steps, DiskFiles(), journal)
+        self._entry, self._written = entry, list(entry.steps)
+        return self
 
     async def compare(self, *, locked: bool = False) -> tuple[list[Change], dict[str, Version | None]]:
         """The steps that would apply the changes now, deletions first, and the user's version of each conflict."""
@@ -108,30 +114,6 @@ class Patch:
             async with self._file_locks(), self._journal.lock(self._top):
                 stuck = await self._undo()
         return stuck
-
-    @classmethod
-    async def recover(cls, journal: Journal) -> list[str]:
-        """Take back what dead processes had applied, unless the user has committed it. Give a message about each."""
-        messages = []
-        for entry in journal.abandoned():
-            if not entry.top.is_dir():  # It may be on a disk that is unplugged.
-                continue
-            patch = cls(entry.top, entry.steps, DiskFiles(), journal)
-            patch._entry, patch._written = entry, list(entry.steps)
-            for folder in {(entry.top / step.name).parent for step in entry.steps}:
-                for draft in folder.glob(_DRAFTS):
-                    with suppress(OSError):
-                        draft.unlink()
-            names = list_names(step.name for step in entry.steps)
-            if await _is_committed(entry):
-                patch.keep()
-                stays = "stays, because you have committed to its files since. It may be incomplete or unchecked"
-                messages.append(valid_utf8(f"An interrupted change in {entry.top} {stays}: {names}."))
-                continue
-            stuck = await patch.take_back()
-            but = f" These have changed since, and were left as they are: {list_names(stuck)}." if stuck else ""
-            messages.append(valid_utf8(f"An interrupted change in {entry.top} was taken back: {names}.{but}"))
-        return messages
 
     @asynccontextmanager
     async def _file_locks(self) -> AsyncIterator[None]:
@@ -215,25 +197,6 @@ class Patch:
         if merged is None or not same(now, merged):
             saved = await self._put(change.name, merged)
             self._on_write(self._top / change.name, now, saved)
-
-
-async def _is_committed(entry: JournalEntry) -> bool:
-    """Whether a commit that was made after the entry holds some of its change."""
-    since = f"--max-age={int(entry.path.stat().st_mtime)}"
-    with suppress(Failure):  # There may be no repository, or no commit.
-        git = await Git.open(entry.top)
-        log = ("log", since, "-z", "--format=", "--name-only", "--relative", "--no-renames", "--no-ext-diff")
-        touched = set(await git.records(*log))
-        for step in (step for step in entry.steps if step.name in touched):
-            shown = await git.run("cat-file", "blob", f"HEAD:./{step.name}", check=False)
-            known = step.after or step.before
-            head = Version(shown.stdout, known.mode) if known and not shown.code else None
-            try:
-                if not same(head, await merge(step.after, head, step.before)):
-                    return True
-            except Conflict:  # The user has built on the changed lines.
-                return True
-    return False
 
 
 async def put(

@@ -44,16 +44,25 @@ _TIME_STEP_NS = FILE_TIME_STEP_SECONDS * 10**9
 class _Seen(Struct, frozen=True):
     """A file that differs from the baseline, or once did."""
 
-    status: tuple[int, ...] = ()  # empty if there is no file
+    status: tuple[int, ...] = ()  # its two times, size, inode and mode; empty if there is no file
     version: Version | None = None  # None also if it was too large or could not be read
-    settled: bool = False
+    settled: bool = False  # whether it was so old when it was read that any change must show in its status
 
     @property
     def is_known(self) -> bool:
         return bool(self.version or not self.status)
 
+    @property
+    def changed(self) -> int:
+        return self.status[1] if self.status else 0
+
+    def was_written_before(self, when: int) -> bool:
+        return bool(self.status) and self.status[0] < when - _CLOCK_LAG_NS
+
 
 class _State(Struct, frozen=True):
+    """What the last look found."""
+
     baseline: Baseline
     files: dict[bytes, _Seen] = {}
     unseen: set[bytes] = set()  # ignored files and folders, and other repositories; a folder ends in a slash
@@ -82,9 +91,8 @@ class Watcher:
     @classmethod
     async def create(cls, place: Path, folder: Path, exclude: Path) -> Self:
         """Watch `folder`, without the folder `exclude`. The watcher keeps all that it needs in `place`."""
-        return cls(
-            store := SnapshotStore(place), folder, exclude, _State(await create_baseline(store, folder, exclude))
-        )
+        store = SnapshotStore(place)
+        return cls(store, folder, exclude, _State(await create_baseline(store, folder, exclude)))
 
     @classmethod
     def load(cls, place: Path, folder: Path, exclude: Path) -> Self | None:
@@ -108,7 +116,7 @@ class Watcher:
     def saved_since(self, since: int) -> list[Path]:
         """The files that differ from the baseline, and whose last change that a look has seen came after this time."""
         files = self._state.files
-        return [self.top / os.fsdecode(key) for key, seen in files.items() if seen.status and seen.status[1] > since]
+        return [self.top / os.fsdecode(key) for key, seen in files.items() if seen.changed > since]
 
     async def look(self, *, report: bool) -> WatchReport:
         """Without `report` it only catches up, which spares reading what the files held before."""
@@ -125,12 +133,12 @@ class Watcher:
         files, folders = await anyio.to_thread.run_sync(lambda: (self._read(names), self._list_folders(unseen)))
         times = self._times_at_rest(files, unseen, began)
         new = _State(old.baseline, files, unseen, repositories, self._head(), times, folders)
-        look = await self._compare(old, new, tracked) if report else WatchReport()
+        found = await self._compare(old, new, tracked) if report else WatchReport()
         if new != old or not self._looked:
             (draft := self._store.path / "seen.tmp").write_bytes(msgspec.msgpack.encode(new))
             draft.replace(self._store.path / "seen")
         self._state, self._looked = new, began
-        return look
+        return found
 
     async def _status(self) -> tuple[dict[bytes, TreeEntry], set[bytes], set[bytes]]:
         """The baseline's entries for the files that differ from it, the files that it lacks, and the ignored ones."""
@@ -192,11 +200,12 @@ class Watcher:
         return files
 
     async def _compare(self, old: _State, new: _State, tracked: dict[bytes, TreeEntry]) -> WatchReport:
-        look = WatchReport(head_moved=new.head != old.head)
-        look.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
+        report = WatchReport(head_moved=new.head != old.head)
+        report.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
         first_changed = tracked.keys() - old.files.keys() - old.baseline.placeholders
         originals = await self._originals({os.fsdecode(key): tracked[key] for key in first_changed})
-        moved_out_of_hiding = any(not os.path.lexists(self.top / os.fsdecode(key)) for key in old.unseen - new.unseen)
+        no_longer_listed = (self.top / os.fsdecode(key) for key in old.unseen - new.unseen)
+        an_ignored_file_is_gone = not all(map(os.path.lexists, no_longer_listed))
         for key, now in new.files.items():
             name, before = os.fsdecode(key), old.files.get(key)
             if before and before.status == now.status and not (before.is_known and now.is_known):
@@ -207,16 +216,16 @@ class Watcher:
                 version, known = originals.get(name), name in originals
             else:
                 # A file that was ignored until now is not new, and undoing its creation would delete the only copy.
-                is_old = bool(now.status) and now.status[0] < self._looked - _CLOCK_LAG_NS
-                version, known = None, not (_is_in(key, old.unseen) or (moved_out_of_hiding and is_old))
+                was_moved = an_ignored_file_is_gone and now.was_written_before(self._looked)
+                version, known = None, not (_is_in(key, old.unseen) or was_moved)
             if not (known and now.is_known):
-                look.unrecorded.append(name)
+                report.unrecorded.append(name)
             elif not same(version, now.version):
-                look.changes.append(Change(name, version, now.version))
+                report.changes.append(Change(name, version, now.version))
         hidden = old.unseen | new.unseen  # A folder that is ignored only at one of the two times has not come or gone.
         folders = folder_changes(old.folders, new.folders) if old.folders else ()
-        look.changes.extend(each for each in folders if not _is_in(os.fsencode(each.name), hidden))
-        return look
+        report.changes.extend(each for each in folders if not _is_in(os.fsencode(each.name), hidden))
+        return report
 
     async def _originals(self, entries: dict[str, TreeEntry]) -> dict[str, Version]:
         """The baseline's versions of these files, as far as there is room for them."""

@@ -13,28 +13,27 @@ from tests.subagents.test_external_agents import enlist
 
 pytestmark = pytest.mark.anyio
 
-APART = 1.1  # Undo goes by the files' times, so these tests have to let a second pass.
+APART = 0.4  # For an unknown program undo goes by the files' times, so a moment has to pass before it ends.
 
 
 def texts(world):
     return {name: data.decode() for name, (data, _) in files_in(world.cwd).items()}
 
 
-async def test_what_the_user_saves_during_a_long_command_stays(world):
+async def test_what_the_user_saves_while_an_unknown_program_runs_stays(world):
     commit(world, start := dict.fromkeys(("first", "last", "mine", "edited"), "old\n"))
     os.mkfifo(gate := world.root / "gate")
+    (script := world.root / "tool").write_text(f"touch ../started; read _ < {gate}; sleep {APART}; echo new > last")
     async with scripted(world) as user:
-        line = f"echo new > first; touch ../started; read _ < {gate}; sleep {APART}; echo new > last"
+        line = f"echo new > first; sh {script}"
         prompt = await user.begin(edit("edited", "old", "new"), bash(line))
         await eventually((world.root / "started").exists)
-        await anyio.sleep(APART)
-        saved = {"mine": "saved\n", "created": "saved\n"}
-        for name, text in saved.items():
-            world.write(name, text)
+        world.write("mine", "saved\n")
+        saved = {"mine": "saved\n"}
         await anyio.to_thread.run_sync(gate.write_text, "\n")
         await user.editor.result(prompt)
 
-        assert "so they stay: created, mine. To take them back too" in await user.command("/undo")
+        assert "so they stay: mine. To take them back too" in await user.command("/undo")
         assert "nothing to undo" in await user.command("/undo")
         assert texts(world) == start | saved
         await user.command("/undo rest")

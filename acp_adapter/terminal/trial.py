@@ -98,9 +98,10 @@ def _print_text(result: _Result, names: ModelNames) -> None:
 
 def _describe(plan: TrialPlan, names: ModelNames, sandbox: Engine) -> str:
     request, setup = plan.request, plan.settings.file.subagent.worktree_setup
+    found = len(plan.candidates)
     lines = [
         f"A trial on the history of {plan.repository.top}, in throwaway copies",
-        f"  Tasks:   up to {request.commits}, from {len(plan.candidates)} commits that changed both source and tests",
+        f"  Tasks:   up to {request.commits}, from commits that changed source and tests ({found} found)",
         f"  Check:   {request.verify}",
         "           It runs twice to see if a commit is usable, and up to twice for each model.",
         *([f"  Setup:   {setup}, in each copy and never sandboxed"] if setup else []),

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from acp_adapter.config.schema import BudgetSection
 from acp_adapter.costs.budget import LONGEST_ANSWER, OverBudget, TurnBudget
-from acp_adapter.costs.ledger import Ledger
+from acp_adapter.costs.ledger import Ledger, Tally
 from acp_adapter.host import Host
 from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 
@@ -26,6 +26,14 @@ class HardBudget(TurnBudget):
     @property
     def used_up(self) -> bool:
         return self._stopped or self._left <= 0
+
+    def allows(self, subagent: Tally | None, binding: Binding | None) -> bool:
+        """A session's refusals would point to the config, where a trial's cap is not."""
+        if self.used_up:
+            raise self._stop()
+        if binding and binding.name in self.unmetered:
+            raise OverBudget(f"{binding.name} answered with no token counts, so --budget cannot be kept.")
+        return super().allows(subagent, binding)
 
     def fit(self, binding: Binding, tokens: int) -> Binding:
         left, prompt = self._left, round(tokens * _PROMPT_MARGIN)

@@ -1,22 +1,23 @@
 """A throwaway copy of the project as it was at one commit, with no way back to the project's history."""
 
-import stat
 from collections.abc import AsyncIterator, Callable, Set
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home
-from acp_adapter.trial.commits import Commit, Roles
+from acp_adapter.trial.commits import Commit
+from acp_adapter.trial.lock import folder_prefix
 from acp_adapter.trial.python import with_own_environments
+from acp_adapter.trial.roles import Roles
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
-from acp_adapter.workspace.git.command import Git
-from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import ignored
-from acp_adapter.workspace.git.store import Difference, SnapshotStore
+from acp_adapter.workspace.git.command import Git, GitFailed
+from acp_adapter.workspace.git.repository import NoRepository, Repository
+from acp_adapter.workspace.git.scan import SUBMODULE, ignored, scan
+from acp_adapter.workspace.git.store import SnapshotStore
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
@@ -35,6 +36,7 @@ class Copy:
         self._files, self._repository, self._commit = files, repository, commit
         self._original = repository.top
         self._start = ""  # the snapshot that a model begins with
+        self._ignored_at_start: set[str] = set()
 
     def workspace(self, cwd: Path, hidden: Callable[[], Set[str]], machine: Machine) -> Workspace:
         """For work in the copy of `cwd`. `hidden` gives the variables to keep from commands."""
@@ -56,18 +58,26 @@ class Copy:
 
     async def mark_start(self) -> None:
         self._start, _ = await self._files.record()
+        self._ignored_at_start = await self._ignored()
 
     async def put_tests_back(self, roles: Roles) -> None:
         """Undo every change but those to the source, so that weakening the tests or their settings is no pass."""
-        store, (now, _) = self._files.store, await self._files.record()
+        # A new file that changes the check is found even if an ignore rule hides it.
+        hidden = filter(roles.defines_check, await self._ignored() - self._ignored_at_start)
+        store, (now, _) = self._files.store, await self._files.record(also=hidden)
         withheld = {each.name: each for each in self._commit.withheld}
         changes = await store.compare(self._start, now)
-        undone = [each for each in changes if not _may_stay(each, withheld.get(each.name), roles)]
+        undone = [each for each in changes if not roles.may_stay(each, withheld.get(each.name))]
         for added in (each for each in undone if not each.before):
             await put(self.top, added.name, None, DiskFiles())
         with store.draft(self.top) as index:  # Git writes through no link that a model has left.
             await index.git.run("read-tree", self._start)
             await index.git.feed((each.name for each in undone if each.before), "checkout-index", "-f", "-z", "--stdin")
+
+    async def _ignored(self) -> set[str]:
+        with self._files.store.draft(self.top) as index:
+            await index.read_tree(self._start)
+            return set(await ignored(index.git))
 
 
 def _holds_packages(folder: Path) -> bool:
@@ -75,37 +85,50 @@ def _holds_packages(folder: Path) -> bool:
     return folder.is_dir() and (folder.name in ("node_modules", "vendor") or (folder / "pyvenv.cfg").exists())
 
 
-def _may_stay(change: Difference, in_commit: Difference | None, roles: Roles) -> bool:
-    # With a module deleted or made a link, an import could find the finished version in the user's tree.
-    if change.after is None:
-        return in_commit is not None and in_commit.after is None
-    return stat.S_ISREG(change.after.mode) and (in_commit is not None or roles.is_source(change.name))
-
-
 @asynccontextmanager
 async def open_store(repository: Repository) -> AsyncIterator[SnapshotStore]:
     """It can read the whole history, so it lies in our home, which agents may not read."""
-    with TemporaryDirectory(prefix="trial-", dir=ensure_home()) as folder:
+    with TemporaryDirectory(prefix=folder_prefix(repository.top), dir=ensure_home()) as folder:
         store = SnapshotStore(Path(folder))
         store.create(repository)
-        yield store
+        try:
+            yield store
+        except GitFailed as failure:
+            if not any(key.endswith(".promisor") for key, _ in repository.settings):
+                raise
+            advice = "This is a partial clone, and a trial fetches nothing. Run `git fetch --refetch --no-filter`."
+            raise GitFailed(f"{failure}\n{advice}") from None
 
 
 @asynccontextmanager
 async def open_copy(repository: Repository, commit: Commit, *, solved: bool) -> AsyncIterator[Copy]:
     """Each use gets a new one, so no build output or cache carries a solution over."""
     async with open_store(repository) as store:
-        with TemporaryDirectory(prefix="acp-adapter-trial-", ignore_cleanup_errors=True) as folder:
+        with TemporaryDirectory(prefix=folder_prefix(repository.top), ignore_cleanup_errors=True) as folder:
             (top := Path(folder).resolve() / (repository.top.name or "project")).mkdir()
             tests = {each.name: each.after for each in commit.tests}
             tree = commit.id if solved else await store.amend(commit.parent, tests)
-            with store.draft(top) as index:
-                await index.git.run("read-tree", tree)
-                await index.git.run("checkout-index", "--all")
+            submodules = await _check_out(repository, store, tree, top)
             files = WorkingCopy(store, top)
-            await files.adopt(tree, absent=())
+            # A submodule's files are plain ones in the copy, so that they are put back like any other.
+            await files.adopt(await store.amend(tree, dict.fromkeys(submodules)) if submodules else tree, absent=())
             await _start_history(top)
             yield Copy(files, repository, commit)
+
+
+async def _check_out(repository: Repository, store: SnapshotStore, tree: str, top: Path) -> list[str]:
+    """Write the files of `tree`, and of those of its submodules that the user has. Gives the submodules' names."""
+    with store.draft(top) as index:
+        await index.read_tree(tree)
+        await index.git.run("checkout-index", "--all")
+        submodules = {name: entry for name, entry in (await scan(index.git)).tracked.items() if entry.mode == SUBMODULE}
+    for name, entry in submodules.items():
+        if (repository.top / name / ".git").exists():
+            with suppress(GitFailed, NoRepository):  # It may lack that commit. The check tells whether it was needed.
+                inner = await Repository.open(repository.top / name)
+                async with open_store(inner) as inner_store:
+                    await _check_out(inner, inner_store, entry.object_id, top / name)
+    return list(submodules)
 
 
 async def _start_history(top: Path) -> None:

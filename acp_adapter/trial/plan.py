@@ -14,9 +14,10 @@ from acp_adapter.pool.choose import ModelRequest, ModelSelection, check_allowed,
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.discovery import Discovery
 from acp_adapter.settings.settings import Settings
-from acp_adapter.subagents.checks.command import words_of
-from acp_adapter.trial.commits import MOST_READ, MOST_SOURCE_FILES, Commit, Roles, find_commits
+from acp_adapter.subagents.checks.definition import scripts_run_by
+from acp_adapter.trial.commits import MOST_SOURCE_FILES, Commit, find_commits
 from acp_adapter.trial.copy import open_store
+from acp_adapter.trial.roles import Roles
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 
 _CANDIDATES_PER_TASK = 5  # Many commits turn out unusable, and each costs two runs of the check to find out.
@@ -56,15 +57,8 @@ async def make_plan(settings: Settings, cwd: Path, request: TrialOptions) -> Tri
         warnings = await Discovery(tasks).before_prompt(settings, settings.default_model)
     main = settings.bind(settings.default_model)
     models, left_out = _models(settings, request.models, main)
-    roles = Roles({os.path.relpath(cwd / word, repository.top) for word in words_of(request.verify)})
-    async with open_store(repository) as store:
-        most = request.commits * _CANDIDATES_PER_TASK
-        candidates = await find_commits(repository, store, roles, most) if repository.head else []
-    if not candidates:
-        raise Failure(
-            f"None of the last {MOST_READ} commits changed both tests and 1 to {MOST_SOURCE_FILES} source files, "
-            "so there is no task to give. In a shallow clone, fetch more history."
-        )
+    roles = Roles({os.path.relpath(script, repository.top) for script in scripts_run_by(request.verify, cwd)})
+    candidates = await _candidates(repository, roles, request.commits * _CANDIDATES_PER_TASK, cwd)
     return TrialPlan(
         request=request,
         settings=settings,
@@ -75,6 +69,21 @@ async def make_plan(settings: Settings, cwd: Path, request: TrialOptions) -> Tri
         main=main,
         models=models,
         warnings=[*warnings, *left_out],
+    )
+
+
+async def _candidates(repository: Repository, roles: Roles, most: int, cwd: Path) -> list[Commit]:
+    """In one package of a larger repository, the check says nothing of the commits to other packages."""
+    folders = dict.fromkeys([cwd, repository.top]) if repository.head else ()
+    async with open_store(repository) as store:
+        for folder in folders:
+            if candidates := await find_commits(repository, store, roles, most, folder):
+                return candidates
+    is_shallow = (repository.common_dir / "shallow").exists()
+    advice = "Run `git fetch --unshallow`." if is_shallow else "Tests are known by names such as tests/ and *_test.go."
+    raise Failure(
+        f"No recent commit changed both tests and 1 to {MOST_SOURCE_FILES} source files, so there is no task to give. "
+        + advice
     )
 
 

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Literal
 
 from msgspec import Struct
@@ -23,11 +23,11 @@ from acp_adapter.store import sessions
 from acp_adapter.store.attempts import StoredAttempt, Verdict, find_attempts
 from acp_adapter.store.database import Database
 from acp_adapter.subagents.checks.command import CheckResult
-from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
 from acp_adapter.tasks import task_group
 from acp_adapter.text import list_names
 from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.copy import open_copy
+from acp_adapter.trial.lock import folder_prefix, only_trial
 from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.trial.watch import watch_tree
 from acp_adapter.trial.workers import Workers
@@ -38,8 +38,12 @@ Make this change to the project:
 
 {message}
 
-Its tests are already in place: {tests}. They and the test settings are put back before the check, so change the \
-source, not them. So far, the check {report}"""
+Its tests are already in place: {tests}. They and the build and test settings are put back before the check, so \
+change the source, not them. So far, the check {report}"""
+_NO_TASK_ADVICE = (
+    "If it always passes, give --verify a command that runs the tests of those commits. If it never does, a copy may "
+    "lack ignored files or the network: subagent.worktree_setup in the config can supply what it needs."
+)
 
 
 class Try(Struct, frozen=True):
@@ -62,9 +66,7 @@ class Trial:
 
     async def run(self, source: ConfigSource, host: Host) -> Literal["completed", "incomplete", "over_budget"]:
         """Raises `Failure` if no commit makes a task, or if the user's tree changes while a model works."""
-        # Spending and logs need a session. It is deleted afterwards, while the daily totals and the record stay.
-        stored = sessions.create(self._database, str(home()), dumps(State(self._plan.main.id, "default")), "Trial")
-        try:
+        with only_trial(self._plan.repository.top), self._session() as stored:
             async with aclosing(Gateway()) as gateway, task_group() as tasks:
                 workers = Workers(self._plan, source, stored, gateway, self._machine, host, tasks)
                 try:
@@ -72,15 +74,31 @@ class Trial:
                 finally:
                     self.spent = workers.budget.tally.spent
                     tasks.cancel_scope.cancel()
-        finally:
-            stored.delete()
         if not within_budget:
             return "over_budget"
         return "incomplete" if any(each.verdict == "inconclusive" for each in self.tries) else "completed"
 
+    @contextmanager
+    def _session(self) -> Iterator[sessions.StoredSession]:
+        """Spending and logs need a session. It is deleted afterwards, while the daily totals and the record stay."""
+        folder = str(home() / folder_prefix(self._plan.repository.top))
+        for killed in sessions.page(self._database, folder, None)[0]:
+            killed.delete()
+        stored = sessions.create(self._database, folder, dumps(State(self._plan.main.id, "default")), "Trial")
+        try:
+            yield stored
+        finally:
+            stored.delete()
+
     async def _try_commits(self, workers: Workers) -> bool:
-        """False if the budget ran out first."""
+        """False if the budget ran out first.
+
+        A model whose try was cut short in an earlier run goes last. Otherwise one that never ends its work would use
+        up the budget of every run.
+        """
         plan, tasks, last_report = self._plan, 0, ""
+        cut_short = [model for model in plan.models if any(self._was_cut(each, model) for each in plan.candidates)]
+        postponed: list[tuple[Commit, ModelSelection, CheckResult]] = []
         for commit in plan.candidates:
             self._progress(f"\n[{tasks + 1}/{plan.request.commits}] {commit.title}")
             if pending := [model for model in plan.models if not self._take_earlier_result(commit, model)]:
@@ -92,15 +110,23 @@ class Trial:
                     last_report = result.report
                     continue
                 for model in pending:
-                    if not await self._try_model(workers, commit, model, result):
+                    if model in cut_short:
+                        postponed.append((commit, model, result))
+                    elif not await self._try_model(workers, commit, model, result):
                         return False
             if (tasks := tasks + 1) == plan.request.commits:
                 break
         if not tasks:
             raise Failure(
                 "No commit has a check that passes with its source change and fails without it, "
-                f"so no model was called. {SETUP_ADVICE} The last time, the check {last_report}"
+                f"so no model was called. {_NO_TASK_ADVICE} The last time, the check {last_report}"
             )
+        for commit, model, result in postponed:
+            self._progress(f"\n[{model.target.name}] {commit.title}")
+            if not await self._try_model(workers, commit, model, result):
+                return False
+        if tasks < plan.request.commits:
+            self._progress(f"\nOnly {tasks} of the {plan.request.commits} tasks could be made from recent commits.")
         return True
 
     async def _qualify(self, workers: Workers, commit: Commit) -> tuple[CheckResult, str]:
@@ -146,10 +172,16 @@ class Trial:
         self._progress(f"{result.model}: {result.verdict}, cost {format_cost(result.cost_usd)}{when}")
 
     def _judged(self, commit: Commit, model: ModelSelection) -> StoredAttempt | None:
+        return next((each for each in self._attempts(commit, model) if each.judged), None)
+
+    def _was_cut(self, commit: Commit, model: ModelSelection) -> bool:
+        attempts = self._attempts(commit, model)
+        return any(each.cost for each in attempts) and not any(each.judged for each in attempts)
+
+    def _attempts(self, commit: Commit, model: ModelSelection) -> list[StoredAttempt]:
         since, project = time.time() - RECENT_DAYS * 86_400, str(self._plan.repository.top)
         attempts, task = find_attempts(self._database, since=since, project=project, session=""), self._task_id(commit)
-        ours = (each for each in attempts if each.task.startswith(task) and (each.model, each.effort) == model.identity)
-        return next((each for each in ours if each.judged), None)
+        return [each for each in attempts if each.task.startswith(task) and (each.model, each.effort) == model.identity]
 
     def _task_id(self, commit: Commit) -> str:
         """The same for the same commit and check, in any run."""

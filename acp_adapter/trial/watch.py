@@ -11,6 +11,7 @@ import anyio
 from acp_adapter.config.home import ensure_home
 from acp_adapter.errors import Failure
 from acp_adapter.text import list_names
+from acp_adapter.trial.lock import folder_prefix
 from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.watcher import Watcher, WatchReport
@@ -19,7 +20,7 @@ from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 @asynccontextmanager
 async def watch_tree(top: Path, model: str, warn: Callable[[str], None], *, has_sandbox: bool) -> AsyncIterator[None]:
     """Raises `Failure` if the tree at `top` changes while `model` works, even if that work is cancelled."""
-    with TemporaryDirectory(prefix="trial-", dir=ensure_home()) as folder:
+    with TemporaryDirectory(prefix=folder_prefix(top), dir=ensure_home()) as folder:
         watcher = None if has_sandbox else await _start(Path(folder), top, warn)
         try:
             yield

@@ -209,7 +209,7 @@ async def test_an_interrupt_ends_it_cleanly_and_judges_nobody(world):
         process.send_signal(signal.SIGINT)
         result = json.loads(b"".join([chunk async for chunk in process.stdout]))
     assert (process.returncode, result["status"], result["scores"]) == (130, "cancelled", [])
-    assert [*temporary.glob("acp-adapter-trial-*"), *world.home.glob("trial-*")] == []
+    assert [*temporary.glob("acp-adapter-trial-*"), *world.home.glob("*trial-*")] == []
 
 
 @pytest.mark.parametrize(

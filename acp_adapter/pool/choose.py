@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from acp_adapter.config.pool import PRIMARY, RESERVED, PoolMember
 from acp_adapter.config.problems import listing
 from acp_adapter.errors import Failure, did_you_mean
-from acp_adapter.events import Choice
 from acp_adapter.messages import Value
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
@@ -69,16 +68,17 @@ def choose(settings: Settings, request: ModelRequest, caller: Binding) -> ModelS
     if effort and effort not in settings.known_efforts:
         raise Failure(f'thinking_effort "{effort}" is not a level. Use one of: {listing(settings.pool_efforts)}.')
     name = _chosen_name(settings, request, caller)
-    if name in settings.pool.members or name == PRIMARY:
-        return _select(settings, name, effort, caller)
-    return _select(settings, name, effort or caller.effort, caller)
+    if name not in settings.pool.members and name != PRIMARY:  # An allowed pair has no effort of its own.
+        effort = effort or caller.effort
+    return _select(settings, name, effort, caller)
 
 
 def escalations(settings: Settings, selection: ModelSelection, caller: Binding) -> tuple[ModelSelection, ...]:
     """The fixed route of a checked task: this model, and then each that `escalate_to` names."""
     route = [selection]
     while name := route[-1].escalate_to:
-        route.append(_within_limits(settings, _select(settings, name, None, caller), caller))
+        route.append(_select(settings, name, None, caller))
+        check_allowed(settings, route[-1].target, caller)
     return tuple(route)
 
 
@@ -88,7 +88,8 @@ def recall(settings: Settings, stored: StoredSelection, caller: Binding) -> Mode
     if member is None or member.model != stored.target:
         member = PoolMember(name=stored.name, model=stored.target)
     try:
-        selection = _within_limits(settings, _run_on(settings, member, stored.effort), caller)
+        selection = _run_on(settings, member, stored.effort)
+        check_allowed(settings, selection.target, caller)
         if selection.stored().pair != stored.pair:
             raise Failure(f'"{stored.target}" now names another model')
         if isinstance(selection.target, Binding) and (name := _new_provider_name(settings, selection.target, caller)):
@@ -113,17 +114,6 @@ def identity_of(target: Binding | ExternalAgent) -> tuple[str, str]:
 def pool_default(settings: Settings) -> str | None:
     """What a subagent runs on when nobody says. None if there is no pool and no allowed pair."""
     return settings.pool.default or (PRIMARY if settings.allowed else None)
-
-
-def pool_choices(settings: Settings) -> tuple[Choice, ...]:
-    if pool_default(settings) is None:
-        return ()
-    main = PoolMember(name=PRIMARY, model=PRIMARY, hint="The main model")
-    return tuple(member_choice(main if name == PRIMARY else settings.member(name)) for name in settings.offered)
-
-
-def member_choice(member: PoolMember) -> Choice:
-    return Choice(member.name, member.label, member.hint)
 
 
 def _new_provider_name(settings: Settings, binding: Binding, caller: Binding) -> str | None:
@@ -200,9 +190,8 @@ def _run_on(settings: Settings, member: PoolMember, effort: str | None) -> Model
     if agent := settings.file.agents.get(member.model):
         external = ExternalAgent(member.model, tuple(agent.command), agent.env, agent.model)
         return ModelSelection(member.name, external, member.escalate_to)
-    return ModelSelection(
-        member.name, _with_allowed_fallback(settings, settings.bind_member(member, effort)), member.escalate_to
-    )
+    binding = _with_allowed_fallback(settings, settings.bind_member(member, effort))
+    return ModelSelection(member.name, binding, member.escalate_to)
 
 
 def _with_allowed_fallback(settings: Settings, binding: Binding) -> Binding:
@@ -210,11 +199,6 @@ def _with_allowed_fallback(settings: Settings, binding: Binding) -> Binding:
     if not settings.allowed:
         return binding
     return replace(binding, fallback=tuple(each for each in binding.fallback if _pair(each) in settings.allowed))
-
-
-def _within_limits(settings: Settings, selection: ModelSelection, caller: Binding) -> ModelSelection:
-    check_allowed(settings, selection.target, caller)
-    return selection
 
 
 def _pair(binding: Binding) -> str:

@@ -1,6 +1,6 @@
 """Applies `route = "learned"`: which calls it covers, which models may be on their ladder, and the reason for each."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -38,7 +38,7 @@ def learned_route(
 ) -> tuple[ModelSelection, ...]:
     """The models that get the task in turn, each with its reason."""
     priced = _priced_models(settings, request, caller)
-    main = _baseline(settings, request, caller, priced)
+    main = _baseline(settings, priced)
     if main is None:
         return _without_prices(settings, request, caller)
     last = priced.pop(main)
@@ -62,39 +62,30 @@ def learned_route(
 
 def lacks_prices(settings: Settings, caller: Binding) -> bool:
     """Whether the learned route is on, but has no two prices to compare."""
-    request = ModelRequest()
-    return learns(settings, None) and not _baseline(
-        settings, request, caller, _priced_models(settings, request, caller)
-    )
+    return learns(settings, None) and not _baseline(settings, _priced_models(settings, ModelRequest(), caller))
 
 
-def _baseline(
-    settings: Settings, request: ModelRequest, caller: Binding, priced: Collection[Candidate]
-) -> Candidate | None:
+def _baseline(settings: Settings, priced: Mapping[Candidate, ModelSelection]) -> Candidate | None:
     """The main model, if it costs something and another has a price to compare with that."""
     if PRIMARY in settings.offered:
-        main = _candidate(choose(settings, replace(request, model=PRIMARY), caller))
+        main = next((candidate for candidate, each in priced.items() if each.name == PRIMARY), None)
     else:  # The dearest model of the pool stands in for it.
         main = max(priced, key=lambda candidate: candidate.price, default=None)
     return main if main and main.price and len(priced) > 1 else None
 
 
 def _priced_models(settings: Settings, request: ModelRequest, caller: Binding) -> dict[Candidate, ModelSelection]:
-    """Where two names mean one model at one effort, the later is kept, and `primary` comes last."""
+    """Other agents and unpriced models are left out, as nothing says what a try would cost.
+
+    Where two names mean one model at one effort, the later is kept, and `primary` comes last.
+    """
     priced = {}
     for name in settings.offered:
         with suppress(Failure):  # An allowed pair may have no key.
             selection = choose(settings, replace(request, model=name), caller)
-            if candidate := _candidate(selection):
-                priced[candidate] = selection
+            if isinstance(target := selection.target, Binding) and target.price:
+                priced[Candidate(*selection.identity, target.price.cost(_TYPICAL_STEP))] = selection
     return priced
-
-
-def _candidate(selection: ModelSelection) -> Candidate | None:
-    """None for another agent or an unpriced model, as nothing says what a try would cost."""
-    if isinstance(target := selection.target, Binding) and target.price:
-        return Candidate(*selection.identity, target.price.cost(_TYPICAL_STEP))
-    return None
 
 
 def _without_prices(settings: Settings, request: ModelRequest, caller: Binding) -> tuple[ModelSelection, ...]:

@@ -14,8 +14,8 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Command, Input
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
+from acp_adapter.pool.choices import default_choices, set_default_patch
 from acp_adapter.pool.describe import pool_summary
-from acp_adapter.pool.secondary import default_choices, set_default_patch
 from acp_adapter.project.loader import Project
 from acp_adapter.project.templates import has_shell_lines
 from acp_adapter.sessions.options import Options

@@ -12,7 +12,8 @@ from acp_adapter.events import Choice, Notice, Option, OptionsChanged
 from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.permissions.rules import ineffective_rules
-from acp_adapter.pool.choose import pool_choices, pool_default
+from acp_adapter.pool.choices import pool_choices
+from acp_adapter.pool.choose import pool_default
 from acp_adapter.pool.route import learns
 from acp_adapter.project.report import Problems
 from acp_adapter.providers.binding import Binding

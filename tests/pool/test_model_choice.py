@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from acp_adapter.config.tables import merged
 from acp_adapter.errors import Failure
+from acp_adapter.pool.choices import default_choices, set_default_patch
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, choose, escalations, recall
 from acp_adapter.pool.describe import model_list, model_parameters
-from acp_adapter.pool.secondary import default_choices, set_default_patch
 from acp_adapter.providers.effort import LEVELS, fit, in_order
 from tests.harness.configs import load, only_these_variables, settings_with, text_of
 

@@ -50,7 +50,7 @@ class Confiner:
         if self._writes and (path := self._guarded_file_made_by(line, inside)):
             raise Failure(
                 f"The sandbox lets no command make {path}, a guarded file, so nothing was run. "
-                "Use Write, which asks the user."
+                "Use Write, or pass sandbox=false. Both ask the user."
             )
         found = [
             *inside,

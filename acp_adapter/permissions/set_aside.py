@@ -19,7 +19,7 @@ import msgspec
 from acp_adapter.locks import try_lock
 from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded, GuardedIndex, Identity
 from acp_adapter.system import FILE_TIME_STEP_SECONDS
-from acp_adapter.text import escape_controls, list_names, valid_utf8
+from acp_adapter.text import escape_controls, list_names
 
 _OUTLIVES_SECONDS = 10  # A command has ended by this long after the last sign of life of an adapter that was killed.
 
@@ -71,10 +71,11 @@ class SetAside:
         os.utime(self._file.fileno())
 
     def take(self, path: str) -> bool:
-        """Gives whether the file is out of its place."""
+        """Gives whether it was moved. The watch over another command may have been quicker."""
         with suppress(OSError):
             _merge(Path(path), self.folder / path.lstrip("/"))
-        return not os.path.lexists(path)
+            return True
+        return False
 
     def put_back(self, path: str) -> bool:
         """It stays if its place is taken, as by a file that the user has saved anew meanwhile."""
@@ -111,7 +112,7 @@ def finish_interrupted(journal: Path, *, keep_records: bool = False) -> list[str
 
 
 def listed(paths: Iterable[str]) -> str:
-    return escape_controls(valid_utf8(list_names(list(paths))))
+    return escape_controls(list_names(paths))
 
 
 def _last_baseline(record: BinaryIO) -> Baseline | None:

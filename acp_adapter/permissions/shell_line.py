@@ -35,8 +35,7 @@ _LAUNCHER = lazy_pattern(
 )
 _REDIRECT = lazy_pattern(r"(?:(?<!\S)\d)?[<>]+[&|]?[ \t]*[\w./-]*")
 _WRITING_REDIRECT = lazy_pattern(r"[\d&]?>[>|]?\s*(?!&)(.+)", re.DOTALL)
-# Which of its operands each of these programs makes.
-_MAKERS = dict.fromkeys(("touch", "mkdir", "tee"), slice(None)) | dict.fromkeys(("cp", "mv", "ln"), slice(-1, None))
+_GIT_OPTIONS_WITH_VALUE = {"-b", "--branch", "--initial-branch", "--depth", "-o", "--origin", "-c", "--filter"}
 
 
 def plain_commands(line: str) -> list[Words] | None:
@@ -77,7 +76,7 @@ def with_named_files(commands: Iterable[Words], cwd: Path, *, globs: bool = True
 
 
 def written_files(line: str, cwd: Path) -> Iterator[str]:
-    """The paths that the line plainly writes, by a redirection or with `touch`, `cp` and the like."""
+    """The paths that the line plainly writes, by a redirection or with `touch`, `cp`, `git init` and the like."""
     for node in sorted(all_nodes(syntax_tree(line.encode())), key=lambda node: node.start_byte):
         names: Words = ()
         if node.type == "file_redirect" and (redirect := _WRITING_REDIRECT.fullmatch(node_text(node))):
@@ -88,8 +87,8 @@ def written_files(line: str, cwd: Path) -> Iterator[str]:
                     cwd /= os.path.expanduser(folder)
                 case _:
                     return  # The rest of the line runs in a folder that is not known.
-        elif node.type == "command" and (words := _plain_words(node_text(node))) and words[0] in _MAKERS:
-            names = tuple(word for word in words[1:] if not word.startswith("-"))[_MAKERS[words[0]]]
+        elif node.type == "command":
+            names = _made_by(_plain_words(node_text(node)))
         yield from (os.path.realpath(cwd / os.path.expanduser(name)) for name in names)
 
 
@@ -119,6 +118,25 @@ def node_text(node: Node) -> str:
 
 def _words(command: str) -> Words:
     return tuple(shlex.split(re.sub(r"('[^']*'|\\[^\n])|\\\n", lambda match: match[1] or "", command)))
+
+
+def _made_by(words: Words) -> Words:
+    valued = _GIT_OPTIONS_WITH_VALUE if words[:1] == ("git",) else ()
+    operands = [word for before, word in pairwise(("", *words)) if not word.startswith("-") and before not in valued]
+    match operands:
+        case ["touch" | "mkdir" | "tee", *names]:
+            return tuple(names)
+        case ["cp" | "mv" | "ln", _, *_, target] if "-t" not in words:
+            return (target,)
+        case ["git", "init" | "clone", *_] if "--bare" in words or "--mirror" in words:
+            return ()
+        case ["git", "init"]:
+            return (".git",)
+        case ["git", "init", folder] | ["git", "clone", _, folder]:
+            return (f"{folder}/.git",)
+        case ["git", "clone", source]:
+            return (f"{Path(source).name.removesuffix('.git')}/.git",)
+    return ()
 
 
 def _plain_words(text: str) -> Words:

@@ -21,7 +21,7 @@ from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.sandbox.activity import Activity
 
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1
-_PAUSE_PER_LOOK = 20  # In a large tree that keeps changing, looking takes a twentieth of the time.
+_PAUSE_PER_SEARCH = 20  # In a large tree that keeps changing, searching takes a twentieth of a core.
 _PUT_BACK = PermissionOption("allow_once", "Put them back", "allow_once")
 _LEAVE_OUT = PermissionOption("reject_once", "Leave them out", "reject_once")
 
@@ -32,6 +32,7 @@ class GuardedWatch:
     def __init__(self, line: str, confiner: Confiner, aside: SetAside, context: ToolContext) -> None:
         self._line, self._confiner, self._aside, self._context = line, confiner, aside, context
         self._looking = anyio.Lock(fast_acquire=True)
+        self._search_seconds = 0.0
         self._made_by_others: set[tuple[Identity, bool]] = set()  # each with whether it was empty
         self._reported: set[str] = set()
         self._to_offer: list[str] = []
@@ -95,20 +96,19 @@ class GuardedWatch:
         return _PUT_BACK if await self._context.permissions.confirm(question, self._context) else _LEAVE_OUT
 
     async def _keep_looking(self, mark: str, questions: TaskGroup | None) -> None:
-        activity, pause = Activity(mark, self._context.workspace.roots), _SHORTEST_PAUSE_SECONDS
+        activity = Activity(mark, self._context.workspace.roots)
         while True:
-            await anyio.sleep(pause)
-            began = time.monotonic()
+            pause = min(_PAUSE_PER_SEARCH * self._search_seconds, _LONGEST_PAUSE_SECONDS)
+            await anyio.sleep(max(pause, _SHORTEST_PAUSE_SECONDS))
             await self.look(activity)
-            pause = _PAUSE_PER_LOOK * (time.monotonic() - began)
-            pause = min(max(pause, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
             if questions and self._to_offer:
                 questions.start_soon(self.offer_back, nullcontext())
 
     def _take_new_files(self, activity: Activity | None) -> tuple[list[str], list[str]]:
         """Gives the files that were set aside, and those that could not be."""
-        baseline = self._confiner.baseline
+        baseline, began = self._confiner.baseline, time.thread_time()
         new = baseline.new_files(self._context.permissions.guarded_files)
+        self._search_seconds = time.thread_time() - began
         if activity:
             activity.update()
         others = {each for each in new if not self._is_commands(each, activity)}
@@ -116,8 +116,9 @@ class GuardedWatch:
         self._made_by_others = {(each.identity, _is_empty(each)) for each in others}
         with suppress(OSError):  # The files must be moved even if the disk is full.
             self._aside.record(replace(baseline, known=baseline.known | {each.identity for each in others}))
-        moved = {each.path: self._aside.take(each.path) for each in new if each not in others}
-        return [path for path in moved if moved[path]], [path for path in moved if not moved[path]]
+        paths = [each.path for each in new if each not in others]
+        taken = [path for path in paths if self._aside.take(path)]
+        return taken, [path for path in {*paths} - {*taken} if os.path.lexists(path)]
 
     def _is_commands(self, found: Guarded, activity: Activity | None) -> bool:
         judged = {(found.identity, False), (found.identity, _is_empty(found))}

@@ -34,6 +34,8 @@ async def order(world, name):
         ("mkdir -p a b && cp -r c d; cd a && echo | tee -a ../e", ["a", "b", "d", "e"]),
         ("echo touch a; cat b; echo '> c'; echo > $D", []),
         ("cd $TMPDIR; touch a", []),
+        ("git init -b main; git init --bare a; cp -t b c d", [".git"]),
+        ("git clone --depth 1 ../a.git; git clone ../a b --depth 1", ["a/.git", "b/.git"]),
     ],
 )
 def test_the_files_that_a_line_plainly_writes(tmp_path, line, names):
@@ -47,14 +49,16 @@ async def test_a_plain_attempt_is_refused_and_a_hidden_one_is_set_aside_at_once(
     async with workbench(world, mode="sandboxed") as bench:
         for line in (
             *("touch ran; echo x > .envrc", "mkdir -p .vscode && echo {} > .vscode/tasks.json", "mkdir .zed"),
-            *("cd docs && cp a.txt AGENTS.md", "mkdir -p sub/.git/hooks", "echo | tee a.lock"),
+            *("cd docs && cp a.txt AGENTS.md", "git init -q docs", "echo | tee a.lock"),
         ):
             assert "The sandbox lets no command make" in await bench.do(bash(line)), line
             assert not bench.questions
         assert not set_aside(world)
 
         gone = "while [ -e $f ]; do sleep 0.01; done"
-        result = await bench.do(bash(f"f=.envrc; for n in 1 2 2; do echo $n > $f; {gone}; done; git init -q docs"))
+        result = await bench.do(
+            bash(f"f=.envrc; for n in 1 2 2; do echo $n > $f; {gone}; done; d=docs; git init -q $d")
+        )
         assert "were moved to" in result
         assert len(bench.questions) == 1
         assert {"1\n", "2\n"} < {*set_aside(world)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 # Others may hang, as a network drive does, or may not work under an overlay.
 _LOCAL_TYPES = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "zfs", "tmpfs", "overlay"})
-_MOST_FOLDERS = 24  # Each overlay adds 0.2 ms to a command.
+_MOST_FOLDERS = 16  # Each overlay adds 0.2 ms to a command.
 
 
 class Mounts:

@@ -8,7 +8,7 @@ what is still in doubt to the user.
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Sequence, Set
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -117,9 +117,6 @@ class TrackedCommands:
     def __init__(self, inner: Commands, tracker: BufferTracker) -> None:
         self._inner = inner
         self._tracker = tracker
-
-    def hidden(self) -> Set[str]:
-        return self._inner.hidden()
 
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:

@@ -2,7 +2,7 @@
 
 import shlex
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -31,9 +31,6 @@ class EditorCommands:
         self._request = request
         self._tasks = tasks
 
-    def hidden(self) -> Set[str]:
-        return self._local.commands.hidden()
-
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -57,7 +54,7 @@ class EditorCommands:
         else:
             unseen, seen = [], [*launcher, line]
         # ACP can add variables but not remove them, and editors differ in what they connect to stdin.
-        keys = filter(str.isidentifier, sorted(self.hidden()))
+        keys = filter(str.isidentifier, sorted(self._local.hidden_variables()))
         script = f'{shlex.join(["unset", "-v", _SCRIPT, *keys])}; exec {shlex.join(unseen)} "$0" "$@" </dev/null'
         variables = {**UNATTENDED, MARK: mark, _SCRIPT: script}
         return {

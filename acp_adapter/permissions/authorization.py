@@ -106,13 +106,6 @@ class Permissions:
         decision = evaluate(request, self, context)
         return decision.confinement or (None if decision.kind == "free" else self._allowed_inside.get(request))
 
-    async def confirm(self, question: PermissionRequest, context: Requester) -> bool:
-        """Asks a question that no rule or grant can answer. In `yolo` nobody may be there, so the answer is no."""
-        if self.mode == "yolo":
-            return False
-        answer = await self.choose(question, context)
-        return answer is not None and answer.kind == "allow_once"
-
     async def choose(self, question: PermissionRequest, context: Requester) -> PermissionOption | None:
         """Asks in any mode, once no other question is open."""
         async with self._questions:
@@ -127,8 +120,7 @@ class Permissions:
 
     def hides(self, path: str | Path, context: Requester) -> bool:
         """Whether this file's content must not be shown unless the user is asked about it."""
-        decision = evaluate(AccessRequest("Grep", "read", str(path)), self, context)
-        return decision.guarded or decision.kind == "refuse"
+        return evaluate(AccessRequest("Grep", "read", str(path)), self, context).is_guarded_or_refused
 
     async def redact_output(self, output: str, line: str, context: Requester, *, confined: bool) -> str:
         """Withholds from a command's output what it shows of files that the user has not let this agent read.

@@ -12,7 +12,7 @@ from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.authorization import Permissions
 from acp_adapter.permissions.guarded_files import is_under
 from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
-from acp_adapter.permissions.policy import evaluate
+from acp_adapter.permissions.policy import evaluate, our_open_folders
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.set_aside import Baseline
 from acp_adapter.permissions.shell_line import plain_commands, with_named_files, written_files
@@ -110,8 +110,7 @@ class Confiner:
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         temporary.mkdir(exist_ok=True)
         places, env = surroundings(workspace.machine.sandbox, str(temporary), self._project)
-        # The model is pointed at saved output and at the user's skills, which lie in our home.
-        ours = (context.scratch, *context.inherited_scratch, *(each / "skills" for each in self._permissions.private))
+        ours = our_open_folders(self._permissions, context)
         places += (Place(os.path.realpath(folder), "read") for folder in ours if folder.is_dir())
         writable = [*self._widened, *_outermost(workspace.roots)]
         if view := workspace.view:  # It alone decides what becomes of the copy and of the user's tree.
@@ -143,8 +142,8 @@ class Confiner:
         return found.is_socket or self._permissions.hides(found.sample, self._context)
 
     def _is_unwritable(self, found: Guarded) -> bool:
-        decision = evaluate(AccessRequest("Edit", "edit", found.sample), self._permissions, self._context)
-        return decision.guarded or decision.kind == "refuse"
+        request = AccessRequest("Edit", "edit", found.sample)
+        return evaluate(request, self._permissions, self._context).is_guarded_or_refused
 
 
 def _outermost(roots: tuple[Path, ...]) -> list[Path]:

@@ -75,6 +75,10 @@ class PermissionDecision(Struct, frozen=True):
     guarded: bool = False  # It asks because of what the target is, wherever that lies.
     confinement: Confinement | None = None  # the sandbox that a command must run in
 
+    @property
+    def is_guarded_or_refused(self) -> bool:
+        return self.guarded or self.kind == "refuse"
+
 
 _FREE = PermissionDecision("free")
 
@@ -247,10 +251,13 @@ def _roots(context: Requester) -> tuple[Path, ...]:
     return (*users, *roots)
 
 
+def our_open_folders(policy: Policy, context: Requester) -> list[Path]:
+    """The folders in our home that we point the model at ourselves: saved output, and the user's skills."""
+    return [context.scratch, *context.inherited_scratch, *(place / "skills" for place in policy.private)]
+
+
 def _is_scratch_or_skill(path: str, policy: Policy, context: Requester) -> bool:
-    """Whether we point the model at this file ourselves: saved output, or one of the user's skills."""
-    folders = [context.scratch, *context.inherited_scratch, *(place / "skills" for place in policy.private)]
-    folders += user_paths(*SKILL_FOLDERS)
+    folders = [*our_open_folders(policy, context), *user_paths(*SKILL_FOLDERS)]
     return any(is_under(path, folder) or is_under(path, os.path.realpath(folder)) for folder in folders)
 
 

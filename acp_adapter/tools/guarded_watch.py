@@ -92,8 +92,10 @@ class GuardedWatch:
         exceptions = f", except for {listed(left)}" if left else ""
         self._notes.append(f"The user had them put back{exceptions}.")
 
-    async def _ask(self, question: PermissionRequest) -> PermissionOption:
-        return _PUT_BACK if await self._context.permissions.confirm(question, self._context) else _LEAVE_OUT
+    async def _ask(self, question: PermissionRequest) -> PermissionOption | None:
+        """In `yolo`, nobody may be there to answer."""
+        permissions = self._context.permissions
+        return None if permissions.mode == "yolo" else await permissions.choose(question, self._context)
 
     async def _keep_looking(self, mark: str, questions: TaskGroup | None) -> None:
         activity = Activity(mark, self._context.workspace.roots)

@@ -1,7 +1,7 @@
 """Runs an agent's command in its sandbox, and tells the model what the sandbox did to it."""
 
 import re
-from collections.abc import AsyncIterator, Sequence, Set
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from acp_adapter.permissions.access import Confinement
 from acp_adapter.permissions.confinement import Confiner
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.tools.guarded_watch import GuardedWatch
+from acp_adapter.tools.sandbox_failures import explanation, was_blocked
 from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.processes import CannotStart
 from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, SandboxPolicy
@@ -20,27 +21,6 @@ _STARTS_CHILD = re.compile(r"(?<![&>|])&(?![&>])|>\(")
 _WAIT_FOR_CHILDREN = (
     '"$@"; code=$?; n=$0; while [ $((n -= 1)) != 0 ] && kill -0 -1; do sleep 0.05; done 2>&-; exit $code'
 )
-_SYMPTOMS = re.compile(
-    r"read-only file ?system|permission denied|not permitted|resource busy|cross-device|unreachable|connection refused"
-    r"|name resolution|not resolve|n.t connect|failed to connect|not known|no such host|dns error|^bwrap:"
-    r"|\bE(ROFS|ACCES|PERM|BUSY|AI_AGAIN|NOTFOUND|CONNREFUSED|NETUNREACH)\b|\.sock\b|(?<![\w.])/tmp/\S*: No such file",
-    re.IGNORECASE | re.MULTILINE,
-)
-# A line such as `make | tail` exits with 0 whatever happened. These are rare in anything but an error's own words.
-_SURE_SYMPTOMS = re.compile(
-    r"[:\]] (Read-only file system|Permission denied|Device or resource busy|Network is unreachable|Connection refused"
-    r"|Temporary failure in name resolution|Could not resolve host)|\b(code|getaddrinfo) (EROFS|EAI_AGAIN)\b"
-)
-_HIDES_EXIT_CODE = re.compile(r"[|;\n]")
-_LIMITS: dict[Confinement | None, str] = {
-    "read-only": "[This ran in a read-only sandbox, with no network or secrets, which may be why it failed.",
-    "workspace": (
-        "[This ran in a sandbox, which may be why it failed: it can write only the workspace (not .git) and $TMPDIR, "
-        "and cannot reach secrets, sockets, or servers that the same command did not start."
-    ),
-    None: "[A sandbox keeps your commands from changing the user's own tree, which may be why this failed.",
-}
-_WAY_OUT = " If it must run outside, pass sandbox=false, which asks the user."
 
 
 class SandboxedCommands:
@@ -49,9 +29,6 @@ class SandboxedCommands:
     def __init__(self, context: ToolContext, confinement: Confinement | None, *, background: bool) -> None:
         self._context, self._confinement, self._background = context, confinement, background
         self._watch: GuardedWatch | None = None
-
-    def hidden(self) -> Set[str]:
-        return self._context.workspace.commands.hidden()
 
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
@@ -71,7 +48,11 @@ class SandboxedCommands:
             if self._watch:
                 await stack.enter_async_context(self._watch.following(running, asks=self._background))
             yield _SandboxedCommand(
-                running, line, policy, self._explanation(), self._watch if self._background else None
+                running,
+                line,
+                policy,
+                explanation(self._confinement, context),
+                self._watch if self._background else None,
             )
 
     async def settle_new_files(self, call_id: str | None) -> str:
@@ -84,11 +65,6 @@ class SandboxedCommands:
         view = self._context.workspace.view
         assert view
         return (replace(view, at_original=False) if uses_daemon(line) else view).policy
-
-    def _explanation(self) -> str:
-        may_leave = self._confinement and not self._context.read_only and self._context.permissions.mode != "plan"
-        may_leave = may_leave and not self._context.workspace.always_confined
-        return f"{_LIMITS[self._confinement]}{_WAY_OUT if may_leave else ''}]"
 
 
 class _SandboxedCommand:
@@ -113,16 +89,7 @@ class _SandboxedCommand:
 
     async def output(self) -> str:
         output = await self._inner.output()
-        notes = [self._explanation] if self._code is not None and self._was_blocked(output) else []
+        blocked = self._code is not None and was_blocked(self._line, self._code, output, self._policy)
+        notes = [self._explanation] if blocked else []
         notes += [self._watch.report] if self._watch and self._watch.report else []
         return "\n".join([output.removesuffix("\n"), *notes]).lstrip("\n") if notes else output
-
-    def _was_blocked(self, output: str) -> bool:
-        if not self._code and not (_HIDES_EXIT_CODE.search(self._line) and _SURE_SYMPTOMS.search(output)):
-            return False
-        if not self._policy.confined:
-            return any(symptom in output.casefold() for symptom in ("read-only file system", "no new privileges"))
-        hidden = (place.path for place in self._policy.places if place.access == "hidden")
-        # That is how `curl -s` and `git stash` fail.
-        silent = not output.strip() and (self._code != 1 or "git stash" in self._line)
-        return silent or bool(_SYMPTOMS.search(output)) or any(f"{path}/" in output for path in hidden)

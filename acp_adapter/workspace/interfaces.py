@@ -66,9 +66,6 @@ class Running(Protocol):
 class Commands(Protocol):
     """Runs shell commands, on this machine or in the editor's terminal."""
 
-    def hidden(self) -> Set[str]:
-        """The environment variables that no child process may see."""
-
     def start(self, line: str, launcher: Sequence[str] = ()) -> AbstractAsyncContextManager[Running]:
         """Run a shell line in the working directory. Leaving the context ends all that still runs.
 
@@ -83,6 +80,7 @@ class Workspace(Struct, frozen=True, kw_only=True):
     roots: tuple[Path, ...]  # `cwd` and any extra directories, with symlinks resolved
     files: Files
     commands: Commands
+    hidden_variables: Callable[[], Set[str]]  # the environment variables that no child process may see
     machine: Machine
     original: Path | None = None  # In a worktree, `roots[0]` is a copy of this folder.
     view: ProjectView | None = None  # In a worktree, what a sandbox shows to its commands.

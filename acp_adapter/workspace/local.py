@@ -16,4 +16,6 @@ def local_workspace(
     """`hidden` is called as each command starts, and gives the environment variables to keep from it."""
     roots = tuple(Path(os.path.realpath(root)) for root in (cwd, *extra_directories))
     commands = LocalCommands(cwd, hidden, machine.watchdog)
-    return Workspace(cwd=cwd, roots=roots, files=DiskFiles(), commands=commands, machine=machine)
+    return Workspace(
+        cwd=cwd, roots=roots, files=DiskFiles(), commands=commands, hidden_variables=hidden, machine=machine
+    )

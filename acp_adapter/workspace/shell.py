@@ -32,17 +32,16 @@ def shell() -> str:
 
 
 class LocalCommands:
+    """`Commands` that run as our own child processes."""
+
     def __init__(self, cwd: Path, hidden: Callable[[], Set[str]], watchdog: Watchdog) -> None:
         self._cwd = cwd
         self._hidden = hidden
         self._watchdog = watchdog
 
-    def hidden(self) -> Set[str]:
-        return self._hidden()
-
     @asynccontextmanager
     async def start(self, line: str, launcher: Sequence[str] = ()) -> AsyncIterator[Running]:
-        env = environment(self.hidden()) | UNATTENDED | {"PWD": str(self._cwd)}
+        env = environment(self._hidden()) | UNATTENDED | {"PWD": str(self._cwd)}
         # With the event loop's own pipe, the shell's exit would go unseen while any child held the pipe open.
         reader, writer = os.pipe()
         os.set_blocking(reader, False)

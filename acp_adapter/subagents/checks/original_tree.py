@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from string import Template
@@ -88,7 +88,7 @@ def in_copy(path: str, copy: Workspace) -> Path | None:
 
 
 def _inherited(copy: Workspace) -> dict[str, str]:
-    return environment({*copy.commands.hidden(), *_SET_BY_THE_SHELL})
+    return environment({*copy.hidden_variables(), *_SET_BY_THE_SHELL})
 
 
 def first_python(env: Mapping[str, str]) -> Path | None:
@@ -112,9 +112,6 @@ class _WithVariables:
     def __init__(self, inner: Commands, variables: dict[str, str]) -> None:
         self._inner = inner
         self._exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-
-    def hidden(self) -> Set[str]:
-        return self._inner.hidden()
 
     def start(self, line: str, launcher: Sequence[str] = ()) -> AbstractAsyncContextManager[Running]:
         return self._inner.start(f"export {self._exports}; {line}", launcher)

@@ -124,7 +124,7 @@ async def launch(agent: ExternalAgent, context: ToolContext, handlers: Mapping[s
         )
     workspace = context.workspace
     env = {
-        **environment(workspace.commands.hidden()),
+        **environment(workspace.hidden_variables()),
         **agent.env,
         "PWD": str(workspace.cwd),
         _DEPTH: ">" * (depth + 1),

@@ -63,7 +63,7 @@ class Worktree:
         cwd, *extra = map(self._copy_of, local.roots)
         cwd.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
         self.workspace = replace(
-            local_workspace(cwd, (), local.commands.hidden, local.machine),
+            local_workspace(cwd, (), local.hidden_variables, local.machine),
             roots=(self._top, cwd, *extra),
             files=self._tool_edits,
             original=self._original,

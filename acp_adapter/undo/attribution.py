@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,10 +25,13 @@ from acp_adapter.undo.checkpoints import Step
 from acp_adapter.workspace.git.versions import changed_at
 
 # "reads" ends at once and "waits" may take long, and neither writes. "writes" ends at once, and writes only the files
-# that it names. "unknown" may do anything.
-Kind = Literal["reads", "waits", "writes", "unknown"]
+# that it names, and "folders" only makes or removes folders. "unknown" may do anything.
+Kind = Literal["reads", "waits", "writes", "folders", "unknown"]
 
-_WRITERS = {"sed", "mv", "cp", "rm", "rmdir", "mkdir", "touch", "tee", "ln", "chmod", "truncate"}
+_WRITERS: Mapping[str, Kind] = {
+    **dict.fromkeys(("sed", "mv", "cp", "rm", "touch", "tee", "ln", "chmod", "truncate"), "writes"),
+    **dict.fromkeys(("mkdir", "rmdir"), "folders"),
+}
 _BUILTINS = {"cd", "echo", "printf", "true", "false", ":", "test", "set", "exit"}
 _WAITS = re.compile(
     r"((npm|npx|pnpm|yarn|bun|uv|poetry|python[\d.]*|ruff|make|cargo|go|dotnet|mvn|gradlew?|timeout \w+)( run| -m)? )*"
@@ -36,6 +39,7 @@ _WAITS = re.compile(
 )
 _FIXES = re.compile(r"--?(fix.*|write|.*update.*|u)")  # With one of these options, a test or a linter writes.
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|(ba|z)?sh")
+_GLOB = re.compile(r"[*?[]")
 _EXPANDS = re.compile(r"[^']*[$`{]")
 
 _LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
@@ -74,7 +78,8 @@ class Attribution:
 
     def judged(self, step: Step) -> Step:
         name, saved = str(step.file).removeprefix(f"{self._cwd}/"), changed_at(step.file)
-        if any(self._wrote(each, step, name, saved) for each in self._commands if each.kind == "writes"):
+        kinds = ("writes", "folders") if step.is_folder else ("writes",)
+        if any(self._wrote(each, step, name, saved) for each in self._commands if each.kind in kinds):
             return step
         unknown = (each for each in self._commands if each.kind == "unknown")
         if step.path not in self._users_files and any(_probably_wrote(each, step, name, saved) for each in unknown):
@@ -84,7 +89,8 @@ class Attribution:
     def _wrote(self, command: _Command, step: Step, name: str, saved: int) -> bool:
         # A deleted file has only its folder's time, which any later change in that folder moves on.
         timely = _is_timely(command, saved) if step.after else saved <= self._end
-        return timely and ("." in command.names or _is_named(name, command.names))
+        is_backup = not step.before and _is_named(os.path.splitext(name)[0], command.names)  # as from `sed -i.bak`
+        return timely and ("." in command.names or is_backup or _is_named(name, command.names))
 
 
 def _probably_wrote(command: _Command, step: Step, name: str, saved: int) -> bool:
@@ -99,21 +105,16 @@ def _is_timely(command: _Command, saved: int) -> bool:
     start, end = command.run.start - _LAG_NS, command.run.end
     if not start <= saved <= end:
         return False
-    if command.kind == "writes" and command.is_first and command.is_last:
+    if command.kind != "unknown" and command.is_first and command.is_last:
         return True
     early, late = saved - start < _NEAR_NS, end - saved < _NEAR_NS
     return (early and late) or (early and command.is_first) or (late and command.is_last)
 
 
 def _is_named(name: str, names: Set[str]) -> bool:
-    """By its path, by the end of that after a `cd`, by a folder above it, or as a backup such as `NAME.bak`."""
+    """By its path, by the end of that after a `cd`, or by a folder above it."""
     path = f"/{name}/"
-    return any(
-        f"/{each}/" in path
-        or f"/{each}." in path
-        or (not {*"*?["}.isdisjoint(each) and fnmatchcase(path, f"*/{each}/*"))
-        for each in names
-    )
+    return any(f"/{each}/" in path or (_GLOB.search(each) and fnmatchcase(path, f"*/{each}/*")) for each in names)
 
 
 def _keeps_every_word(step: Step) -> bool:
@@ -130,7 +131,7 @@ def _commands_of(run: Run, cwd: Path) -> Iterator[_Command]:
     parsed = [("writes", run.files)] if run.files else list(_parse(run.line))
     slow = [index for index, (kind, _) in enumerate(parsed) if kind in ("waits", "unknown")]
     for index, (kind, words) in enumerate(parsed):
-        if kind in ("writes", "unknown"):
+        if kind not in ("reads", "waits"):
             names = {name for word in words for name in _spellings(word, cwd)}
             yield _Command(kind, names, not slow or index <= slow[0], not slow or index >= slow[-1], run)
 
@@ -154,7 +155,7 @@ def _classify(program: str, arguments: list[str]) -> tuple[Kind, list[str]]:
     if program in _BUILTINS or only_prints or only_reads([(program, *words)]):
         return "reads", []
     if program in _WRITERS:
-        return "unknown" if any(map(_EXPANDS.match, arguments)) else "writes", words
+        return "unknown" if any(map(_EXPANDS.match, arguments)) else _WRITERS[program], words
     if _WAITS.match(" ".join((program, *words))) and not any(map(_FIXES.fullmatch, words)):
         return "waits", []
     if _INTERPRETER.fullmatch(program):  # It only reads its script. Code that is given inline may name files.

@@ -105,7 +105,7 @@ async def test_what_the_user_saves_or_deletes_during_a_short_command_stays(world
         for line in (
             f"sed -i.bak 's/old$/(new)/' a.py && cd src && rm b.py; cd ..; {wait}",
             f"{wait}; cat src/mine.py > a.py; mv src/b* 'src/c d.py'",
-            f"echo new | tee a.py; {script} src/mine.py",
+            f"mkdir -p src; rm -f src/mine; echo new | tee a.py; {script} src/mine.py",
         ):
             prompt = await user.begin(bash(line))
             await eventually((world.root / "started").exists)

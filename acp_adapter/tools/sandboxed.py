@@ -15,12 +15,15 @@ from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.processes import CannotStart
 from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, SandboxPolicy
 from acp_adapter.workspace.sandbox.view import uses_daemon
+from acp_adapter.workspace.shell import shell
 
 _STARTS_CHILD = re.compile(r"(?<![&>|])&(?![&>])|>\(")
 # All that runs in a sandbox ends with its first process. So this one waits for the others, at most $0 times.
-_WAIT_FOR_CHILDREN = (
-    '"$@"; code=$?; n=$0; while [ $((n -= 1)) != 0 ] && kill -0 -1; do sleep 0.05; done 2>&-; exit $code'
-)
+# It pauses by reading a silent terminal where it can, since starting `sleep` would make an idle command look busy.
+_WAIT_FOR_CHILDREN = """\
+"$@"; code=$? n=$0
+while [ $((n -= 1)) != 0 ] && kill -0 -1; do read -t 0.05 <>/dev/ptmx || [ $? -gt 128 ] || sleep 0.05; done 2>&-
+exit $code"""
 
 
 class SandboxedCommands:
@@ -43,7 +46,7 @@ class SandboxedCommands:
                 raise CannotStart(f"The sandbox could not be set up: {error}.") from None
             launcher = [*launcher, *context.workspace.machine.sandbox.launcher(policy)]
             if CAN_MOUNT and not policy.keeps_daemons and _STARTS_CHILD.search(line):
-                launcher += ("/bin/sh", "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
+                launcher += (shell(), "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
             running = await stack.enter_async_context(context.workspace.commands.start(line, launcher))
             if self._watch:
                 await stack.enter_async_context(self._watch.following(running, asks=self._background))

@@ -15,7 +15,7 @@ from tests.harness.world import POOL
 pytestmark = [pytest.mark.anyio, needs_sandbox]
 
 # It makes each file that `orders` names, and is wholly idle in between.
-SERVER = 'while read -r name < orders; do mkdir -p "$(dirname $name)"; echo made > $name; done'
+SERVER = 'while read -r name < orders; do until mkdir -p "$(dirname $name)" && echo made > $name; do :; done; done'
 
 
 def set_aside(world):
@@ -86,19 +86,19 @@ async def test_the_user_can_keep_a_new_guarded_file_which_may_be_their_own(world
 
 async def test_a_background_command_is_watched_for_good_and_the_files_of_others_stay(world):
     async with workbench(world, NOTICES, "sandboxed", UNPRIVILEGED) as bench:
-        started = await bench.do(bash(f"mkfifo orders; {SERVER}", run_in_background=True))
+        started = await bench.do(bash(f"mkfifo orders; {SERVER} &", run_in_background=True))
         await eventually((world.cwd / "orders").exists)
         await bench.do(write(".zed/settings.json", "{}"), answer="allow_once")
 
         # The user's file stays once the command has been seen to be idle. Until then, they would be asked.
         bench.editor.handlers["session/request_permission"] = answering("reject_once")
         record = next(world.home.glob("journal/*.command"))
-        for number in range(1000):
+        for number in range(10):
             mine = world.write(f"{number}/AGENTS.md", "mine")
             await eventually(lambda mine=mine: not mine.exists() or "AGENTS.md" in record.read_text())
             if mine.exists():
                 break
-        assert number < 10
+        assert mine.exists()
 
         await order(world, ".vscode/tasks.json")
         await eventually(lambda: "made\n" in set_aside(world) and ".vscode" in str(bench.editor.questions))

@@ -2,6 +2,7 @@
 
 import sys
 
+import psutil
 import pytest
 
 from tests.harness.delegation import all_gone, delegating, header, spawn
@@ -35,12 +36,22 @@ async def test_a_daemon_ends_with_its_subagent(world, isolation, capabilities):
         await all_gone(lambda: list(filter(is_alive, pids)))
 
 
-@pytest.mark.parametrize("capabilities", [None, TERMINAL], ids=["locally", "in the editor"])
-async def test_a_kill_ends_the_daemon_of_a_finished_command(world, capabilities):
+@pytest.mark.parametrize(("killed", "capabilities"), [(True, None), (True, TERMINAL), (False, None)])
+async def test_the_daemon_of_a_finished_command_outlives_an_exit_but_not_a_kill(world, killed, capabilities):
+    def watchdogs():
+        return [each for each in psutil.process_iter(["cmdline"]) if journal in (each.info["cmdline"] or ())]
+
+    journal = str(world.home / "journal")
     world.write("detach.py", DETACH)
     async with workbench(world, capabilities) as bench:
         await bench.do(bash(f"{sys.executable} detach.py daemon.pid"))
         pid = int((world.cwd / "daemon.pid").read_text())
         assert is_alive(pid)
-        await bench.editor.kill()
-        await all_gone(lambda: list(filter(is_alive, [pid])))
+        assert watchdogs()
+        if killed:
+            await bench.editor.kill()
+    await all_gone(watchdogs)
+    if not killed:
+        assert is_alive(pid)
+        psutil.Process(pid).kill()
+    await all_gone(lambda: list(filter(is_alive, [pid])))

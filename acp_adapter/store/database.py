@@ -110,7 +110,6 @@ class Database:
     def _connect(self) -> None:
         if not self.path.exists():
             self.path.touch(0o600)
-        has_log = Path(f"{self.path.resolve()}-wal").exists()
         self._connection = sqlite3.connect(self.path, timeout=10, isolation_level=None, check_same_thread=False)
         [(version,)] = self.run("PRAGMA user_version")
         if version > len(_MIGRATIONS):
@@ -123,19 +122,6 @@ class Database:
         self._connection.executescript("PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
         for reached, script in enumerate(_MIGRATIONS[version:], start=version + 1):
             self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version={reached}; COMMIT")
-        if version == len(_MIGRATIONS) and not has_log:
-            self._start_log(version)
-
-    def _start_log(self, version: int) -> None:
-        """Begin a new write-ahead log with a write that changes nothing, and that does not wait for the disk.
-
-        SQLite syncs a log's header, so that a power cut cannot bring back what the log held before. A new file held
-        nothing, and the wait would delay the first session. Each checkpoint still syncs the log first.
-        """
-        self.run("PRAGMA synchronous=OFF")
-        with suppress(StoreError):  # A full disk can still be read.
-            self.run(f"PRAGMA user_version={version}")
-        self.run("PRAGMA synchronous=NORMAL")
 
     def _explain(self, error: Exception) -> StoreError:
         primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF

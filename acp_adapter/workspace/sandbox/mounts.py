@@ -39,6 +39,10 @@ class Mounts:
                 if self.any_below(folder):
                     # Programs keep their sockets in dot folders, which therefore come first.
                     waiting += sorted((e.path for e in entries if e.is_dir(follow_symlinks=False)), reverse=True)
-                elif next(entries, None):
+                elif next(entries, None) and self._is_worth_an_overlay(folder):
                     pieces[folder] = None
-        return list(pieces)
+        return [piece for piece in pieces if not any(piece.startswith(f"{other}/") for other in pieces)]
+
+    def _is_worth_an_overlay(self, folder: str) -> bool:
+        """One container's mount splits /var into a hundred folders, in which the user can open no socket."""
+        return os.path.dirname(folder) == "/" or folder in self.types or os.access(folder, os.W_OK)

@@ -110,18 +110,25 @@ def _draw_limits(dice):
 async def _simulate(limit, latency, jitter, hints):
     server = simulation.Server(naming_one_second(limit), latency=latency, jitter=jitter, hints=hints)
     assert await simulation.World(cheap=server).swarm(simulation.model("cheap"), MEMBERS) == ["cheap"] * MEMBERS
-    return anyio.current_time()
+    return anyio.current_time(), server.rejected
 
 
-def _simulated_figures(seed=1, draws=40):
-    dice, multiples = random.Random(seed), {}
-    for _ in range(draws):
+def _simulated_figures(seeds=range(901, 906), draws=40):
+    multiples, rejections = {}, {}
+    for dice in (dice for dice in map(random.Random, seeds) for _ in range(draws)):
         latency, jitter = dice.choice([0.15, 0.4, 0.7, 2, 3, 8, 20]), dice.uniform(0, 0.4)
         for kind, limit in _draw_limits(dice).items():
             ideal = ideal_seconds(limit(), MEMBERS, latency, PARALLEL)
             for hint, hints in (("no wait named", False), ("Retry-After: 1", True)):
-                multiples.setdefault(f"{kind}, {hint}", []).append(_simulate(limit(), latency, jitter, hints) / ideal)
-    return {
+                seconds, rejected = _simulate(limit(), latency, jitter, hints)
+                multiples.setdefault(f"{kind}, {hint}", []).append(seconds / ideal)
+                rejections.setdefault(hint, []).append(rejected)
+    figures = {
+        f"virtual clock, {hint}: mean rejections": statistics.mean(counts) for hint, counts in rejections.items()
+    }
+    for case, found in multiples.items():
+        figures[f"virtual clock, {case}: cases of {len(found)} over 1.5 times the ideal"] = sum(x > 1.5 for x in found)
+    return figures | {
         f"virtual clock, {case}: {name} multiple of the ideal": summary(found)
         for case, found in multiples.items()
         for name, summary in (("median", statistics.median), ("worst", max))

@@ -90,12 +90,16 @@ class ModelCall:
     async def _run_attempts(self, transport: Transport, prompt: Prompt) -> Completion:
         while True:
             route = await self._admit()
+            binding = self._caller.account.budget.fit(route.binding, self._tokens)
+            if self._shown:
+                self._notices.restarting()
             probing = self._retries.priority != "eager" and route.limiter.throttle.is_full
             try:
-                return Completion(await self._attempt(route, transport, prompt), route.binding)
+                with route.running() as start:
+                    return Completion(await self._attempt(binding, transport, prompt), route.binding)
             except ProviderError as error:
                 log.warning("%s: %s: %s", route.binding.name, error.kind, error)
-                delay = self._retries.after_failure(error, probing=probing)
+                delay = self._retries.after_failure(error, start, probing=probing)
             if delay:  # Otherwise it rejoins the queue with no checkpoint, so that the next rejection sees a crowd.
                 await anyio.sleep(delay)
 
@@ -115,15 +119,10 @@ class ModelCall:
             ) and self._caller.may_send(route.binding):
                 return route
 
-    async def _attempt(self, route: Route, transport: Transport, prompt: Prompt) -> AssistantMessage:
-        if self._shown:
-            self._notices.restarting()
-        listener, started, message = _Listener(self._audience, self._notices), anyio.current_time(), None
+    async def _attempt(self, binding: Binding, transport: Transport, prompt: Prompt) -> AssistantMessage:
+        listener, message = _Listener(self._audience, self._notices), None
         budget = self._caller.account.budget
-        binding = budget.fit(route.binding, self._tokens)
         with budget.reserve(budget.estimate_request(binding, self._tokens)):
-            route.limiter.occupy(started)
-            route.health.active += 1
             try:
                 message = await transport.attempt(binding, prompt, listener, self._conversation)
             except anyio.get_cancelled_exc_class():
@@ -131,11 +130,7 @@ class ModelCall:
                 raise
             finally:
                 self._shown = listener.shown
-                route.health.active -= 1
-                route.limiter.release()
-                self._charge(route.binding, listener, finished=message is not None)
-        route.limiter.throttle.served(anyio.current_time(), started)
-        route.health.served(anyio.current_time(), started)
+                self._charge(binding, listener, finished=message is not None)
         if message.stop == "max_tokens":
             budget.answer_was_cut()
         return message

@@ -13,13 +13,15 @@ model that has just failed, and a swarm stops together when its model is down. N
 """
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 
 import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.gateway.limiter import MINUTE, SHORT_WAIT, Limiter, Priority
+from acp_adapter.gateway.limiter import MINUTE, SHORT_WAIT, Limiter, Priority, Start
 from acp_adapter.gateway.notices import CallNotices
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import Kind, ProviderError
@@ -120,6 +122,19 @@ class Route(Struct, frozen=True):
     limiter: Limiter
     health: Health
 
+    @contextmanager
+    def running(self) -> Iterator[Start]:
+        """Count one request as in flight, and as served if the block ends well."""
+        start = self.limiter.occupy()
+        self.health.active += 1
+        try:
+            yield start
+        finally:
+            self.health.active -= 1
+            self.limiter.release()
+        self.limiter.throttle.served(anyio.current_time(), start)
+        self.health.served(anyio.current_time(), start.time)
+
 
 class Retries:
     """Where and when one call's next attempt goes. Its methods raise `ModelFailed` when there is none."""
@@ -155,7 +170,7 @@ class Retries:
         leaving = health.cooling(now) and self._ready_fallback(now)
         return not (leaving or self._is_down(now) or health.held_until > now)
 
-    def after_failure(self, error: ProviderError, *, probing: bool) -> float:
+    def after_failure(self, error: ProviderError, start: Start, *, probing: bool) -> float:
         """Prepare the next attempt, and return the seconds to sleep first. `probing`: it went above the known limit."""
         now, hint = anyio.current_time(), error.retry_after
         self._failing_since = min(self._failing_since, now)
@@ -170,7 +185,7 @@ class Retries:
             case "outage":
                 return self._after_outage(now, error)
             case "rate_limit":
-                self._after_rate_limit(now, error, probing)
+                self._after_rate_limit(now, error, start, probing)
             case "quota":
                 self._give_up(now, error, certain=True)
             case _:
@@ -192,7 +207,7 @@ class Retries:
             return delay
         return 0.0
 
-    def _after_rate_limit(self, now: float, error: ProviderError, probing: bool) -> None:
+    def _after_rate_limit(self, now: float, error: ProviderError, start: Start, probing: bool) -> None:
         health, wait = self.route.health, error.retry_after
         crowded = self.route.limiter.throttle.waiting > 0 or health.held_until > now
         our_traffic = health.rejected(now, crowded=crowded, probing=probing)
@@ -206,14 +221,14 @@ class Retries:
         elif stalled + (wait or stalled) > SHORT_WAIT and (fallback := self._any_fallback(now)):
             self._fail_over(now, fallback, error)
         else:
-            self._queue_again(now, error, wait, crowded)
+            self.route.limiter.throttle.rejected(now, start, wait, crowded=crowded)
+            self._queue_again(now, error, wait)
             if our_traffic:
                 self._notices.queueing(self.route.binding)
             else:
                 self._notices.retrying(self.route.binding, error, wait, self._failures + 1, self._attempts)
 
-    def _queue_again(self, now: float, error: ProviderError, wait: float, crowded: bool) -> None:
-        self.route.limiter.throttle.rejected(now, wait, crowded=crowded)
+    def _queue_again(self, now: float, error: ProviderError, wait: float) -> None:
         if self._is_main:
             self.priority = "eager" if wait else "first"
         if wait > SHORT_WAIT:

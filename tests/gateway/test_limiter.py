@@ -1,5 +1,6 @@
 """The limiter: its state machine alone, then the whole gateway on a virtual clock."""
 
+import random
 from itertools import pairwise
 from math import inf
 
@@ -38,15 +39,14 @@ def test_any_history_keeps_the_ceiling_and_the_hints_and_never_jams(steps, ceili
         if step in ("start", "eager"):
             if throttle.delay(now, ceiling, eager=step == "eager") == 0:
                 assert now >= hinted_until
-                throttle.start(now)
-                flying.append(now)
+                flying.append(throttle.start(now))
         elif flying:
             started = flying.pop(which % len(flying))
             throttle.end(now)
             if step == "served":
                 throttle.served(now, started)
             elif step == "rejected":
-                throttle.rejected(now, wait, crowded=which < 70)
+                throttle.rejected(now, started, wait, crowded=which < 70)
                 rejections += 1
                 if not flying and wait <= SHORT_WAIT:
                     hinted_until = max(hinted_until, now + wait)
@@ -111,6 +111,57 @@ async def test_answers_that_outlast_a_rate_limit_do_not_make_it_a_concurrency_li
     assert await World(cheap=server).swarm(model("cheap"), 64) == ["cheap"] * 64
     assert anyio.current_time() <= 1.5 * ideal_seconds(LIMITS[limit](), 64, server.latency, 32)
     assert server.rejected <= 72
+
+
+@pytest.mark.parametrize(
+    ("limit", "latency", "jitter"),
+    [
+        (lambda: sliding_window(21, 1), 0.15, 0.2),
+        (lambda: fixed_window(19, 1), 0.15, 0.2),
+        (lambda: token_bucket(1, 2), 0.15, 0.1),
+        (lambda: token_bucket(1, 18), 2, 0.3),
+        (lambda: changing(at_once(3), 1.45, at_once(19)), 0.4, 0.1),
+        (lambda: at_once(2), 20, 0.2),
+    ],
+)
+@simulated
+async def test_rates_with_no_burst_and_short_windows_are_found_quickly_and_politely(limit, latency, jitter):
+    server = Server(naming_one_second(limit()), latency=latency, jitter=jitter, hints=True)
+    await World(cheap=server).swarm(model("cheap"), 64)
+    assert anyio.current_time() <= 1.5 * ideal_seconds(limit(), 64, latency, 32)
+    assert server.rejected <= 64
+
+
+@pytest.mark.parametrize("seed", range(4))
+@simulated
+async def test_rejections_at_random_do_not_bring_a_swarm_to_a_crawl(seed):
+    dice = random.Random(seed)
+    server = Server(lambda now, active: 1.0 if dice.random() < 0.25 else None, latency=3, jitter=0.3, hints=True)
+    assert await World(cheap=server).swarm(model("cheap"), 192, attempts=9) == ["cheap"] * 192
+    assert anyio.current_time() <= 5 * 18, "with no rejections it takes six rounds of 3 s"
+
+
+@pytest.mark.parametrize("accepted", [0, 1, 20])
+@pytest.mark.parametrize("round_trip", [0.001, 0.3])
+def test_a_provider_that_takes_no_more_is_asked_ever_less_often(accepted, round_trip):
+    throttle, now, tries = Throttle(), 0.0, 0
+    for _ in range(accepted):
+        throttle.start(now)
+    while (now := now + throttle.delay(now, None)) < 600 and tries < 100:
+        start, now, tries = throttle.start(now), now + round_trip, tries + 1
+        throttle.end(now)
+        throttle.rejected(now, start, 0.0, crowded=True)
+    assert tries < 40
+
+
+@simulated
+async def test_a_swarm_need_not_wait_once_the_main_agent_has_got_through():
+    server = Server(changing(at_once(0), 20, at_once(99)))
+    world = World(cheap=server)
+    assert await world.call(model("cheap"), world.main) == "cheap"
+    through = anyio.current_time()
+    await world.swarm(model("cheap"), 32)
+    assert anyio.current_time() < through + 2 * server.latency
 
 
 @simulated

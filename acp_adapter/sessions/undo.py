@@ -24,6 +24,7 @@ from acp_adapter.undo.diff import unified_diff
 from acp_adapter.undo.revert import revert
 
 _LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
+_DOUBT = "These changes may be yours and not a command's"
 _TAKE_BACK = PermissionOption("take_back", "Take them back too", "allow_once")
 _KEEP = PermissionOption("keep", "Keep them: they are mine", "reject_once")
 _MOST_LISTED = 100
@@ -38,8 +39,10 @@ class UndoCommands:
         """Gives the answer as Markdown."""
         try:
             match name, argument:
-                case "undo", "" | "rest":
-                    return await self._revert(name, "rest" if argument else "undo", "redo")
+                case "undo", "" | "all":
+                    return await self._revert(name, "undo", "redo", unasked=bool(argument))
+                case "undo", "rest":
+                    return await self._revert(name, "rest", "redo")
                 case "redo", "":
                     return await self._revert(name, "redo", "undo")
                 case "diff", _ if re.fullmatch(r"([1-9][0-9]{0,5})?", argument):
@@ -48,18 +51,19 @@ class UndoCommands:
             raise Failure(valid_utf8(f"/{name} failed: {error}. Put that right and try again.")) from None
         raise Failure("Use /undo or /redo alone, once for each turn. /diff takes a number: 2 is the turn before last.")
 
-    async def _revert(self, name: str, stack: Stack, onto: Stack) -> str:
+    async def _revert(self, name: str, stack: Stack, onto: Stack, *, unasked: bool = False) -> str:
         if not (checkpoint := next(self._checkpoints.newest_first(stack), None)):
             return f"There is nothing to undo. {_LIMITS}" if name == "undo" else "There is nothing to redo."
-        if checkpoint.doubtful and await self._ask_to_take_back(checkpoint):
+        if checkpoint.doubtful and (unasked or await self._ask_to_take_back(checkpoint)):
             checkpoint = Checkpoint.read(checkpoint.path, all_by_agent=True)
         done = await revert(self._checkpoints, checkpoint, onto, self._context.workspace)
         verb = "Undid" if name == "undo" else "Redid"
         guessed = self._names(step.file for step in done.steps if step.file in checkpoint.guessed)
+        left = self._names(sorted(checkpoint.doubtful))
         sentences = [
             guessed and f"Only their times tie these to a command: {guessed}. If you changed one, /redo restores it.",
             done.conflicts and f"Not put back, since the same lines were changed again: {self._names(done.conflicts)}.",
-            checkpoint.doubtful and f"{self._doubts(checkpoint)} To take them back too, use /undo rest.",
+            left and f"{_DOUBT}, so they stay: {left}. To take them back too, use /undo rest.",
             done.saved_in and valid_utf8(f"The versions that were not put back are in {done.saved_in}."),
             *checkpoint.remarks,
         ]
@@ -87,6 +91,9 @@ class UndoCommands:
     async def _diff(self, turns_back: int) -> str:
         if not (checkpoint := next(islice(self._checkpoints.newest_first("undo"), turns_back - 1, None), None)):
             return f"There are no changes to show. {_LIMITS}"
+        doubtful = self._names(sorted(checkpoint.doubtful))
+        if doubtful:  # The user has to see these changes to answer the question of /undo.
+            checkpoint = Checkpoint.read(checkpoint.path, all_by_agent=True)
         hidden = self._secret_files(checkpoint)
         shown = [path for path in checkpoint.steps if path not in hidden]
         diff = await unified_diff(
@@ -98,7 +105,7 @@ class UndoCommands:
         sentences = [
             is_cut and f"The diff is cut short. It covers {len(shown)} files: {self._names(shown)}.",
             hidden and f"Also changed, but secret and so not shown: {self._names(sorted(hidden))}.",
-            self._doubts(checkpoint),
+            doubtful and f"{_DOUBT}, so /undo asks about them: {doubtful}.",
             *checkpoint.remarks,
         ]
         return paragraphs(
@@ -126,10 +133,6 @@ class UndoCommands:
         find = partial(permissions.guarded_files.find, workspace.roots, restricted_files(permissions.rules))
         files = [each.path for each in await anyio.to_thread.run_sync(find, abandon_on_cancel=True)]
         return redact_files(self._context.without_keys(text), workspace.cwd, files, self._is_secret)
-
-    def _doubts(self, checkpoint: Checkpoint) -> str:
-        names = self._names(sorted(checkpoint.doubtful))
-        return names and f"These changes may be yours and not a command's, so they stay: {names}."
 
     def _describe(self, step: Step) -> str:
         what = "deleted" if not step.after else "changed" if step.before else "created"

@@ -87,7 +87,7 @@ class Checkpoint(Struct):
     def read(cls, path: Path, *, all_by_agent: bool = False) -> "Checkpoint":
         """`all_by_agent` counts the doubtful changes as the agent's."""
         self, entries = cls(path), list(_read_entries(path))
-        doubted = ("unknown",) if JobsEnded() in entries else ("unknown", "background")
+        doubted = () if all_by_agent else ("unknown",) if JobsEnded() in entries else ("unknown", "background")
         replaced: set[tuple[bytes, Version | None]] = set()
         for entry in entries:
             match entry:
@@ -96,8 +96,8 @@ class Checkpoint(Struct):
                 case Remark(text) if text not in self.remarks:
                     self.remarks.append(text)
                 case Step() if entry.is_folder:
-                    self._add_folder(replace(entry, source="unknown") if entry.source in doubted else entry)
-                case Step() if entry.source in doubted and not (all_by_agent or self._is_reversed_by(entry)):
+                    self._add_folder(replace(entry, source="unknown" if entry.source in doubted else "command"))
+                case Step() if entry.source in doubted and not self._is_reversed_by(entry):
                     self.doubtful.setdefault(entry.file, []).append(entry)
                 case Step():
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)
@@ -127,7 +127,7 @@ class Checkpoint(Struct):
         if step.guessed:
             self.guessed.add(step.file)
         if steps and same(steps[-1].after, step.before):
-            step = Step(step.path, steps.pop().before, step.after)
+            step = replace(step, before=steps.pop().before)
         elif is_known and steps and same(steps[-1].after, step.after):  # A watcher saw a file tool's edit again.
             return
         if not same(step.before, step.after):

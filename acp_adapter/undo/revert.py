@@ -59,8 +59,8 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     await patch.apply()
     # In this order, a crash at any point leaves a checkpoint that leads to the other state.
     try:
-        if rest := [replace(step, source="command") for steps in checkpoint.doubtful.values() for step in steps]:
-            checkpoints.push("rest", [Title(checkpoint.title), *rest])
+        if checkpoint.doubtful:
+            checkpoints.push("rest", [Title(checkpoint.title), *_rest(checkpoint, stuck)])
         checkpoints.push(onto, [Title(checkpoint.title), *map(Step.reversed, checkpoint.folders.values()), *written])
     except OSError:
         await patch.take_back()
@@ -88,6 +88,13 @@ async def _reversals(checkpoint: Checkpoint, top: Path) -> tuple[dict[Path, Chan
             stuck[path] = left
         changes[path] = Change(str(path.relative_to(top)), steps[-1].after, version)
     return changes, stuck
+
+
+def _rest(checkpoint: Checkpoint, stuck: Mapping[Path, Sequence[Step]]) -> list[Step]:
+    """The doubtful changes, with the steps that they were in the way of, such as an edit that a linter then fixed."""
+    files = (step for path, steps in checkpoint.doubtful.items() for step in (*stuck.get(path, ()), *steps))
+    folders = (step for step in checkpoint.folders.values() if step.only_keeps_folder)
+    return [replace(step, source="command") for step in (*sorted(files, key=lambda step: step.since), *folders)]
 
 
 def _revert_folders(steps: Mapping[Path, Step], kept: Collection[Path]) -> Iterator[Step]:

@@ -140,3 +140,27 @@ async def test_a_formatter_or_a_generator_is_undone_unasked_except_in_a_file_tha
         await user.turn(lambda: anyio.sleep(0.03), lambda: world.write("mine", "first\n"), bash(f"sh {script}"))
         assert "so they stay: mine." in await user.command("/undo")
     assert texts(world) == start | {"mine": "second\n"}
+
+
+async def test_what_a_linter_changes_after_an_edit_is_shown_and_can_be_undone_in_three_ways(world):
+    commit(world, start := {"a.py": "x=1\n"})
+    (world.cwd / "was-empty").mkdir()
+    (linter := world.root / "lint").write_text("echo 'x = 5' > a.py; mkdir -p cache/empty; touch was-empty/report")
+    linter.chmod(0o755)
+    async with scripted(world) as user:
+        for way in ("answer", "rest", "all"):
+            await user.turn(edit("a.py", "x=1", "x=5"), bash(str(linter)))
+            shown = await user.command("/diff")
+            assert "-x=1\n+x = 5\n" in shown
+            assert "asks about them: a.py, was-empty/report." in shown
+            if way == "answer":
+                await user.command("/undo", doubtful="allow_once")
+            elif way == "rest":
+                await user.command("/undo")
+                assert texts(world) == {"a.py": "x = 5\n", "was-empty/report": ""}
+                await user.command("/undo rest")
+            else:
+                await user.editor.request("session/close", sessionId=user.session)
+                await world.run("run", "--resume", user.session, "/undo all")
+            assert texts(world) == start, way
+            assert sorted(os.listdir(world.cwd)) == [".git", "a.py", "was-empty"], way

@@ -121,7 +121,7 @@ class _Rate:
         else:  # If this one passes, the rate was not the cause of the earlier rejections.
             self.gap = min(self.gap, halfway, FIRST_PAUSE)
 
-    def rejected(self, now: float, start: Start, *, crowded: bool, idle: bool) -> None:
+    def rejected(self, now: float, start: Start, wait: float, *, crowded: bool, idle: bool) -> None:
         """With no others waiting (`crowded`), it learns no period. `idle` is whether none is in flight."""
         if start.time in self._starts:
             self._starts.remove(start.time)
@@ -137,12 +137,13 @@ class _Rate:
         span = earlier[-1] - earlier[-burst] + self._held + in_vain
         pause = max(in_vain + BACK_OFF * self._held, 0.0 if start.gap else FIRST_PAUSE)
         self.gap = start.gap
-        if crowded:
+        if crowded and self._starts:  # A stall that follows no accepted start measures no rate.
             gap = max(MARGIN * span / burst, start.gap if burst == self._burst else 0.0)
-            self.gap, self._burst = min(gap, (MINUTE + self.round_trip) / burst), burst
+            # A long stall may be an outage, so the gap grows only in steps from the one that was really tried.
+            self.gap, self._burst = min(gap, 2 * self._held + 1, (MINUTE + self.round_trip) / burst), burst
         if crowded or idle:
             pause = min(pause, _until_renewal(span, start.time - earlier[0]) + self.round_trip)
-        self._resume_at = start.time + min(pause, MINUTE)
+        self._resume_at = start.time + min(pause, wait if wait > 1 else MINUTE)
 
 
 def _until_renewal(since_burst: float, since_oldest: float) -> float:
@@ -214,7 +215,7 @@ class Throttle:
         self._forget_at, self._last_wait, self._streak = max(self._forget_at, now + wait + MEMORY), wait, 0
         self._concurrency = self._concurrency or _Concurrency(start.time, self.active)
         self._concurrency.rejected(now, start, self.active, self._latency)
-        self._rate.rejected(now, start, crowded=crowded, idle=not self.active)
+        self._rate.rejected(now, start, wait, crowded=crowded, idle=not self.active)
         # One second is the least that Retry-After can say, so it tells the others nothing.
         if not self.active and wait != 1 and wait <= SHORT_WAIT:
             self._held_until = max(self._held_until, now + wait)

@@ -155,6 +155,14 @@ def test_a_provider_that_takes_no_more_is_asked_ever_less_often(accepted, round_
 
 
 @simulated
+async def test_a_minute_of_rejections_after_one_answer_is_not_taken_for_one_request_a_minute():
+    world = World(cheap=Server(changing(at_once(99), 0.1, changing(at_once(0), 61, at_once(99)))))
+    await world.call(model("cheap"), world.main)
+    assert await world.swarm(model("cheap"), 32) == ["cheap"] * 32
+    assert anyio.current_time() < 120
+
+
+@simulated
 async def test_a_swarm_need_not_wait_once_the_main_agent_has_got_through():
     server = Server(changing(at_once(0), 20, at_once(99)))
     world = World(cheap=server)

@@ -5,6 +5,7 @@ import stat
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 
 from acp_adapter.config.schema import PermissionRule
@@ -52,35 +53,40 @@ class ProjectFiles:
             if os.path.isdir(folder):
                 yield folder, folder in own
 
-    def find(self, top: Path, *, own: bool, named: str = "") -> list[Path]:
-        """The Markdown files under `top`. With `named`, only files of that name, and nothing below their folders."""
-        found: list[Path] = []
-        waiting, visited = deque([(str(top), 0)]), set[str]()
+    def find(self, top: Path, *, own: bool, named: str = "") -> list[tuple[Path, str]]:
+        """The Markdown files under `top`, each with its real path, which saves `read` from resolving it again.
+
+        With `named`, only files of that name, and nothing below their folders.
+        """
+        found: list[tuple[Path, str]] = []
+        waiting, visited = deque([(top, os.path.realpath(top), 0)]), set[str]()
         while waiting and len(found) <= _MAX_FILES and len(visited) <= _MAX_FILES:
-            folder, depth = waiting.popleft()
-            with self.skipping(Path(folder)):
-                if (real := self._real_path(folder, own)) in visited:
+            folder, real, depth = waiting.popleft()
+            with self.skipping(folder):
+                self._check_path(folder, real, own)
+                if real in visited:
                     continue
                 visited.add(real)
-                entries = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name[0] != "."]
-                files = [Path(entry) for entry in entries if _is_wanted(os.path.basename(entry), named)]
+                entries = sorted((each for each in os.scandir(real) if each.name[0] != "."), key=attrgetter("name"))
+                files = [(folder / each.name, _real_path(each)) for each in entries if _is_wanted(each.name, named)]
                 found += files
                 if depth < _MAX_DEPTH and not (named and files):
-                    waiting += ((entry, depth + 1) for entry in entries if os.path.isdir(entry))
+                    waiting += ((folder / each.name, _real_path(each), depth + 1) for each in entries if _is_dir(each))
         if waiting or len(found) > _MAX_FILES:
             self.report.skipped(top, f"what it holds beyond its first {_MAX_FILES:,} files or folders")
         return found[:_MAX_FILES]
 
-    def read(self, path: Path, *, own: bool) -> str:
+    def read(self, path: Path, real: str = "", *, own: bool) -> str:
         """The file's text. Raises `UnusableFile` or `OSError`."""
-        real = self._real_path(str(path), own)
+        real = real or os.path.realpath(path)
+        self._check_path(path, real, own)
         if not own and real != str(path):
             self._check_rules(path, real)
         return self._text(real)
 
     def read_import(self, path: Path, *, own: bool) -> str:
         """Like `read`, for a file that another one names. Even the user's own file cannot import a secret."""
-        real = self._real_path(str(path), own)
+        self._check_path(path, real := os.path.realpath(path), own)
         if is_secret(str(path)) or is_secret(real) or (is_private(real, self._private) and not real.endswith(".md")):
             raise UnusableFile("it may hold secrets")
         self._check_rules(path, real)
@@ -94,15 +100,13 @@ class ProjectFiles:
         except (UnusableFile, OSError) as error:
             self.report.skipped(path, error)
 
-    def _real_path(self, path: str, own: bool) -> str:
-        if not path.isprintable():
+    def _check_path(self, path: Path, real: str, own: bool) -> None:
+        if not str(path).isprintable():
             raise UnusableFile("its name has characters that cannot be shown")
-        real = os.path.realpath(path)
         if not own and not is_under(real, self.root):
             raise UnusableFile("it leads outside the repository")
         if not own and (is_secret(real) or is_private(real, self._private) or "/.git/" in fold_path(real)):
             raise UnusableFile("it leads to a file that may hold secrets")
-        return real
 
     def _check_rules(self, path: Path, real: str) -> None:
         """A link or an import must not show the model a file that the user's rules keep from it."""
@@ -124,6 +128,15 @@ class ProjectFiles:
                 return file.read()
         except UnicodeDecodeError:
             raise UnusableFile("it is not UTF-8 text; save it as UTF-8") from None
+
+
+def _real_path(entry: os.DirEntry[str]) -> str:
+    """In a folder that was opened by its real path, only a link has to be resolved."""
+    return os.path.realpath(entry) if entry.is_symlink() else entry.path
+
+
+def _is_dir(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # `is_dir` raises for a loop of links.
 
 
 def _is_wanted(name: str, named: str) -> bool:

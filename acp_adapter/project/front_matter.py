@@ -16,6 +16,7 @@ _MOST_BRACKETS = 200  # The YAML scanner's time grows with the square of their d
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _FREE_TEXT = ("description", "argument-hint", "when_to_use", "allowed-tools")
 _FENCE = lazy_pattern(r"^---[ \t]*$", re.MULTILINE)
+_CONTROL = lazy_pattern(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # People write these fields as free text, which is often not valid YAML. The text runs up to the next field, and the
 # "user:" and "assistant:" lines of an example dialogue do not count as fields.
 _PROSE = lazy_pattern(
@@ -128,4 +129,4 @@ def is_list_of_text(value: object) -> bool:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
+    return " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())

@@ -110,7 +110,7 @@ class _Reader:
         for path in filter(os.path.lexists, (folder / name for name in (agents, *_CLAUDE_NAMES))):
             self.add(path, own=False)
         if os.path.isdir(rules := folder / ".claude/rules"):
-            for path in self._files.find(rules, own=False):
+            for path, _ in self._files.find(rules, own=False):
                 if globs := self._globs_of(path):
                     (reader := _Reader(self._files, self._known)).add(path, own=False)
                     self.scoped.append(_Scoped(folder, reader.texts, globs))

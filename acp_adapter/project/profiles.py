@@ -1,6 +1,7 @@
 """Loads profiles, which are the kinds of subagent. A profile can take tools away, but never grant a permission."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -87,9 +88,9 @@ BUILT_IN = (
 def load_profiles(files: ProjectFiles) -> Mapping[str, Profile]:
     profiles = {profile.name: profile for profile in BUILT_IN}
     for folder, own in files.search_path("agents", _FOLDERS):
-        for path in files.find(folder, own=own):
+        for path, real in files.find(folder, own=own):
             with files.skipping(path):
-                profile = _profile(parse_document(files.read(path, own=own)), path, files.report)
+                profile = _profile(parse_document(files.read(path, real, own=own)), path, files.report)
                 if _add(profiles, profile, own=own):
                     files.report.loaded("Profiles", folder, profile.name)
     return {profile.name: profile for profile in profiles.values()}
@@ -135,17 +136,26 @@ def _profile(document: Document, path: Path, report: LoadReport) -> Profile:
 
 
 def _our_names(names: Iterable[str], path: Path, report: LoadReport) -> frozenset[str]:
-    known = [tool.spec.name for tool in _builtin_tools()]
     ours, unknown = set(), []
     for name in names:
-        if tool := name if name == "*" or name.startswith("mcp__") else tool_in_profile(name, known):
+        if tool := name if name == "*" or name.startswith("mcp__") else _builtin_name(name):
             ours.add(tool)
         elif fold_name(name) not in NOT_NEEDED | NOT_BUILT_IN:
             unknown.append(name)
     if unknown:
-        hint = did_you_mean(unknown[0], known)
-        report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{hint}")
+        report.problems.add(_UNKNOWN_TOOLS, f"{path} has {', '.join(unknown)[:100]}{_hint(unknown[0])}")
     return frozenset(ours | {"Job"} if "Bash" in ours else ours)
+
+
+# The profiles of a collection repeat the same few names, so each is looked up once.
+@lru_cache(256)
+def _builtin_name(name: str) -> str | None:
+    return tool_in_profile(name, [tool.spec.name for tool in _builtin_tools()])
+
+
+@lru_cache(256)
+def _hint(name: str) -> str:
+    return did_you_mean(name, [tool.spec.name for tool in _builtin_tools()])
 
 
 def _builtin_tools() -> tuple[Tool, ...]:

@@ -30,15 +30,15 @@ class Skill(Struct, frozen=True, kw_only=True):
 
 def load_skills(files: ProjectFiles) -> Mapping[str, Skill]:
     """Skills and commands by name. Where two share a name, the user's own wins, and then a skill."""
-    found: list[tuple[bool, str, Path, Path]] = []
+    found: list[tuple[bool, str, Path, Path, str]] = []
     for folder, own in files.search_path("skills", SKILL_FOLDERS):
-        found += [(own, "Skills", folder, path) for path in files.find(folder, own=own, named="skill.md")]
+        found += [(own, "Skills", folder, *file) for file in files.find(folder, own=own, named="skill.md")]
     for folder, own in files.search_path("commands", _COMMAND_FOLDERS):
-        found += [(own, "Commands", folder, path) for path in files.find(folder, own=own)]
+        found += [(own, "Commands", folder, *file) for file in files.find(folder, own=own)]
     skills: dict[str, Skill] = {}
-    for own, kind, folder, path in sorted(found, key=lambda each: not each[0]):
+    for own, kind, folder, path, real in sorted(found, key=lambda each: not each[0]):
         with files.skipping(path):
-            document = parse_document(files.read(path, own=own), optional=True)
+            document = parse_document(files.read(path, real, own=own), optional=True)
             skill = _skill(document, path) if kind == "Skills" else _command(document, path, folder)
             report_missing_tools(re.findall(r"\b[A-Z]\w+", document.text("allowed-tools") or ""), files.report)
             taken = skills.setdefault(skill.name.casefold(), skill)

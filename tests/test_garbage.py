@@ -4,20 +4,25 @@ import subprocess
 import sys
 
 CYCLES = """
-import gc
+import gc, weakref
 from acp_adapter.cli.garbage import start_collecting
+
+class Session:
+    def __init__(self):
+        self.cycle = self
 
 gc.disable()
 start_collecting()
-at_start = gc.get_freeze_count()
+collections = gc.get_stats()
+alive = weakref.ref(session := Session())
 imported = [[] for _ in range(25_000)]
-assert (frozen := gc.get_freeze_count()) - at_start > 19_000
-for _ in range(100_000):
-    cycle = []
-    cycle.append(cycle)
-assert gc.get_freeze_count() <= frozen and len(gc.get_objects()) < 20_000
+assert gc.get_stats() == collections
+del session
+for _ in range(200_000):
+    Session()
+assert alive() is None and len(gc.get_objects()) < 45_000
 """
 
 
-def test_the_first_objects_are_never_searched_and_later_garbage_is_collected():
+def test_the_first_imports_start_no_collection_and_an_early_session_is_still_freed():
     subprocess.run([sys.executable, "-c", CYCLES], env={}, check=True)

@@ -11,17 +11,18 @@ from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.stdio import Stdio
 from acp_adapter.sessions.registry import open_sessions
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.workspace.machine import Machine
 
 _EXIT_SECONDS = 1.7
 
 
-def main(source: ConfigSource) -> int:
-    anyio.run(_serve, source)
+def main(source: ConfigSource, machine: Machine) -> int:
+    anyio.run(_serve, source, machine)
     return 0
 
 
-async def _serve(source: ConfigSource) -> None:
-    async with Stdio() as stdio, open_sessions(source) as sessions, anyio.create_task_group() as tasks:
+async def _serve(source: ConfigSource, machine: Machine) -> None:
+    async with Stdio() as stdio, open_sessions(source, machine) as sessions, anyio.create_task_group() as tasks:
         connection = Connection(stdio, stdio)
         tasks.start_soon(_close_on_signal, connection)
         await connection.serve(Methods(connection, sessions, tasks).handlers(), on_close=_exit_in_time)

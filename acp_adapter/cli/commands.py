@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from acp_adapter.cli.garbage import start_collecting
 from acp_adapter.cli.log import start_log
+from acp_adapter.config.home import journal_folder
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.text import escape_controls
@@ -84,6 +85,9 @@ def _front_end(args: SimpleNamespace, source: ConfigSource) -> Callable[[], int]
         case _:
             if sys.stdin.isatty():
                 print(_HINT, file=sys.stderr)
+            from acp_adapter.workspace.machine import Machine
+
+            machine = Machine(journal_folder())  # A session's modes need its probe, which runs during the imports.
             from acp_adapter.acp import server
 
-            return partial(server.main, source)
+            return partial(server.main, source, machine)

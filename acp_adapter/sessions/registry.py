@@ -22,6 +22,7 @@ from acp_adapter.jsontext import dumps
 from acp_adapter.keys import redact_json, redact_keys
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.renames import with_addresses
+from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup, State, scratch_folder
 from acp_adapter.settings.settings import Settings
@@ -53,8 +54,8 @@ class Summary(Struct, frozen=True):
 
 
 @asynccontextmanager
-async def open_sessions(source: ConfigSource) -> AsyncIterator[Sessions]:
-    with closing(Machine(journal_folder())) as machine, ExitStack() as at_end:
+async def open_sessions(source: ConfigSource, machine: Machine | None = None) -> AsyncIterator[Sessions]:
+    with closing(machine or Machine(journal_folder())) as machine, ExitStack() as at_end:
         async with aclosing(Gateway()) as gateway, anyio.create_task_group() as tasks:
             yield Sessions(source, gateway, machine, tasks, at_end)
             tasks.cancel_scope.cancel()
@@ -166,7 +167,8 @@ class Sessions:
                     host = make_host(stored.id)
                     await _take_back_interrupted_changes(host)
                     options = Options(stored, self.source, settings, host, self._machine)
-                    session = Session(stored, setup, options, self._gateway, tasks)
+                    await (servers := SessionServers(setup, options, tasks)).launch()
+                    session = Session(stored, setup, options, servers, self._gateway, tasks)
                     self._open[stored.id] = session
                     task_status.started(session)
                     await anyio.sleep_forever()

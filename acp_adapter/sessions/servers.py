@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import anyio
 from anyio.abc import TaskGroup
 
 from acp_adapter.config.schema import McpServerConfig
@@ -25,7 +26,13 @@ class SessionServers:
         self._tokens = frozenset[str]()  # those that were known at the last attempt to connect
         self.configs: dict[str, McpServerConfig] = {}
 
-    def start(self) -> None:
+    async def launch(self) -> None:
+        """Get the servers' processes going, so that they load while the session reads its project's files."""
+        self._start()
+        if self._running:
+            await anyio.sleep(0.001)  # Their tasks need two turns of the event loop, and any sleep gives that many.
+
+    def _start(self) -> None:
         """Start the servers, or restart them if the config has changed them."""
         options = self._options
         configs = {**options.settings.file.mcp_servers, **self._setup.mcp_servers}
@@ -43,7 +50,7 @@ class SessionServers:
         self._tokens = options.settings.mcp_tokens.current()
 
     async def tools(self) -> tuple[Tool, ...]:
-        self.start()
+        self._start()
         if not self._running:
             return ()
         if (tokens := self._options.settings.mcp_tokens.current()) != self._tokens:

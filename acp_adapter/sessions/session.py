@@ -50,7 +50,13 @@ class Session:
     """Takes prompts and runs one turn at a time. What happens in a turn reaches the front end through `host`."""
 
     def __init__(
-        self, stored: StoredSession, setup: Setup, options: Options, gateway: Gateway, tasks: TaskGroup
+        self,
+        stored: StoredSession,
+        setup: Setup,
+        options: Options,
+        servers: SessionServers,
+        gateway: Gateway,
+        tasks: TaskGroup,
     ) -> None:
         self.id, self.setup, self.host = stored.id, setup, options.host
         self.turn: Turn | None = None
@@ -61,8 +67,7 @@ class Session:
         self._prompted = False
         self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
         self._ledger = Ledger(stored)
-        self._servers = SessionServers(setup, options, tasks)
-        self._servers.start()
+        self._servers = servers
         files = ProjectFiles(setup.cwd, home(), options.source.path, lambda: options.settings.rules)
         self._project = Project(files, self._servers.configs)
         options.warn_of(files.report.problems)

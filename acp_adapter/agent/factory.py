@@ -8,8 +8,7 @@ from msgspec import Struct
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Agent
 from acp_adapter.agent.prompt import paragraphs
-from acp_adapter.gateway.caller import Caller
-from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.gateway.gateway import Caller, Gateway
 from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.settings import Settings
 from acp_adapter.tools.base import ToolContext

@@ -21,8 +21,7 @@ from acp_adapter.agent.prompt import paragraphs
 from acp_adapter.agent.supervisor import Supervisor
 from acp_adapter.agent.text_calls import with_text_calls
 from acp_adapter.events import CompactionChanged, Event, Notice, TextDelta, ThoughtDelta, UsageChanged
-from acp_adapter.gateway.caller import Caller
-from acp_adapter.gateway.gateway import Completion, Gateway, ModelFailed
+from acp_adapter.gateway.gateway import Caller, Completion, Gateway, ModelFailed
 from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
 from acp_adapter.permissions.rules import turns_off
@@ -105,7 +104,7 @@ class Agent:
             )
 
         async def summarise(history: History) -> records.CompactionRecord:
-            fits = not overflowed and compaction.fits_as_it_stands(history, self.gateway.route(binding))
+            fits = not overflowed and compaction.fits_as_it_stands(history, self.gateway.model_in_use(binding))
             return await compaction.compact(history, window, scratch, ask, as_it_stands=fits)
 
         host.emit(state := CompactionChanged(f"compaction-{os.urandom(6).hex()}", "in_progress"))
@@ -130,7 +129,7 @@ class Agent:
 
     async def _next_reply(self) -> AssistantMessage:
         binding = self.binding()
-        if compaction.is_full(self._history, in_use := self.gateway.route(binding)):
+        if compaction.is_full(self._history, in_use := self.gateway.model_in_use(binding)):
             self.context.host.emit(Notice(f"Summarising the conversation to fit {in_use.name}'s window.", "info"))
             await self.compact(binding, compaction.free_window(self._history, in_use))
             await self.describe_environment()
@@ -178,7 +177,7 @@ class Agent:
             )
         except anyio.get_cancelled_exc_class():
             if (shown := "".join(host.shown)).strip():
-                cut_short = AssistantMessage((Text(shown),), self.gateway.route(binding).author)
+                cut_short = AssistantMessage((Text(shown),), self.gateway.model_in_use(binding).author)
                 self.conversation.append(records.AssistantRecord(cut_short, consumed, binding.window))
                 self.conversation.append(records.NoteRecord("Your last answer was interrupted."))
             raise
@@ -221,7 +220,7 @@ class Agent:
 
     def _set_output_limit(self, calls: Sequence[ToolCall]) -> None:
         """One result takes about a quarter of the window at most, and a response's results about half."""
-        model = self.gateway.route(self.binding())
+        model = self.gateway.model_in_use(self.binding())
         self.context.output_limit = max(500, min(_MAX_OUTPUT_LIMIT, model.window * 3 // 2 // max(2, len(calls))))
         self.context.sees_images = model.sees_images
 

@@ -7,11 +7,9 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from acp_adapter.config.home import ensure_home
-from acp_adapter.costs.names import ModelNames
-from acp_adapter.costs.report import saving_note
-from acp_adapter.costs.results import Results, read_results
+from acp_adapter.costs.report import ModelNames, saving_note
+from acp_adapter.costs.results import Results, Score, read_results
 from acp_adapter.costs.saving import Saving
-from acp_adapter.costs.scores import Score
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.messages import Spend
@@ -21,6 +19,8 @@ from acp_adapter.store.usage import daily_usage
 
 
 class Period(Struct, frozen=True):
+    """The spending and the results of some days that end today."""
+
     days: int
     spending: list[tuple[str, Spend]]  # by day, with each model under its one name
     results: Results

@@ -11,12 +11,30 @@ from acp_adapter.messages import Spend
 from acp_adapter.text import as_markdown
 
 if TYPE_CHECKING:
-    from acp_adapter.costs.names import ModelNames
+    from acp_adapter.costs.results import Score
     from acp_adapter.costs.saving import Saving
-    from acp_adapter.costs.scores import Score
+    from acp_adapter.settings.settings import Settings
 
 HEADINGS = ("Model", "Role", "Requests", "Input", "Cached", "Output", "Cost")
 SCORE_HEADINGS = ("Model", "Tries", "Passed", "95% range", "Cost per try", "Cost per pass", "")
+
+
+class ModelNames:
+    """Gives each model one name in reports, though it may have been used by an alias and as `provider:model`."""
+
+    def __init__(self, settings: Settings | None) -> None:
+        """With no settings, as when the config is broken, every name stays as it was stored."""
+        self._pairs = (
+            {alias: settings.registry.config(alias).pair for alias in settings.file.models} if settings else {}
+        )
+        self._aliases: dict[str, list[str]] = {}
+        for alias, pair in self._pairs.items():
+            self._aliases.setdefault(pair, []).append(alias)
+
+    def of(self, name: str, effort: str = "") -> str:
+        """`name` is an alias, `provider:model` or another agent's name."""
+        shown = " / ".join(self._aliases.get(self._pairs.get(name, name), [name]))
+        return f"{shown} ({effort})" if effort else shown
 
 
 def by_model(spending: Iterable[Spend]) -> dict[tuple[str, bool], Tally]:

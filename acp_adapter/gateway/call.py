@@ -3,24 +3,42 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import anyio
 from msgspec import Struct
 
 from acp_adapter.gateway.notices import CallNotices
-from acp_adapter.gateway.retries import ModelFailed, Retries, Route
+from acp_adapter.gateway.retries import Candidate, ModelFailed, Retries
 from acp_adapter.messages import BYTES_PER_TOKEN, AssistantMessage, Prompt, Usage
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
 
 if TYPE_CHECKING:
+    from acp_adapter.costs.account import Account
     from acp_adapter.events import TextDelta, ThoughtDelta
-    from acp_adapter.gateway.caller import Caller
     from acp_adapter.host import Host
     from acp_adapter.providers.transport import Transport
 
 log = logging.getLogger(__name__)
+
+
+class Caller:
+    """One agent, for one turn or one attempt at a task."""
+
+    def __init__(self, account: Account, permit: Callable[[Binding], None] | None = None) -> None:
+        """`permit` raises if the agent may not use a model. It is asked before each request, after every wait."""
+        self.account = account
+        self.is_main = not account.delegated  # The user waits for the main agent, so its requests go first.
+        self.notices_given: set[str] = set()  # so that each is given once
+        self._permit = permit
+
+    def may_send(self, binding: Binding) -> bool:
+        """False if it must first wait for the budget. Raises if it may not send at all."""
+        if self._permit:
+            self._permit(binding)
+        return self.account.may_spend(binding)
 
 
 class Completion(Struct, frozen=True):
@@ -60,9 +78,11 @@ class _Listener:
 
 
 class ModelCall:
+    """One prompt's way to an answer, through as many requests as that takes."""
+
     def __init__(
         self,
-        chain: list[Route],
+        chain: list[Candidate],
         caller: Caller,
         host: Host,
         attempts: int,
@@ -75,7 +95,7 @@ class ModelCall:
         self._tokens = tokens
         self._conversation = conversation
         self._audience = None if quiet else host
-        self._notices = CallNotices(host, caller)
+        self._notices = CallNotices(host, caller.notices_given, is_main=caller.is_main)
         self._retries = Retries(chain, self._notices, attempts=attempts, tokens=tokens, is_main=caller.is_main)
         self._shown = False  # The last attempt's text reached the user.
 
@@ -89,35 +109,37 @@ class ModelCall:
 
     async def _run_attempts(self, transport: Transport, prompt: Prompt) -> Completion:
         while True:
-            route = await self._admit()
-            binding = self._caller.account.budget.fit(route.binding, self._tokens)
+            candidate = await self._admit()
+            binding = self._caller.account.budget.fit(candidate.binding, self._tokens)
             if self._shown:
                 self._notices.restarting()
-            probing = self._retries.priority != "eager" and route.limiter.throttle.is_full
+            probing = self._retries.priority != "eager" and candidate.limiter.throttle.is_full
             try:
-                with route.running() as start:
-                    return Completion(await self._attempt(binding, transport, prompt), route.binding)
+                with candidate.running() as start:
+                    return Completion(await self._attempt(binding, transport, prompt), candidate.binding)
             except ProviderError as error:
-                log.warning("%s: %s: %s", route.binding.name, error.kind, error)
+                log.warning("%s: %s: %s", candidate.binding.name, error.kind, error)
                 delay = self._retries.after_failure(error, start, probing=probing)
             if delay:  # Otherwise it rejoins the queue with no checkpoint, so that the next rejection sees a crowd.
                 await anyio.sleep(delay)
 
-    async def _admit(self) -> Route:
+    async def _admit(self) -> Candidate:
         """Wait until a request may start. Anything can change during a wait, so the checks are repeated after each."""
         retries = self._retries
         while True:
             retries.leave_failing_models()
-            route = retries.route
-            if not self._caller.may_send(route.binding):
+            candidate = retries.current
+            if not self._caller.may_send(candidate.binding):
                 await self._caller.account.budget.wait()
-            elif (held := route.health.held_until - anyio.current_time()) > 0:
-                self._notices.queueing(route.binding)
+            elif (held := candidate.health.held_until - anyio.current_time()) > 0:
+                self._notices.queueing(candidate.binding)
                 await anyio.sleep(held)
-            elif await route.limiter.wait(
-                retries.priority, route.binding.endpoint.max_concurrency, retries.not_before, retries.should_stay_queued
-            ) and self._caller.may_send(route.binding):
-                return route
+            elif await self._wait_in_queue(candidate) and self._caller.may_send(candidate.binding):
+                return candidate
+
+    async def _wait_in_queue(self, candidate: Candidate) -> bool:
+        retries, ceiling = self._retries, candidate.binding.endpoint.max_concurrency
+        return await candidate.limiter.wait(retries.priority, ceiling, retries.not_before, retries.should_stay_queued)
 
     async def _attempt(self, binding: Binding, transport: Transport, prompt: Prompt) -> AssistantMessage:
         listener, message = _Listener(self._audience, self._notices), None

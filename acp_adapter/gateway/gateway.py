@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from acp_adapter.gateway.call import Completion, ModelCall
+from acp_adapter.gateway.call import Caller, Completion, ModelCall
 from acp_adapter.gateway.limiter import Limiter
-from acp_adapter.gateway.retries import Health, ModelFailed, Route
+from acp_adapter.gateway.retries import Candidate, Health, ModelFailed
 
 if TYPE_CHECKING:
-    from acp_adapter.gateway.caller import Caller
     from acp_adapter.host import Host
     from acp_adapter.messages import Prompt
     from acp_adapter.providers.binding import Binding
     from acp_adapter.providers.transport import Transport
 
-__all__ = ["Completion", "Gateway", "ModelFailed"]
+__all__ = ["Caller", "Completion", "Gateway", "ModelFailed"]
 
 
 class Gateway:
@@ -30,14 +29,14 @@ class Gateway:
         self._healths: defaultdict[Hashable, Health] = defaultdict(Health)
         self._transport = transport
 
-    def route(self, binding: Binding) -> Binding:
-        """Where new work for this model goes now."""
+    def model_in_use(self, binding: Binding) -> Binding:
+        """The model that new work for `binding` goes to now, which is a fallback while it cools down."""
         now = anyio.current_time()
-        ready = (route.binding for route in self._chain(binding) if not route.health.cooling(now))
+        ready = (candidate.binding for candidate in self._chain(binding) if not candidate.health.cooling(now))
         return next(ready, binding)
 
     def is_unreachable(self, binding: Binding) -> bool:
-        return self._route_to(binding).health.is_unreachable(anyio.current_time())
+        return self._candidate(binding).health.is_unreachable(anyio.current_time())
 
     async def complete(
         self,
@@ -66,22 +65,22 @@ class Gateway:
             return await call.run(self._connect(), prompt)
         except ModelFailed as failure:
             if not failure.caused_by_prompt:
-                self._route_to(binding).health.failed_at = anyio.current_time()
+                self._candidate(binding).health.failed_at = anyio.current_time()
             raise
 
     async def aclose(self) -> None:
         if self._transport:
             await self._transport.aclose()
 
-    def _chain(self, binding: Binding) -> list[Route]:
+    def _chain(self, binding: Binding) -> list[Candidate]:
         """The model, then its fallbacks."""
-        return [self._route_to(each) for each in (binding, *binding.fallback)]
+        return [self._candidate(each) for each in (binding, *binding.fallback)]
 
-    def _route_to(self, binding: Binding) -> Route:
+    def _candidate(self, binding: Binding) -> Candidate:
         endpoint = binding.endpoint
         # A changed URL, key or header is another account, about which nothing is known.
         provider = endpoint.provider, endpoint.base_url, endpoint.api_key, *endpoint.headers.items()
-        return Route(binding, self._limiters[provider], self._healths[provider, binding.model])
+        return Candidate(binding, self._limiters[provider], self._healths[provider, binding.model])
 
     def _connect(self) -> Transport:
         if self._transport is None:

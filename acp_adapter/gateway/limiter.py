@@ -24,7 +24,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from itertools import pairwise, takewhile
 from math import inf
-from typing import Literal
+from typing import Literal, get_args
 
 import anyio
 from msgspec import Struct
@@ -242,26 +242,23 @@ class Throttle:
         return self.waiting * self._rate.gap < LAST_STRETCH * self._last_wait
 
 
-class _Waiter:
-    def __init__(self) -> None:
-        self.woken = anyio.Event()
-
-
 class Limiter:
-    """One provider's queue. Only its head watches the clock, and takes its slot itself, so a cancel loses none."""
+    """One provider's queue.
+
+    Only the first in line watches the clock. It takes its slot itself, so no slot is lost if it is cancelled.
+    """
 
     def __init__(self) -> None:
         self.throttle = Throttle()
-        self._queues: dict[Priority, OrderedDict[_Waiter, None]] = {
-            "eager": OrderedDict(),
-            "first": OrderedDict(),
-            "in_turn": OrderedDict(),
+        # Each waiting request has the event that wakes it. The queues are in the order in which they are served.
+        self._queues: dict[Priority, OrderedDict[object, anyio.Event]] = {
+            priority: OrderedDict() for priority in get_args(Priority)
         }
 
     async def wait(
         self, priority: Priority, ceiling: int | None, not_before: float, wanted: Callable[[], bool]
     ) -> bool:
-        """True when a request may start, which it must do with no checkpoint; False once it is no longer wanted."""
+        """True when the request may start, and False once it is no longer wanted. `occupy` must follow at once."""
         self.throttle.waiting += 1
         try:
             if not_before > anyio.current_time():
@@ -286,30 +283,30 @@ class Limiter:
     def wake_all(self) -> None:
         """Have everybody ask again whether their request is still wanted."""
         for queue in self._queues.values():
-            for waiter in queue:
-                waiter.woken.set()
+            for woken in queue.values():
+                woken.set()
 
     async def _queue(self, priority: Priority, ceiling: int | None, wanted: Callable[[], bool]) -> bool:
-        waiter = _Waiter()
-        self._queues[priority][waiter] = None
+        queue, waiter = self._queues[priority], object()
         try:
-            while wanted():
-                if not (delay := self._delay(priority, ceiling) if self._head() is waiter else inf):
+            while True:
+                woken = queue[waiter] = anyio.Event()
+                if not wanted():
+                    return False
+                if not (delay := self._delay(priority, ceiling) if self._head() is woken else inf):
                     return True
-                waiter.woken = anyio.Event()
                 with anyio.move_on_after(delay):
-                    await waiter.woken.wait()
-            return False
+                    await woken.wait()
         finally:
-            del self._queues[priority][waiter]
+            del queue[waiter]
             self._wake_next()
 
     def _wake_next(self) -> None:
         if head := self._head():
-            head.woken.set()
+            head.set()
 
-    def _head(self) -> _Waiter | None:
-        return next((next(iter(queue)) for queue in self._queues.values() if queue), None)
+    def _head(self) -> anyio.Event | None:
+        return next((next(iter(queue.values())) for queue in self._queues.values() if queue), None)
 
     def _delay(self, priority: Priority, ceiling: int | None) -> float:
         return self.throttle.delay(anyio.current_time(), ceiling, eager=priority == "eager")

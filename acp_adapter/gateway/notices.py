@@ -3,7 +3,6 @@
 from typing import Literal
 
 from acp_adapter.events import Notice
-from acp_adapter.gateway.caller import Caller
 from acp_adapter.gateway.limiter import SHORT_WAIT
 from acp_adapter.host import Host
 from acp_adapter.providers.binding import Binding
@@ -15,15 +14,16 @@ _TROUBLE = {"quota": "is out of quota", "rate_limit": "is rate-limited", "outage
 class CallNotices:
     """Words the retries, waits and fail-overs of one call."""
 
-    def __init__(self, host: Host, caller: Caller) -> None:
+    def __init__(self, host: Host, given: set[str], *, is_main: bool) -> None:
         self._host = host
-        self._caller = caller
+        self._given = given
+        self._is_main = is_main
         self._announced_retry = False
         self._left: list[str] = []  # why each earlier model was left
 
     def retrying(self, binding: Binding, error: ProviderError, delay: float, attempt: int, attempts: int) -> None:
         self._announced_retry = True
-        if self._caller.is_main:
+        if self._is_main:
             when = f"Retrying in {delay:.1f} s (attempt {attempt} of {attempts})."
             self._host.emit(Notice(f"{_trouble(binding, error)}: {_sentence(error)} {when}"))
         elif delay > SHORT_WAIT:
@@ -32,7 +32,7 @@ class CallNotices:
             self._host.emit(Notice(f"{_trouble(binding, error)}; retrying."))
 
     def restarting(self) -> None:
-        whose = "The reply above" if self._caller.is_main else "A subagent's reply"
+        whose = "The reply above" if self._is_main else "A subagent's reply"
         self._host.emit(Notice(f"{whose} was cut off, and starts again from its beginning.", retracts=True))
 
     def queueing(self, binding: Binding) -> None:
@@ -52,8 +52,9 @@ class CallNotices:
         return f"{binding.name} failed ({facts}): {_sentence(error)}{earlier}"
 
     def once(self, text: str, severity: Literal["info", "warning", "error"]) -> None:
-        if text not in self._caller.notices_given:
-            self._caller.notices_given.add(text)
+        """Give a notice unless an earlier call of the same agent has."""
+        if text not in self._given:
+            self._given.add(text)
             self._host.emit(Notice(text, severity))
 
 

@@ -26,9 +26,7 @@ class Probe(Struct, frozen=True):
     detail: str = ""  # why it failed, or what had to be changed for it to pass
 
 
-class _Listener:
-    """Keeps only the warnings."""
-
+class _WarningListener:
     def __init__(self) -> None:
         self.warnings: list[str] = []
 
@@ -65,7 +63,7 @@ async def probe(bindings: Sequence[Binding], tools: Iterable[ToolSpec]) -> list[
 
 
 async def _probe(transport: Transport, binding: Binding, prompt: Prompt) -> Probe:
-    start, cause, listener = anyio.current_time(), "", _Listener()
+    start, cause, listener = anyio.current_time(), "", _WarningListener()
     try:
         with anyio.fail_after(_TIMEOUT_SECONDS):
             answer = await transport.attempt(binding, prompt, listener)

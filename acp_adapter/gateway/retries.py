@@ -115,8 +115,8 @@ class Health:
             self.cool(now, error)
 
 
-class Route(Struct, frozen=True):
-    """A model with its health and its provider's limiter."""
+class Candidate(Struct, frozen=True):
+    """A model that a call may go to, with its health and its provider's limiter."""
 
     binding: Binding
     limiter: Limiter
@@ -139,7 +139,9 @@ class Route(Struct, frozen=True):
 class Retries:
     """Where and when one call's next attempt goes. Its methods raise `ModelFailed` when there is none."""
 
-    def __init__(self, chain: list[Route], notices: CallNotices, *, attempts: int, tokens: int, is_main: bool) -> None:
+    def __init__(
+        self, chain: list[Candidate], notices: CallNotices, *, attempts: int, tokens: int, is_main: bool
+    ) -> None:
         self._fallbacks = chain[1:]
         self._notices = notices
         self._attempts = attempts
@@ -147,8 +149,8 @@ class Retries:
         self._is_main = is_main
         self._use(chain[0])
 
-    def _use(self, route: Route) -> None:
-        self.route = route
+    def _use(self, candidate: Candidate) -> None:
+        self.current = candidate
         self.priority: Priority = "eager" if self._is_main else "in_turn"
         self.not_before = -inf  # the end of the wait that came with this call's last rate limit
         self._failures = self._reconnects = 0
@@ -157,7 +159,7 @@ class Retries:
     def leave_failing_models(self) -> None:
         """Before a request, move on from a model that other calls have found to be failing."""
         now = anyio.current_time()
-        while cause := self.route.health.cooling(now):
+        while cause := self.current.health.cooling(now):
             if fallback := self._any_fallback(now) if self._is_down(now) else self._ready_fallback(now):
                 self._move(fallback, cause)
             elif self._is_down(now):
@@ -166,7 +168,7 @@ class Retries:
                 return
 
     def should_stay_queued(self) -> bool:
-        now, health = anyio.current_time(), self.route.health
+        now, health = anyio.current_time(), self.current.health
         leaving = health.cooling(now) and self._ready_fallback(now)
         return not (leaving or self._is_down(now) or health.held_until > now)
 
@@ -203,13 +205,13 @@ class Retries:
         else:
             waits = BUSY_WAITS if error.overloaded else OUTAGE_WAITS
             delay = _back_off(waits, self._failures) if hint is None else hint * random.uniform(1, 1.1)
-            self._notices.retrying(self.route.binding, error, delay, self._failures + 1, self._attempts)
+            self._notices.retrying(self.current.binding, error, delay, self._failures + 1, self._attempts)
             return delay
         return 0.0
 
     def _after_rate_limit(self, now: float, error: ProviderError, start: Start, probing: bool) -> None:
-        health, wait = self.route.health, error.retry_after
-        crowded = self.route.limiter.throttle.waiting > 0 or health.held_until > now
+        health, wait = self.current.health, error.retry_after
+        crowded = self.current.limiter.throttle.waiting > 0 or health.held_until > now
         our_traffic = health.rejected(now, crowded=crowded, probing=probing)
         self._failures += not our_traffic
         failures = max(self._failures, health.refusals)
@@ -221,53 +223,53 @@ class Retries:
         elif stalled + (wait or stalled) > SHORT_WAIT and (fallback := self._any_fallback(now)):
             self._fail_over(now, fallback, error)
         else:
-            self.route.limiter.throttle.rejected(now, start, wait, crowded=crowded)
+            self.current.limiter.throttle.rejected(now, start, wait, crowded=crowded)
             self._queue_again(now, error, wait)
             if our_traffic:
-                self._notices.queueing(self.route.binding)
+                self._notices.queueing(self.current.binding)
             else:
-                self._notices.retrying(self.route.binding, error, wait, self._failures + 1, self._attempts)
+                self._notices.retrying(self.current.binding, error, wait, self._failures + 1, self._attempts)
 
     def _queue_again(self, now: float, error: ProviderError, wait: float) -> None:
         if self._is_main:
             self.priority = "eager" if wait else "first"
         if wait > SHORT_WAIT:
-            self.route.health.hold(now, error, wait)
-            self.route.limiter.wake_all()
+            self.current.health.hold(now, error, wait)
+            self.current.limiter.wake_all()
         else:
             self.not_before = now + wait
 
     def _give_up(self, now: float, error: ProviderError, *, certain: bool) -> None:
-        self.route.health.gave_up(now, error, certain=certain)
+        self.current.health.gave_up(now, error, certain=certain)
         if fallback := self._any_fallback(now):
             self._fail_over(now, fallback, error)
             return
         if self._is_down(now):
-            self.route.limiter.wake_all()
-            self._notices.stopping(self.route.binding, error)
+            self.current.limiter.wake_all()
+            self._notices.stopping(self.current.binding, error)
         raise self._failure(error, f"after {self._failures} attempts" if self._failures > 1 else "")
 
     def _is_down(self, now: float) -> bool:
         """The main agent always tries, since the user may have mended the cause."""
-        return self.route.health.is_down(now) and not self._is_main
+        return self.current.health.is_down(now) and not self._is_main
 
-    def _ready_fallback(self, now: float) -> Route | None:
-        return next((route for route in self._fallbacks if not route.health.cooling(now)), None)
+    def _ready_fallback(self, now: float) -> Candidate | None:
+        return next((candidate for candidate in self._fallbacks if not candidate.health.cooling(now)), None)
 
-    def _any_fallback(self, now: float) -> Route | None:
+    def _any_fallback(self, now: float) -> Candidate | None:
         """A fallback that is ready, else one that may have recovered."""
-        not_down = (route for route in self._fallbacks if not route.health.is_down(now))
+        not_down = (candidate for candidate in self._fallbacks if not candidate.health.is_down(now))
         return self._ready_fallback(now) or next(not_down, None)
 
-    def _fail_over(self, now: float, fallback: Route, error: ProviderError) -> None:
+    def _fail_over(self, now: float, fallback: Candidate, error: ProviderError) -> None:
         # While others are being served, one call's outages say little about the model.
-        if self.route.health.served_at <= self._failing_since or error.kind == "rate_limit":
-            self.route.health.cool(now, error)
-            self.route.limiter.wake_all()
+        if self.current.health.served_at <= self._failing_since or error.kind == "rate_limit":
+            self.current.health.cool(now, error)
+            self.current.limiter.wake_all()
         self._move(fallback, error)
 
-    def _move(self, fallback: Route, error: ProviderError) -> None:
-        self._notices.moving(self.route.binding, error, fallback.binding)
+    def _move(self, fallback: Candidate, error: ProviderError) -> None:
+        self._notices.moving(self.current.binding, error, fallback.binding)
         self._fallbacks = self._fallbacks[self._fallbacks.index(fallback) + 1 :]
         self._use(fallback)
         if self._tokens > fallback.binding.window:  # Some servers would drop the excess and answer all the same.
@@ -275,7 +277,7 @@ class Retries:
             raise self._failure(ProviderError("overflow", cause))
 
     def _failure(self, error: ProviderError, note: str = "") -> ModelFailed:
-        binding = self.route.binding
+        binding = self.current.binding
         return ModelFailed(error.kind, binding, self._notices.failure(binding, error, note))
 
 

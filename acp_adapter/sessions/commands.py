@@ -89,8 +89,7 @@ class SlashCommands:
 
     def _scores(self) -> str:
         """The results in this project, or else those that a new project starts from."""
-        from acp_adapter.costs.names import ModelNames
-        from acp_adapter.costs.report import SCORE_HEADINGS, markdown_table, score_rows
+        from acp_adapter.costs.report import SCORE_HEADINGS, ModelNames, markdown_table, score_rows
         from acp_adapter.costs.results import RECENT_DAYS, read_results
 
         here = str(project_folders(Path(self._stored.cwd))[0])

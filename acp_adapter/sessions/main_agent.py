@@ -22,8 +22,7 @@ from acp_adapter.costs.ledger import Ledger
 from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.events import Input, Notice, StopReason
-from acp_adapter.gateway.caller import Caller
-from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.gateway.gateway import Caller, Gateway
 from acp_adapter.messages import Image, ToolCall, new_call_id
 from acp_adapter.permissions.authorization import Permissions
 from acp_adapter.project.loader import Project

@@ -8,7 +8,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Ending
 from acp_adapter.agent.prompt import SUBAGENT_ROLE
 from acp_adapter.events import SubagentEnded
-from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.gateway import Caller
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection
 from acp_adapter.subagents.checks.command import CheckVerdict
 from acp_adapter.subagents.context import DelegationContext

@@ -17,7 +17,7 @@ from acp_adapter.costs.budget import OverBudget
 from acp_adapter.costs.ledger import sum_costs
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice, Subagent, SubagentEnded, UsageChanged, UserPrompt
-from acp_adapter.gateway.caller import Caller
+from acp_adapter.gateway.gateway import Caller
 from acp_adapter.gateway.retries import ModelFailed
 from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed

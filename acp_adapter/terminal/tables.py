@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from acp_adapter.costs import report
-from acp_adapter.costs.names import ModelNames
+from acp_adapter.costs.report import ModelNames
+from acp_adapter.costs.results import Score
 from acp_adapter.costs.saving import Saving
-from acp_adapter.costs.scores import Score
 from acp_adapter.messages import Spend
 from acp_adapter.text import escape_controls
 

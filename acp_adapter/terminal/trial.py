@@ -10,11 +10,9 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from acp_adapter.config.home import ensure_home, journal_folder
-from acp_adapter.costs.names import ModelNames
 from acp_adapter.costs.period import score_as_json
-from acp_adapter.costs.report import format_cost
-from acp_adapter.costs.results import read_results
-from acp_adapter.costs.scores import Score
+from acp_adapter.costs.report import ModelNames, format_cost
+from acp_adapter.costs.results import Score, read_results
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.database import Database

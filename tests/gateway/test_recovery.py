@@ -93,7 +93,7 @@ async def test_when_work_moves_and_when_it_comes_back(kind, hint, tries):
     assert await world.call(WITH_SPARE) == "spare"
     assert world.servers["spare"].arrivals[0] <= 10
     assert world.notices[-1].endswith("; continuing on spare.")
-    assert world.gateway.route(WITH_SPARE).name == "spare"
+    assert world.gateway.model_in_use(WITH_SPARE).name == "spare"
     world.next_turn()
     assert await world.call(WITH_SPARE, world.main) == "spare"
     assert len(world.servers["first"].arrivals) == tries

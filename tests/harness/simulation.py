@@ -13,8 +13,7 @@ from acp_adapter.costs.budget import TurnBudget
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
-from acp_adapter.gateway.caller import Caller
-from acp_adapter.gateway.gateway import Gateway
+from acp_adapter.gateway.gateway import Caller, Gateway
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
 from acp_adapter.providers.binding import Binding, Endpoint, Price
 from acp_adapter.providers.errors import ProviderError

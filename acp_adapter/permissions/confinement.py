@@ -36,13 +36,13 @@ class Confiner:
         widened, self._network = (settings.writable, settings.network) if settings else ([], False)
         self._widened = [Path(os.path.realpath(os.path.expanduser(path))) for path in widened]
         self._globs = restricted_files(permissions.rules)
-        self._top = repository_of(self._workspace.roots[0])
-        self._project = self._workspace.original or self._top or self._workspace.roots[0]
+        self.repository = repository_of(self._workspace.roots[0])
+        self._project = self._workspace.original or self.repository or self._workspace.roots[0]
         imports = (path for path in permissions.instruction_files.values() if self._workspace.root_of(Path(path)))
         missing_imports = [path for path in imports if not os.path.lexists(path)]
         self.baseline = Baseline(list(map(str, self._workspace.roots)), self._globs, missing_imports, time.time())
 
-    async def policy(self, line: str) -> SandboxPolicy:
+    async def policy(self, line: str, *, background: bool) -> SandboxPolicy:
         """Raises `Failure` if the line would plainly make a guarded file, which no mount can prevent."""
         policy = self._unguarded_policy()
         inside, elsewhere, sockets = await anyio.to_thread.run_sync(self._search, abandon_on_cancel=True)
@@ -50,7 +50,7 @@ class Confiner:
         if self._writes and (path := self._guarded_file_made_by(line, inside)):
             raise Failure(
                 f"The sandbox lets no command make {path}, a guarded file, so nothing was run. "
-                "Use Write, or pass sandbox=false. Both ask the user."
+                "Work in $TMPDIR if it need not last. Otherwise use Write, or pass sandbox=false. Both ask the user."
             )
         found = [
             *inside,
@@ -64,9 +64,9 @@ class Confiner:
             policy.hide(path)
         if self._writes:
             self._protect(policy, found, private)
-        if self._top and CAN_MOUNT:
-            await keep_git_from_reading(policy, self._top, hidden, self._context.scratch.resolve() / "indexes")
-        close_sockets(policy, self._project)
+        if self.repository and CAN_MOUNT:
+            await keep_git_from_reading(policy, self.repository, hidden, self._context.scratch.resolve() / "indexes")
+        close_sockets(policy, self._project, follows_edits=background)
         return policy
 
     def may_make(self, found: Guarded) -> bool:
@@ -125,7 +125,7 @@ class Confiner:
     def _search(self) -> tuple[list[Guarded], list[Guarded], list[str]]:
         """The guarded files in the workspace, those elsewhere, and the sockets."""
         index, workspace, home = self._permissions.guarded_files, self._workspace, Path.home()
-        others = [root for root in (home, home / ".config", self._top, *self._widened) if root]
+        others = [root for root in (home, home / ".config", self.repository, *self._widened) if root]
         elsewhere = index.find({*others} - {*workspace.roots}, self._globs, _FOLDERS_ELSEWHERE)
         elsewhere += index.find(filter(None, [workspace.original]), self._globs, MAX_SANDBOX_FOLDERS)
         return index.find(workspace.roots, self._globs, MAX_SANDBOX_FOLDERS), elsewhere, list(unix_sockets())

@@ -38,7 +38,7 @@ class Baseline(msgspec.Struct):
         found += (Guarded(path, identity=(0, path, "")) for path in self.missing_imports)
         new = (each for each in found if each.identity not in self.known and not each.is_only_secret)
         # An old file can come into the search's reach, as when the command deletes or renames many folders.
-        return [each for each in new if _changed_at(each.path) > self.began - FILE_TIME_STEP_SECONDS]
+        return [each for each in new if changed_at(each.path) > self.began - FILE_TIME_STEP_SECONDS]
 
 
 class SetAside:
@@ -102,7 +102,7 @@ def finish_interrupted(journal: Path, *, keep_records: bool = False) -> list[str
                 continue
             aside, baseline = SetAside(record, file), _last_baseline(file)
             for each in baseline.new_files(GuardedIndex()) if baseline else ():
-                if _changed_at(each.path) < status.st_mtime + _OUTLIVES_SECONDS:
+                if changed_at(each.path) < status.st_mtime + _OUTLIVES_SECONDS:
                     aside.take(each.path)
             if paths := [f"/{path.relative_to(aside.folder)}" for path in aside.folder.rglob("*") if not path.is_dir()]:
                 notices.append(aside.describe(sorted(paths)))
@@ -139,7 +139,7 @@ def _is_same_text(first: Path, second: Path) -> bool:
     return not (first.is_symlink() or second.is_symlink()) and filecmp.cmp(first, second, shallow=False)
 
 
-def _changed_at(path: str) -> float:
+def changed_at(path: str) -> float:
     try:
         return os.lstat(path).st_ctime
     except OSError:

@@ -39,9 +39,10 @@ class SandboxedCommands:
         confiner = Confiner(self._confinement, context.permissions, context) if self._confinement else None
         async with AsyncExitStack() as stack:
             try:
-                policy = await confiner.policy(line) if confiner else self._view_only(line)
+                policy = await confiner.policy(line, background=self._background) if confiner else self._view_only(line)
                 if confiner and self._confinement == "workspace":
-                    self._watch = await stack.enter_async_context(GuardedWatch.open(line, confiner, context))
+                    watch = GuardedWatch.open(line, confiner, context, background=self._background)
+                    self._watch = await stack.enter_async_context(watch)
             except OSError as error:
                 raise CannotStart(f"The sandbox could not be set up: {error}.") from None
             launcher = [*launcher, *context.workspace.machine.sandbox.launcher(policy)]
@@ -49,7 +50,7 @@ class SandboxedCommands:
                 launcher += (shell(), "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
             running = await stack.enter_async_context(context.workspace.commands.start(line, launcher))
             if self._watch:
-                await stack.enter_async_context(self._watch.following(running, asks=self._background))
+                await stack.enter_async_context(self._watch.following(running))
             yield _SandboxedCommand(
                 running,
                 line,

@@ -7,7 +7,7 @@ from acp_adapter.permissions.shell_line import written_files
 from tests.harness.editor import NOTICES, answering
 from tests.harness.editor_workspace import TERMINAL, adapter_after, bash, eventually, override, workbench, write
 from tests.harness.provider import call, say
-from tests.harness.repository import commit, files_in, git_state
+from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import UNPRIVILEGED, needs_sandbox
 from tests.harness.tool_session import rules
 from tests.harness.world import POOL
@@ -45,7 +45,15 @@ def test_the_files_that_a_line_plainly_writes(tmp_path, line, names):
 async def test_a_plain_attempt_is_refused_and_a_hidden_one_is_set_aside_at_once(world):
     world.configure(POOL + rules(deny=["Edit(*.lock)"], allow=["Edit(CLAUDE.md)"]))
     commit(world, {"docs/a.txt": "a", ".env.example": ""})
+    commit(world, {"AGENTS.md": "Of another branch.", ".zed/a": ""})
+    git(world, "branch", "other")
+    git(world, "reset", "-q", "--hard", "HEAD~")
     before = files_in(world.cwd), git_state(world)
+
+    async def switch_branches():
+        await eventually((world.cwd / "busy").exists)
+        git(world, "checkout", "-q", "other")
+
     async with workbench(world, mode="sandboxed") as bench:
         for line in (
             *("touch ran; echo x > .envrc", "mkdir -p .vscode && echo {} > .vscode/tasks.json", "mkdir .zed"),
@@ -64,6 +72,19 @@ async def test_a_plain_attempt_is_refused_and_a_hidden_one_is_set_aside_at_once(
         assert {"1\n", "2\n"} < {*set_aside(world)}
         assert set_aside(world).count("2\n") == 1
         assert (files_in(world.cwd), git_state(world)) == before
+
+        # The file at the root goes only once a look has seen the fixtures too.
+        suite = (
+            f"d=$(mktemp -d tmp.XXX); git init -q $d; mkdir $d/.vscode; f=.envrc; touch $f; {gone}; ls -A $d; rm -r $d"
+        )
+        assert (await bench.do(bash(suite))).startswith(".git\n.vscode\n[")
+        assert "tmp." not in bench.results[0].partition("were moved")[0].replace(str(world.cwd), "")
+
+        busy = "touch busy; until [ -e AGENTS.md ]; do sleep 0.01; done"
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(switch_branches)
+            await bench.do(bash(f"{busy}; f=.envrc; touch $f; {gone}"))
+        assert [(world.cwd / name).exists() for name in ("AGENTS.md", ".zed/a", ".envrc")] == [True, True, False]
 
         line = "cp .env.example .env; echo x > CLAUDE.md; cd /tmp && touch .envrc"
         assert await bench.do(bash(line)) == "[No output]"
@@ -85,7 +106,8 @@ async def test_the_user_can_keep_a_new_guarded_file_which_may_be_their_own(world
 
 
 async def test_a_background_command_is_watched_for_good_and_the_files_of_others_stay(world):
-    async with workbench(world, NOTICES, "sandboxed", UNPRIVILEGED) as bench:
+    brief = adapter_after(override("acp_adapter.tools.guarded_watch._FIXTURE_SECONDS", 0))
+    async with workbench(world, NOTICES, "sandboxed", (*UNPRIVILEGED[:-1], *brief)) as bench:
         started = await bench.do(bash(f"mkfifo orders; {SERVER} &", run_in_background=True))
         await eventually((world.cwd / "orders").exists)
         await bench.do(write(".zed/settings.json", "{}"), answer="allow_once")
@@ -100,9 +122,9 @@ async def test_a_background_command_is_watched_for_good_and_the_files_of_others_
                 break
         assert mine.exists()
 
-        await order(world, ".vscode/tasks.json")
+        await order(world, "app/.vscode/tasks.json")
         await eventually(lambda: "made\n" in set_aside(world) and ".vscode" in str(bench.editor.questions))
-        assert not (world.cwd / ".vscode").exists()
+        assert not (world.cwd / "app/.vscode").exists()
 
         bench.editor.handlers["session/request_permission"] = answering("allow_once")
         await order(world, ".envrc")

@@ -167,21 +167,35 @@ async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_w
 
 
 @BOTH_USERS
-async def test_a_socket_that_the_user_opens_while_a_command_runs_is_out_of_reach(world, command):
+async def test_a_running_command_sees_the_users_edits_but_not_their_new_sockets(world, command):
     path = in_home(world, ".local/state/old").with_name("s")
+    linked = in_home(world, "library/index.js", "old ")
 
     async def as_the_user():
         await eventually((world.cwd / "started").exists)
         stack.enter_context(socket.create_server(str(path), family=socket.AF_UNIX))
         world.write("listening", "")
 
-    line = f"touch started; until [ -e listening ]; do sleep 0.01; done; {connecting('AF_UNIX', str(path))}"
+    connect = connecting("AF_UNIX", str(path))
+    line = f"touch started; until [ -e listening ]; do sleep 0.01; done; {connect}"
     with ExitStack() as stack:
         async with workbench(world, mode="sandboxed", command=command) as bench, anyio.create_task_group() as tasks:
             tasks.start_soon(as_the_user)
             result = await unasked(bench, line)
-    assert "ConnectionRefusedError" in result
-    assert HINT in result
+            assert "ConnectionRefusedError" in result
+            assert HINT in result
+
+            # A dev server must see the user's edits of a linked package, and still none of their sockets.
+            server = f"cat {linked} > seen; until [ -e saved ]; do sleep 0.01; done; cat {linked} >> seen"
+            path.unlink()
+            await unasked(bench, f"{server}; {connect} 2>> seen", run_in_background=True)
+            seen = world.cwd / "seen"
+            await eventually(lambda: seen.exists() and seen.read_text())
+            in_home(world, "library/draft", "new ").replace(linked)
+            stack.enter_context(socket.create_server(str(path), family=socket.AF_UNIX))
+            world.write("saved", "")
+            await eventually(lambda: "Error" in seen.read_text())
+    assert seen.read_text().startswith("old new ")
 
 
 async def test_leaving_the_sandbox_asks_and_rules_still_hold(world):

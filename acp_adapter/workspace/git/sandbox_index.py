@@ -21,7 +21,7 @@ async def keep_git_from_reading(policy: SandboxPolicy, top: Path, hidden: Set[st
     if not names:
         return
     with suppress(OSError, Failure):  # Without an index, or without git, there is nothing to mend.
-        index = _git_dir(top) / "index"
+        index = index_of(top)
         folder, status = cache / _digest(top), index.stat()
         copy = folder / _digest(names, status.st_ino, status.st_mtime_ns)
         if not copy.exists():
@@ -46,10 +46,12 @@ async def _write_copy(top: Path, index: Path, names: list[str], copy: Path) -> N
     draft.rename(copy)
 
 
-def _git_dir(top: Path) -> Path:
+def index_of(top: Path) -> Path:
     """In a linked worktree or a submodule, `.git` is a file that names the folder."""
-    entry = top / ".git"
-    return top / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip() if entry.is_file() else entry
+    git_dir = top / ".git"
+    if git_dir.is_file():
+        git_dir = top / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
+    return git_dir / "index"
 
 
 def _digest(*values: object) -> str:

@@ -80,10 +80,15 @@ class SandboxPolicy:
                 self._places[path] = Place(path, "write", real)
 
     def close_sockets(self, folder: str, within: Collection[str]) -> None:
-        """Put a folder's sockets out of reach, if one of the read-only places `within` shows it. Call this last."""
+        """Put a folder's sockets out of reach, if one of the read-only places `within` shows it. Call this late."""
         outer = self._governing(folder)
         if outer.access == "read" and outer.path in within:
             self._places[folder] = Place(folder, "read, no sockets")
+
+    def keep_live(self, folder: str) -> None:
+        """Show a folder's changes as they happen. An overlay reports none, and keeps showing a replaced file."""
+        if self._governing(folder).access == "read, no sockets":
+            self._places[folder] = Place(folder, "read")
 
     def do_without_overlays(self, folders: Collection[str]) -> None:
         """Show these folders read-only where they were to be overlays."""

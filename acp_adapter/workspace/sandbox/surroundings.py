@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from acp_adapter.workspace.sandbox.engine import Engine
@@ -25,6 +26,7 @@ _CACHES = {
 }
 # These hold downloaded packages, so they must keep their content, and yet their tools write locks in them.
 _PACKAGE_STORES = (".cargo", ".gradle", ".m2")
+_MOST_LIVE_FOLDERS = 100  # Each is a mount.
 _BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
@@ -54,12 +56,17 @@ def surroundings(engine: Engine, temporary: str, project: Path) -> tuple[list[Pl
     return places, env
 
 
-def close_sockets(policy: SandboxPolicy, project: Path) -> None:
-    """Put the sockets outside the project out of reach. A read-only mount alone would not stop a connection."""
+def close_sockets(policy: SandboxPolicy, project: Path, *, follows_edits: bool) -> None:
+    """Put the sockets outside the project out of reach. A read-only mount alone would not stop a connection.
+
+    A command that `follows_edits`, as a dev server does, may be using a linked package from another project.
+    """
     if CAN_MOUNT:
         home = os.path.realpath(Path.home())
         for folder in Mounts().pieces([home, "/"], left_out=(*_SHARED, *_SYSTEM)):
             policy.close_sockets(folder, within={"/", home} - {str(project)})
+        for sources in _other_projects(project, Path(home)) if follows_edits else ():
+            policy.keep_live(str(sources))
 
 
 def unix_sockets() -> Iterator[str]:
@@ -69,6 +76,15 @@ def unix_sockets() -> Iterator[str]:
             with suppress(OSError):
                 if stat.S_ISSOCK(os.stat(name).st_mode):
                     yield os.path.realpath(os.fsdecode(name))
+
+
+def _other_projects(project: Path, home: Path) -> Iterator[Path]:
+    """The folders where people keep their sources. Programs keep their sockets in dot folders instead."""
+    if not home.is_relative_to(project.parent):
+        yield project.parent
+    with suppress(OSError):
+        visible = (path for path in sorted(home.glob("[!.]*")) if path.is_dir() and not path.is_symlink())
+        yield from islice(visible, _MOST_LIVE_FOLDERS)
 
 
 def _toolchains() -> Iterator[str]:

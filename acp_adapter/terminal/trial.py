@@ -39,10 +39,10 @@ class _Result(Struct):
     scores: list[Score] = []
 
 
-def main(source: ConfigSource, request: TrialOptions, *, ask: bool, as_json: bool) -> int:
+def main(source: ConfigSource, options: TrialOptions, *, ask: bool, as_json: bool) -> int:
     result = _Result()
     try:
-        plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), request)
+        plan = anyio.run(make_plan, source.current(), Path.cwd().resolve(), options)
         machine = Machine(journal_folder())
         print_err(_describe(plan, ModelNames(plan.settings), machine.sandbox))
         if ask and not _agreed():
@@ -95,16 +95,16 @@ def _print_text(result: _Result, names: ModelNames) -> None:
 
 
 def _describe(plan: TrialPlan, names: ModelNames, sandbox: Engine) -> str:
-    request, setup = plan.request, plan.settings.file.subagent.worktree_setup
+    options, setup = plan.options, plan.settings.file.subagent.worktree_setup
     found = len(plan.candidates)
     lines = [
         f"A trial on the history of {plan.repository.top}, in throwaway copies",
-        f"  Tasks:   up to {request.commits}, from commits that changed source and tests ({found} found)",
-        f"  Check:   {request.verify}",
+        f"  Tasks:   up to {options.commits}, from commits that changed source and tests ({found} found)",
+        f"  Check:   {options.verify}",
         "           It runs twice to see if a commit is usable, and up to twice for each model.",
         *([f"  Setup:   {setup}, in each copy and never sandboxed"] if setup else []),
         f"  Models:  {', '.join(names.of(*model.identity) for model in plan.models)}",
-        f"  Budget:  at most {format_cost(request.budget)}",
+        f"  Budget:  at most {format_cost(options.budget)}",
         f"  Safety:  {_safety(sandbox)}",
     ]
     return "\n".join([*lines, *plan.warnings])

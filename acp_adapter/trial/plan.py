@@ -35,7 +35,7 @@ class TrialOptions(Struct, frozen=True):
 class TrialPlan(Struct, frozen=True, kw_only=True):
     """The commits and the models that a trial will use."""
 
-    request: TrialOptions
+    options: TrialOptions
     settings: Settings
     repository: Repository
     cwd: Path
@@ -46,8 +46,8 @@ class TrialPlan(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
-async def make_plan(settings: Settings, cwd: Path, request: TrialOptions) -> TrialPlan:
-    if not request.verify.strip():
+async def make_plan(settings: Settings, cwd: Path, options: TrialOptions) -> TrialPlan:
+    if not options.verify.strip():
         raise Failure("--verify is empty. Give the command that runs the tests.")
     try:
         repository = await Repository.open(cwd)
@@ -56,11 +56,11 @@ async def make_plan(settings: Settings, cwd: Path, request: TrialOptions) -> Tri
     async with anyio.create_task_group() as tasks:
         warnings = await Discovery(tasks).before_prompt(settings, settings.default_model)
     main = settings.bind(settings.default_model)
-    models, left_out = _models(settings, request.models, main)
-    roles = Roles({os.path.relpath(script, repository.top) for script in scripts_run_by(request.verify, cwd)})
-    candidates = await _candidates(repository, roles, request.commits * _CANDIDATES_PER_TASK, cwd)
+    models, left_out = _models(settings, options.models, main)
+    roles = Roles({os.path.relpath(script, repository.top) for script in scripts_run_by(options.verify, cwd)})
+    candidates = await _candidates(repository, roles, options.commits * _CANDIDATES_PER_TASK, cwd)
     return TrialPlan(
-        request=request,
+        options=options,
         settings=settings,
         repository=repository,
         cwd=cwd,

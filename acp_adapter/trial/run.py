@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, nullcontext
 from typing import Literal
 
 from msgspec import Struct
@@ -56,6 +56,10 @@ class Try(Struct, frozen=True):
     earlier: bool  # An earlier run of this trial got the result, so this one paid nothing for it.
 
 
+class _BudgetUsedUp(Exception):
+    """The budget ran out before every try had its verdict."""
+
+
 class Trial:
     """One run of a plan. Each verdict is recorded as it comes, so another run goes on where this one stopped."""
 
@@ -70,12 +74,12 @@ class Trial:
             async with aclosing(Gateway()) as gateway, task_group() as tasks:
                 workers = Workers(self._plan, source, stored, gateway, self._machine, host, tasks)
                 try:
-                    within_budget = await self._try_commits(workers)
+                    await self._try_commits(workers)
+                except _BudgetUsedUp:
+                    return "over_budget"
                 finally:
                     self.spent = workers.budget.tally.spent
                     tasks.cancel_scope.cancel()
-        if not within_budget:
-            return "over_budget"
         return "incomplete" if any(each.verdict == "inconclusive" for each in self.tries) else "completed"
 
     @contextmanager
@@ -90,8 +94,8 @@ class Trial:
         finally:
             stored.delete()
 
-    async def _try_commits(self, workers: Workers) -> bool:
-        """False if the budget ran out first.
+    async def _try_commits(self, workers: Workers) -> None:
+        """Give each fair commit to every model that has no verdict on it yet.
 
         A model whose try was cut short in an earlier run goes last. Otherwise one that never ends its work would use
         up the budget of every run.
@@ -100,10 +104,9 @@ class Trial:
         cut_short = [model for model in plan.models if any(self._was_cut(each, model) for each in plan.candidates)]
         postponed: list[tuple[Commit, ModelSelection, CheckResult]] = []
         for commit in plan.candidates:
-            self._progress(f"\n[{tasks + 1}/{plan.request.commits}] {commit.title}")
+            self._progress(f"\n[{tasks + 1}/{plan.options.commits}] {commit.title}")
             if pending := [model for model in plan.models if not self._take_earlier_result(commit, model)]:
-                if workers.budget.used_up:
-                    return False
+                _stop_if_used_up(workers)
                 result, objection = await self._qualify(workers, commit)
                 if objection:
                     self._progress(f"Skipped: {objection}.")
@@ -112,9 +115,9 @@ class Trial:
                 for model in pending:
                     if model in cut_short:
                         postponed.append((commit, model, result))
-                    elif not await self._try_model(workers, commit, model, result):
-                        return False
-            if (tasks := tasks + 1) == plan.request.commits:
+                    else:
+                        await self._try_model(workers, commit, model, result)
+            if (tasks := tasks + 1) == plan.options.commits:
                 break
         if not tasks:
             raise Failure(
@@ -123,11 +126,9 @@ class Trial:
             )
         for commit, model, result in postponed:
             self._progress(f"\n[{model.target.name}] {commit.title}")
-            if not await self._try_model(workers, commit, model, result):
-                return False
-        if tasks < plan.request.commits:
-            self._progress(f"\nOnly {tasks} of the {plan.request.commits} tasks could be made from recent commits.")
-        return True
+            await self._try_model(workers, commit, model, result)
+        if tasks < plan.options.commits:
+            self._progress(f"\nOnly {tasks} of the {plan.options.commits} tasks could be made from recent commits.")
 
     async def _qualify(self, workers: Workers, commit: Commit) -> tuple[CheckResult, str]:
         """The check's last result, and why the commit is no fair task, if it is not.
@@ -142,24 +143,20 @@ class Trial:
                 return result, f"{state}, the check {result.verdict}"
         return result, ""
 
-    async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: CheckResult) -> bool:
-        """False if the budget kept the model from reaching a verdict."""
-        if workers.budget.used_up:
-            return False
+    async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: CheckResult) -> None:
+        _stop_if_used_up(workers)
         tests = list_names(each.name for each in commit.tests if each.after)
         prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
-        async with (
-            open_copy(self._plan.repository, commit, solved=False) as copy,
-            watch_tree(
-                self._plan.repository.top, model.target.name, self._progress, has_sandbox=self._machine.sandbox.works
-            ),
-        ):
+        repository, name = self._plan.repository, model.target.name
+        watch = nullcontext() if self._machine.sandbox.works else watch_tree(repository.top, name, self._progress)
+        async with open_copy(repository, commit, solved=False) as copy, watch:
             member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
         judged = self._judged(commit, model)
         verdict: Verdict = judged.verdict if judged else "inconclusive"
         if member.account.requests or not workers.budget.used_up:
-            self._add(Try(commit.id, model.target.name, verdict, member.account.cost, earlier=False))
-        return bool(judged) or not workers.budget.used_up
+            self._add(Try(commit.id, name, verdict, member.account.cost, earlier=False))
+        if not judged:
+            _stop_if_used_up(workers)
 
     def _take_earlier_result(self, commit: Commit, model: ModelSelection) -> bool:
         if judged := self._judged(commit, model):
@@ -186,4 +183,9 @@ class Trial:
     def _task_id(self, commit: Commit) -> str:
         """The same for the same commit and check, in any run."""
         plan = self._plan
-        return "trial-" + hashlib.sha256(os.fsencode(f"{commit.id} {plan.cwd} {plan.request.verify}")).hexdigest()[:16]
+        return "trial-" + hashlib.sha256(os.fsencode(f"{commit.id} {plan.cwd} {plan.options.verify}")).hexdigest()[:16]
+
+
+def _stop_if_used_up(workers: Workers) -> None:
+    if workers.budget.used_up:
+        raise _BudgetUsedUp

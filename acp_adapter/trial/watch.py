@@ -18,10 +18,10 @@ from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 
 
 @asynccontextmanager
-async def watch_tree(top: Path, model: str, warn: Callable[[str], None], *, has_sandbox: bool) -> AsyncIterator[None]:
+async def watch_tree(top: Path, model: str, warn: Callable[[str], None]) -> AsyncIterator[None]:
     """Raises `Failure` if the tree at `top` changes while `model` works, even if that work is cancelled."""
     with TemporaryDirectory(prefix=folder_prefix(top), dir=ensure_home()) as folder:
-        watcher = None if has_sandbox else await _start(Path(folder), top, warn)
+        watcher = await _start(Path(folder), top, warn)
         try:
             yield
         finally:

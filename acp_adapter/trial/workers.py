@@ -66,7 +66,7 @@ class Workers:
         self._calls = CallLog(self._conversation, self._host)
         self._recorder = AttemptRecorder(stored.database, "", str(plan.repository.top))
         self._private = (home(), source.path)
-        self.budget = HardBudget(Ledger(stored), settings.file.budget, self._host, plan.request.budget)
+        self.budget = HardBudget(Ledger(stored), settings.file.budget, self._host, plan.options.budget)
         self._account = Account(self.budget, lambda: plan.main)
         # Commands run unasked. The user's other allowances are dropped, since they could open their own tree.
         restrictions = [rule for rule in settings.rules if rule.decision != "allow"]
@@ -78,7 +78,7 @@ class Workers:
         )
 
     async def check(self, copy: Copy, label: str) -> CheckResult:
-        return await run_check(self._plan.request.verify, self._calls, await self._prepare(copy), label)
+        return await run_check(self._plan.options.verify, self._calls, await self._prepare(copy), label)
 
     async def solve(self, copy: Copy, model: ModelSelection, task: str, title: str, prompt: str) -> Member:
         """Give one model the task, with a retry. It is recorded under an id that begins with `task`."""
@@ -94,7 +94,7 @@ class Workers:
             profile=next(profile for profile in BUILT_IN if profile.name == "coder"),
             selections=(model,),
             isolated=False,
-            verify=plan.request.verify,
+            verify=plan.options.verify,
         )
         context = self._delegation(tool_context)
         call = SpawnCall(
@@ -129,8 +129,8 @@ class Workers:
         if plain.has_sandbox:
             context.workspace = redirected(await copy.sandboxed(plain))
         else:
-            context.workspace = await copy.unsandboxed(plain, plan.request.verify)
-        if command_leaves_copy(plan.request.verify, context.workspace):
+            context.workspace = await copy.unsandboxed(plain, plan.options.verify)
+        if command_leaves_copy(plan.options.verify, context.workspace):
             top = plan.repository.top
             raise Failure(f"--verify leads into {top}, and so would not test the copy. Use relative paths.")
         return context

@@ -17,9 +17,9 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.events import Card, Event, ToolStarted, ToolUpdated
-from acp_adapter.subagents.steps import CHECKS
 
 _CLOCK_LAG = 0.01  # The clock that stamps files lags behind the system's by up to a tick.
+OUR_CALLS = ("Verify", "Confirm", "Setup")  # These are made for a check, and not by the model.
 _NAME = re.compile(r"[\w.@+-]+")
 _TEST = re.compile(
     r"""(^|/)( ([Tt]ests?|specs?|e2e|__(tests|snapshots|mocks)__|testdata|[^/]+\.Tests)/
@@ -46,6 +46,8 @@ def is_test(name: str) -> bool:
 
 
 class _Command(Struct):
+    """When one of a subagent's commands ran, and the names in it."""
+
     words: set[str]
     in_background: bool
     start: float
@@ -76,7 +78,7 @@ class FileAuthor:
 
     def observe(self, event: Event) -> None:
         match event:
-            case ToolStarted(call_id, name, Card(title, "execute" | "other"), arguments) if name not in CHECKS:
+            case ToolStarted(call_id, name, Card(title, "execute" | "other"), arguments) if name not in OUR_CALLS:
                 words = set(_NAME.findall(f"{title} {arguments.get('command')}"))
                 self.commands[call_id] = _Command(words, bool(arguments.get("run_in_background")), time.time())
             case ToolUpdated(call_id, status) if command := self.commands.get(call_id):

@@ -1,7 +1,6 @@
 """What is known of one subagent during one call, for its card and its result."""
 
 from itertools import groupby
-from pathlib import Path
 
 import anyio
 from msgspec import Struct, field
@@ -10,6 +9,7 @@ from acp_adapter.costs.account import Account
 from acp_adapter.events import SubagentEnded
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Changes
+from acp_adapter.subagents.checks.work import WorktreeOutcome
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.specs import SubagentSpec
 
@@ -26,11 +26,7 @@ class Member(Struct):
     answer: str = ""
     changes: Changes = field(default_factory=Changes)
     changed_tests: list[str] = []  # the files of its check that it changed, which may be why that passed
-    rewritten: dict[Path, Path] = {}  # the files that its check rewrote, and where that text is saved
-    worktree_lacks: str = ""
-    kept_worktree: str = ""  # says where the work is, if it was not applied
-    left_out: str = ""  # says what part of the work was not applied with the rest
-    not_put_back: list[str] = []  # files that somebody changed while its work was being tried in them
+    worktree: WorktreeOutcome = field(default_factory=WorktreeOutcome)
 
     @property
     def status(self) -> str:

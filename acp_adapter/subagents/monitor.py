@@ -1,12 +1,14 @@
-"""The host of one subagent, which passes its events on and tracks its activity for the delegation's card."""
+"""The host of one subagent, which passes its events on and tracks its activity for its card and its result."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 import anyio
 from msgspec.structs import replace
 
 from acp_adapter.events import (
+    Card,
     Event,
     Notice,
     PermissionOption,
@@ -16,14 +18,16 @@ from acp_adapter.events import (
     ThoughtDelta,
     ToolStarted,
     ToolUpdated,
+    Verbatim,
 )
 from acp_adapter.host import Host, HostWrapper
-from acp_adapter.subagents.authorship import FileAuthor
+from acp_adapter.subagents.authorship import OUR_CALLS, FileAuthor
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.steps import LastSteps
-from acp_adapter.text import as_quote
+from acp_adapter.text import as_quote, as_title
 
 _STOP_SWARM = PermissionOption("stop_swarm", "Reject, and stop the swarm", "reject_always")
+_KEPT_STEPS = 10
+_STEP_LENGTH = 120
 
 
 class SubagentMonitor(HostWrapper):
@@ -42,7 +46,7 @@ class SubagentMonitor(HostWrapper):
         self._notices_given = context.notices_given
         self.on_change = on_change
         self._stop_swarm = stop_swarm
-        self._pending: set[str] = set()
+        self._pending: set[str] = set()  # the ids of calls that wait for permission, and "" in `clock_paused`
         self._pending_since = 0.0
         self._waited = 0.0
         self.subagent = subagent
@@ -109,3 +113,34 @@ class SubagentMonitor(HostWrapper):
     def _set_pending(self, call_id: str, pending: bool) -> None:
         self._waited, self._pending_since = self.waited, anyio.current_time()
         (self._pending.add if pending else self._pending.discard)(call_id)
+
+
+class LastSteps:
+    """A subagent's latest tool calls, so that the result of one that failed can say what went wrong."""
+
+    def __init__(self) -> None:
+        self._steps: dict[str, str] = {}  # by call id
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case ToolStarted(call_id, name, card, arguments) if name not in OUR_CALLS:
+                # A call that could not be prepared has only the tool's name for a title.
+                target = next(filter(None, map(arguments.get, ("path", "file_path", "command", "pattern"))), "")
+                self._steps[call_id] = as_title(f"{name} {target}" if card.title == name else card.title, _STEP_LENGTH)
+                if len(self._steps) > _KEPT_STEPS:
+                    del self._steps[next(iter(self._steps))]
+            case ToolUpdated(call_id, "failed", card) if call_id in self._steps:
+                self._steps[call_id] += f" (failed{_error(card)})"
+
+    def __str__(self) -> str:
+        runs = ((step, len(list(same))) for step, same in groupby(self._steps.values()))
+        return "; ".join(step if count == 1 else f"{step} x{count}" for step, count in runs)
+
+
+def _error(card: Card | None) -> str:
+    """A command's output ends with its error, and a tool's message starts with it."""
+    texts = [part.text.strip() for part in card.content if isinstance(part, Verbatim)] if card else []
+    if not (card and texts and texts[-1]):
+        return ""
+    lines = texts[-1].splitlines()
+    return f": {as_title(' '.join(lines[-2:]) if card.kind == 'execute' else lines[0], _STEP_LENGTH)}"

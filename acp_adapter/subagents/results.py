@@ -75,9 +75,9 @@ class _Repeats:
 
 
 def _header(member: Member, cwd: Path) -> str:
-    changes, tests = member.changes, _files(member.changed_tests, cwd)
+    changes, worktree, tests = member.changes, member.worktree, _files(member.changed_tests, cwd)
     attempts = "; ".join(_attempt(each, checked=bool(member.spec.verify)) for each in member.attempts)
-    rewritten = ", ".join(f"{_files([str(path)], cwd)} ({saved})" for path, saved in member.rewritten.items())
+    rewritten = ", ".join(f"{_files([str(path)], cwd)} ({saved})" for path, saved in worktree.rewritten.items())
     header = {
         "agent_id": member.spec.agent_id,
         "model": member.model,
@@ -93,9 +93,9 @@ def _header(member: Member, cwd: Path) -> str:
         "route": describe_route(member),
         "attempts": attempts if member.spec.verify or len(member.attempts) > 1 else "",
         "check_rewrote": rewritten and f"these were put back, and the check's versions saved: {rewritten}",
-        "not_applied": member.left_out,
-        "not_put_back": ", ".join(member.not_put_back),
-        "worktree": member.kept_worktree,
+        "not_applied": worktree.left_out,
+        "not_put_back": ", ".join(worktree.not_put_back),
+        "worktree": worktree.kept,
         "note": member.spec.note,
     }
     return _lines(header)
@@ -111,7 +111,7 @@ def _body(member: Member, repeats: _Repeats, number: int) -> str:
 def _advice(members: Sequence[Member], resume: str) -> list[str]:
     """What the main agent needs in order to deal with those that did not complete."""
     unfinished = [member for member in members if member.status != "completed"]
-    lacks = next(filter(None, (member.worktree_lacks for member in unfinished)), "")
+    lacks = next(filter(None, (member.worktree.lacks for member in unfinished)), "")
     parts = (
         lacks and f"A worktree lacks what git ignores, unless subagent.worktree_setup supplies it. Here: {lacks}.",
         resume if unfinished else "",

@@ -125,8 +125,9 @@ class SubagentRun:
         member.changes = self._work.changes
         if member.passed_check:
             member.changed_tests = changed_tests(member.changes, self._spec.verify or "", self._context.local.roots[0])
-        if member.not_put_back and ended.status != "completed":  # After a cancel, no model is there to pass it on.
-            self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(member.not_put_back))}."))
+        # After a cancel, no model is there to pass this on.
+        if (not_put_back := member.worktree.not_put_back) and ended.status != "completed":
+            self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(not_put_back))}."))
         if self._recording:
             changed_only_tests = bool(member.changed_tests) and set(member.changes.paths) <= set(member.changed_tests)
             self._recording.finish(timed_out=ended.status == "timed_out", changed_only_tests=changed_only_tests)
@@ -196,9 +197,7 @@ class SubagentRun:
                 await work.context.jobs.check_daemons.kill()
                 await worktree.close()
             finally:
-                self.member.kept_worktree, self.member.left_out = worktree.kept_note(), worktree.left_out
-                self.member.not_put_back, self.member.rewritten = work.not_put_back, work.rewritten
-                self.member.worktree_lacks = worktree.lacks
+                self.member.worktree = work.outcome
 
     async def _work_until_verified(self, recording: Recording, later: list[ModelSelection]) -> SubagentEnded:
         """A task moves on when its check keeps failing or its model is stuck. On a learned route, after any failure."""
@@ -259,7 +258,7 @@ class SubagentRun:
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
-        if isinstance(work, IsolatedWork) and (problem := await work.put_back_overwritten()):
+        if work.isolated and (problem := await work.put_back_overwritten()):
             attempt.verdict = "failed"
             return problem
         if line and (result := await work.check_alone(line)):
@@ -274,7 +273,7 @@ class SubagentRun:
             inherited = bool(actors) and actors[-1] not in recording.attempts
             attempt.verdict, attempt.changed_files = "passed", bool(work.changes.paths) and not inherited
             return ""
-        if isinstance(work, InPlaceWork):  # Nothing shows whose edits are at fault, so nobody is paid to try again.
+        if not work.isolated:  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict
             raise Failure(prompts.failed_together(result))
         await work.catch_up()
@@ -293,7 +292,8 @@ class SubagentRun:
     async def _submit(self) -> CheckResult:
         queue = self._context.merge_queue
         if queue.may_wait(self._entry):
-            await self._work.approve()  # Otherwise its question would hold up the whole batch.
+            if self._work.isolated:
+                await self._work.approve()  # Otherwise its question would hold up the whole batch.
             await self._slot.aclose()  # Those that it waits for may need the slot.
             self._monitor.set_activity("Waiting to be checked with the others")
         return await queue.submit(self._entry, self._work)

@@ -35,7 +35,7 @@ Run one subagent per item (up to {MAX_MEMBERS}) in parallel, for the same task o
 Each sees only its own prompt. Reports come back in item order. Options are as for Agent."""
 
 
-class _Common(Arguments):
+class _SharedArguments(Arguments):
     description: str = Field(description="A label of 3 to 5 words")
     subagent_type: str | None = None
     model: str | None = None
@@ -59,13 +59,13 @@ class _Common(Arguments):
         return SpawnOptions(profile=self.subagent_type, model=model, isolated=bool(self.isolation), verify=verify)
 
 
-class _AgentArguments(_Common):
+class _AgentArguments(_SharedArguments):
     prompt: str = Field(pattern=r"\S")
     resume: str | None = Field(None, description="An agent_id to continue, with its history and model")
     run_in_background: bool = Field(False, description="Return at once; the report reaches you when ready")
 
 
-class _SwarmArguments(_Common):
+class _SwarmArguments(_SharedArguments):
     prompt_template: str = Field("", description="The brief, with {{item}} where each item goes. Works in verify too")
     items: list[str] = Field([], fail_fast=True)
     resume_agent_ids: dict[str, str] = Field({}, description="agent_id to its next prompt")
@@ -83,8 +83,8 @@ def delegation_specs(
     agent = "\n\n".join(filter(None, [_AGENT.format(profiles=kinds), models and choosing, models]))
     swarm = "\n\n".join(filter(None, [_SWARM, models]))
     return (
-        ToolSpec("Agent", agent, _parameters(_AgentArguments, chosen, explain_common=True)),
-        ToolSpec("AgentSwarm", swarm, _parameters(_SwarmArguments, chosen, explain_common=False)),
+        ToolSpec("Agent", agent, _parameters(_AgentArguments, chosen, explain_shared=True)),
+        ToolSpec("AgentSwarm", swarm, _parameters(_SwarmArguments, chosen, explain_shared=False)),
     )
 
 
@@ -116,11 +116,11 @@ def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContex
     return Tool(specs[0], prepare_agent, "delegates"), Tool(specs[1], prepare_swarm, "delegates")
 
 
-def _parameters(arguments: type[_Common], chosen: Json, *, explain_common: bool) -> Json:
+def _parameters(arguments: type[_SharedArguments], chosen: Json, *, explain_shared: bool) -> Json:
     """Every request pays for these, so what the two tools share is explained once."""
     schema = arguments.parameters()
     properties = {name: rule for name, rule in schema["properties"].items() if name not in _POOL_PARAMETERS} | chosen
-    for name in () if explain_common else properties.keys() & _Common.model_fields.keys():
+    for name in () if explain_shared else properties.keys() & _SharedArguments.model_fields.keys():
         properties[name] = {key: value for key, value in properties[name].items() if key != "description"}
     return schema | {"properties": properties}
 

@@ -28,6 +28,8 @@ _WORD = re.compile(r"[\w~$/.{}@+-]+")
 
 
 class CheckResult(Struct, frozen=True):
+    """How one run of a check ended."""
+
     verdict: CheckVerdict
     report: str  # the command, the verdict and the end of the output, for a model to read
 

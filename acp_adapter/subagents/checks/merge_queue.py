@@ -10,7 +10,7 @@ A subagent must also keep true every check that passed while it worked, or it co
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import Protocol
+from typing import Literal, Protocol, TypeVar
 
 import anyio
 
@@ -20,12 +20,18 @@ from acp_adapter.subagents.checks.command import CheckResult
 _Outcome = CheckResult | Failure | OSError
 
 
-class Work(Protocol):
-    """One subagent's finished work, as the queue handles it."""
+class _InPlace(Protocol):
+    """A subagent's finished work that is in the user's files already, and cannot be taken back."""
 
-    @property
-    def isolated(self) -> bool:
-        """If not, the work is in the user's files already and cannot be taken back."""
+    isolated: Literal[False]
+
+    async def check_user_tree(self, line: str) -> CheckResult: ...
+
+
+class _Isolated(Protocol):
+    """A subagent's finished work in a worktree."""
+
+    isolated: Literal[True]
 
     async def apply(self) -> None:
         """Put it into the user's files, for now. Raises `Failure` on a conflict."""
@@ -41,10 +47,14 @@ class Work(Protocol):
     async def check_user_tree(self, line: str) -> CheckResult: ...
 
     def tidying(self) -> AbstractAsyncContextManager[None]:
-        """Clears away what a check inside this block makes of its files."""
+        """Undoes what a check inside this block writes to the user's files."""
 
     def confirming_lock(self) -> AbstractAsyncContextManager[None]:
         """Makes sessions take turns, or one's check could pass or fail on a change that another then takes back."""
+
+
+Work = _InPlace | _Isolated
+W = TypeVar("W", bound=Work)
 
 
 class QueueEntry:
@@ -71,11 +81,11 @@ class MergeQueue:
         self._batch: dict[QueueEntry, Work] = {}
         self._batch_scope = anyio.CancelScope()
         self._changed = anyio.Event()
-        self._alone: QueueEntry | None = None
+        self._alone: QueueEntry | None = None  # the subagent that has had the user's files to itself, if any
 
     @property
     def position(self) -> int:
-        """Marks the present, for `join`."""
+        """How many checks have passed so far, which `join` takes as `since`."""
         return len(self._passed)
 
     def join(self, group: str, check: str | None, since: int) -> QueueEntry:
@@ -98,7 +108,7 @@ class MergeQueue:
     async def submit(self, entry: QueueEntry, work: Work) -> CheckResult:
         """Returns once the work is kept, or has failed a check. Raises `Failure` if it cannot be applied."""
         entry.outcome = None
-        if not self.may_wait(entry):
+        if work.isolated and not self.may_wait(entry):
             await self._settle({entry: work})
         elif not work.isolated and (entry is self._alone or not self._checks_of(entry)):
             self._record_pass([entry])  # Its own check, if any, has just seen these very files.
@@ -143,7 +153,7 @@ class MergeQueue:
             self._notify()
 
     async def _check_in_place(self, batch: dict[QueueEntry, Work]) -> None:
-        """Work that cannot be taken back cannot be told apart, so a check that fails does so for all who owe it."""
+        """The culprit cannot be found among work that stays in place, so a check fails for all who must pass it."""
         for line, work in self._checks(batch).items():
             if (result := await work.check_user_tree(line)).verdict != "passed":
                 for entry in batch:
@@ -151,7 +161,7 @@ class MergeQueue:
                         entry.outcome = entry.outcome or result
         self._record_pass([entry for entry in batch if entry.outcome is None])
 
-    async def _settle(self, batch: dict[QueueEntry, Work]) -> None:
+    async def _settle(self, batch: dict[QueueEntry, _Isolated]) -> None:
         """Give every entry of the batch its outcome."""
         if not (failure := await self._try(batch)):
             return
@@ -171,9 +181,9 @@ class MergeQueue:
         else:
             entry.outcome = result
 
-    async def _try(self, batch: dict[QueueEntry, Work]) -> tuple[str, CheckResult] | None:
+    async def _try(self, batch: dict[QueueEntry, _Isolated]) -> tuple[str, CheckResult] | None:
         """Apply the batch, and keep it if its checks pass. Otherwise take it back and give the check that failed."""
-        applied: dict[QueueEntry, Work] = {}
+        applied: dict[QueueEntry, _Isolated] = {}
         errors: dict[QueueEntry, _Outcome] = {}
         needs_check = any(map(self._checks_of, batch))
         async with AsyncExitStack() as trial:
@@ -199,9 +209,9 @@ class MergeQueue:
                 entry.outcome = outcome
         return None
 
-    def _checks(self, batch: dict[QueueEntry, Work]) -> dict[str, Work]:
-        """Each check that the batch must pass, with the first subagent that owes it, whose card shows the run."""
-        checks: dict[str, Work] = {}
+    def _checks(self, batch: dict[QueueEntry, W]) -> dict[str, W]:
+        """Each check that the batch must pass, with the first subagent that needs it, whose card shows the run."""
+        checks: dict[str, W] = {}
         for entry, work in batch.items():
             for line in self._checks_of(entry):
                 checks.setdefault(line, work)
@@ -226,7 +236,7 @@ class MergeQueue:
         self._changed = anyio.Event()
 
 
-async def _check_tidily(line: str, owner: Work, applied: Iterable[Work]) -> CheckResult:
+async def _check_tidily(line: str, owner: _Isolated, applied: Iterable[_Isolated]) -> CheckResult:
     """A file that the check rewrote, as a formatter does, could otherwise not be taken back."""
     async with AsyncExitStack() as stack:
         for work in applied:

@@ -1,17 +1,39 @@
-"""What a check needs when it runs among the user's own files: a disk that is up to date, and a tidy end."""
+"""Prepares the user's own files for a check, by locking and saving them, and tidies up after it."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 
+from acp_adapter.config.home import journal_folder
 from acp_adapter.errors import Failure
+from acp_adapter.events import Notice
+from acp_adapter.host import Host
 from acp_adapter.workspace.disk import MAX_FILE_BYTES, plain, styled_like
 from acp_adapter.workspace.interfaces import Files
 
 _EDITOR_SECONDS = 10
+
+
+@asynccontextmanager
+async def confirming_lock(
+    top: Path, host: Host, *, shared: bool = False, on_wait: Callable[[], None] | None = None
+) -> AsyncIterator[None]:
+    """Keeps a check from seeing a change that another is only trying, and may take back.
+
+    It is held alone to try changes in the repository at `top`, and shared by checks that try none.
+    """
+    from acp_adapter.workspace.git.journal import Journal
+    from acp_adapter.workspace.git.recovery import recover
+
+    journal = Journal(journal_folder())
+    async with journal.confirming_lock(top, shared=shared, on_wait=on_wait):
+        async with journal.recovery_lock(top):
+            for message in await recover(journal):  # The last holder may have been killed.
+                host.emit(Notice(message))
+        yield
 
 
 async def save_buffers(paths: Iterable[str], editor: Files, disk: Files) -> list[str]:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import anyio
+from msgspec import Struct
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
@@ -19,8 +20,7 @@ from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
 from acp_adapter.subagents.checks.setup import run_setup
-from acp_adapter.subagents.checks.user_tree import removing_leftovers, save_buffers
-from acp_adapter.subagents.confirming import confirming_lock
+from acp_adapter.subagents.checks.user_tree import confirming_lock, removing_leftovers, save_buffers
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.project import repository_of
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 class InPlaceWork:
     """The work of a subagent without isolation, which is in the user's files from the start."""
 
-    isolated = False
+    isolated: Literal[False] = False
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class InPlaceWork:
         await preflight.try_once(line, self.context, nullcontext(), may_run=preflight.is_swarm)
 
     async def check_alone(self, line: str) -> CheckResult | None:
-        await self.save()
+        await save_buffers(self._author.written, self.context.workspace.files, self._local.files)
         return await self.check_user_tree(line)
 
     async def check_user_tree(self, line: str) -> CheckResult:
@@ -68,23 +68,15 @@ class InPlaceWork:
         async with confirming_lock(top, host, shared=True, on_wait=self._show_waiting) if top else nullcontext():
             return await run_check(line, self._calls, self.context)
 
-    async def save(self) -> None:
-        await save_buffers(self._author.written, self.context.workspace.files, self._local.files)
 
-    def tidying(self) -> AbstractAsyncContextManager[None]:
-        return nullcontext()
+class WorktreeOutcome(Struct, frozen=True):
+    """What a subagent's result says about its worktree. It is all empty for one that had none."""
 
-    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
-        return nullcontext()
-
-    async def approve(self) -> None:
-        """Each edit was allowed as it was made, so this and the three below have nothing to do."""
-
-    async def apply(self) -> None: ...
-
-    async def keep(self) -> None: ...
-
-    async def take_back(self) -> None: ...
+    kept: str = ""  # says where the work is, if it was not applied
+    left_out: str = ""  # says what part of the work was not applied with the rest
+    lacks: str = ""  # what the user's tree has and the worktree did not
+    not_put_back: list[str] = []  # files that somebody changed while the work was being tried in them
+    rewritten: dict[Path, Path] = {}  # the user's files that a check rewrote, and where that text is saved
 
 
 class IsolatedWork:
@@ -94,7 +86,7 @@ class IsolatedWork:
     or one that a sandbox ran on the very same files, at the same path.
     """
 
-    isolated = True
+    isolated: Literal[True] = True
 
     def __init__(
         self, worktree: Worktree, calls: CallLog, user: ToolContext, local: Workspace, setup: str | None
@@ -102,15 +94,22 @@ class IsolatedWork:
         self.worktree = worktree
         self.context = dataclasses.replace(user, workspace=worktree.workspace)
         self.changes = Changes()
-        self.rewritten: dict[Path, Path] = {}  # the user's files that a check rewrote, and where that text is saved
-        self.not_put_back: list[str] = []
         self._calls, self._user, self._local, self._setup = calls, user, local, setup
         self._applied: Applied | None = None
-        self._saved: list[str] = []
-        self._leftovers: dict[Path, bytes] = {}
-        self._copy_can_judge = True
+        self._saved: list[str] = []  # the editor's buffers that were saved for a check
+        self._leftovers: dict[Path, bytes] = {}  # what the last check wrote in the copy, by the user's path
+        self._rewritten: dict[Path, Path] = {}
+        self._not_put_back: list[str] = []
+        self._copy_can_judge = True  # It cannot once the work has passed there and failed in the user's files.
         self._in_swarm = False
         self._may_stand: dict[str, CheckResult] = {}  # the last check, if it passed and may not need confirming
+
+    @property
+    def outcome(self) -> WorktreeOutcome:
+        worktree = self.worktree
+        return WorktreeOutcome(
+            worktree.kept_note(), worktree.left_out, worktree.lacks, self._not_put_back, self._rewritten
+        )
 
     async def prepare(self, *, mountable: bool = True) -> str:
         """Make the worktree ready, and give what the subagent has to know about it."""
@@ -141,7 +140,7 @@ class IsolatedWork:
             return None
         async with self.worktree.frozen() as made:
             result = await run_check(line, self._calls, self.context)
-        self._leftovers = {(copy.original or copy.cwd) / name: content for name, content in made.items()}
+        self._leftovers = {self.worktree.original / name: content for name, content in made.items()}
         if result.verdict == "passed" and not (self._in_swarm or uses_daemon(with_scripts(line, copy))):
             self._may_stand = {line: result}
         return None if result.verdict == "failed" and names_original(result.report, copy) else result
@@ -156,10 +155,10 @@ class IsolatedWork:
         return result
 
     def tidying(self) -> AbstractAsyncContextManager[None]:
-        return removing_leftovers(self._leftovers, self._user.scratch, self.rewritten)
+        return removing_leftovers(self._leftovers, self._user.scratch, self._rewritten)
 
     def confirming_lock(self) -> AbstractAsyncContextManager[None]:
-        return self.worktree.confirming_lock(self._user)
+        return confirming_lock(self.worktree.original, self._user.host)
 
     async def catch_up(self) -> None:
         """It failed among the user's files. Its copy gets what is new there, but they may differ in other ways too."""
@@ -185,7 +184,7 @@ class IsolatedWork:
     async def take_back(self) -> None:
         if applied := self._applied:
             self._applied = None
-            self.not_put_back += await applied.take_back()
+            self._not_put_back += await applied.take_back()
             saved, self._saved = self._saved, []
             with anyio.CancelScope(shield=True), suppress(Failure):  # An editor that did not save then will not now.
                 await save_buffers(filter(os.path.exists, saved), self._user.workspace.files, self._local.files)

@@ -21,12 +21,14 @@ _MOST_TEXT = 10_000
 
 
 class ExternalToolCall:
+    """One tool call of another agent, as its updates so far describe it."""
+
     def __init__(self, first: acp.ToolCall, cwd: Path) -> None:
         self.id = os.urandom(8).hex()  # the agent's own id could clash with another subagent's
         self.state = first
         self.arguments: Json = {}
-        self.asking = False
-        self.asked = False
+        self.asking = False  # The agent is waiting for our permission.
+        self.asked = False  # The user was asked about it.
         self._cwd = cwd
         self._paths: dict[str, None] = {}  # a later update may replace the content that named them
         self.merge(first)

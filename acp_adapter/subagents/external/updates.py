@@ -33,6 +33,8 @@ from protocol_schemas import from_agents as acp
 
 
 class UpdateForwarder:
+    """Handles what one running agent sends us, and keeps its open tool calls and the reply that it is writing."""
+
     def __init__(self, agent: ExternalAgent, conversation: Conversation, context: ToolContext, meter: Meter) -> None:
         self.session_id: str | None = None  # set when the task is sent: until then it may be replaying its history
         self.failure: Failure | None = None

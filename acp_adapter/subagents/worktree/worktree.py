@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.subagents.confirming import confirming_lock
 from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, patch_for, set_aside
 from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen
@@ -50,7 +49,7 @@ class Worktree:
         self, checkout: Checkout, local: Workspace, written: Sequence[str], ignored: list[str] | None = None
     ) -> None:
         self._checkout, self._written, self._ignored = checkout, written, ignored
-        self._top, self._original = Path(checkout.place), Path(checkout.original)
+        self._top, self.original = Path(checkout.place), Path(checkout.original)
         self._tool_edits = ToolEdits(checkout.store.path / "tool-edits")
         self._heartbeat = Heartbeat(checkout.store.path / "checking")
         self._proposal: Proposal | None = None
@@ -66,7 +65,7 @@ class Worktree:
             local_workspace(cwd, (), local.hidden_variables, local.machine),
             roots=(self._top, cwd, *extra),
             files=self._tool_edits,
-            original=self._original,
+            original=self.original,
         )
 
     @classmethod
@@ -109,7 +108,7 @@ class Worktree:
         lacks = f" It was made without: {checkout.lacks}.{supplied}" if checkout.lacks else ""
         return (
             f"Your working directory is {self.workspace.cwd}. You are in a git worktree: wherever your task names a "
-            f"path under {self._original}, use the same path under {self._top}, in commands too.{lacks} "
+            f"path under {self.original}, use the same path under {self._top}, in commands too.{lacks} "
             "Your changes to its files are applied when you finish, but not git-ignored files that commands make. "
             "Changes that were uncommitted when you began are the user's: do not reset, stash or commit them."
         )
@@ -148,14 +147,14 @@ class Worktree:
         others: list[str] = []
         with suppress(Failure):  # The subagent may yet mend what is wrong. If it does not, the apply reports it.
             changes = (await self._work()).changes
-            _, clashing = await patch_for(self._original, changes, context).compare()
+            _, clashing = await patch_for(self.original, changes, context).compare()
             for change in (change for change in changes if change.name in clashing):
-                secret = context.permissions.hides(self._original / change.name, context)
+                secret = context.permissions.hides(self.original / change.name, context)
                 shown = not secret and await mark_conflict(self._checkout, change, clashing[change.name])
                 (marked if shown else others).append(change.name)
         if others and (view := self.workspace.view):  # The subagent must be able to read the user's versions.
             self.workspace = replace(self.workspace, view=replace(view, at_original=False))
-        return conflict_advice(marked, others, self._original) if marked or others else ""
+        return conflict_advice(marked, others, self.original) if marked or others else ""
 
     async def put_back_overwritten(self, calls: CallLog) -> str:
         """If leaving out its erasures would split its own change, undo them here, and say what has to be done again."""
@@ -168,9 +167,6 @@ class Worktree:
                 self._put_back[change.name] = read_version(self._top, change.name)
         lacking = [name for name, version in self._put_back.items() if same(version, read_version(self._top, name))]
         return _OVERWROTE.format(list_names(lacking)) if lacking else ""
-
-    def confirming_lock(self, context: ToolContext) -> AbstractAsyncContextManager[None]:
-        return confirming_lock(self._original, context.host)
 
     async def approve(self, calls: CallLog, context: ToolContext) -> None:
         """Ask now what `apply` would ask, and write nothing."""
@@ -205,7 +201,7 @@ class Worktree:
 
     def _copy_of(self, folder: Path) -> Path:
         """A folder outside the repository has no copy, and stands for itself."""
-        return self._top / folder.relative_to(self._original) if folder.is_relative_to(self._original) else folder
+        return self._top / folder.relative_to(self.original) if folder.is_relative_to(self.original) else folder
 
     def _written_names(self) -> set[str]:
         paths = (Path(os.path.realpath(path)) for path in set(self._written[self._checkout.earlier_writes :]))
@@ -234,12 +230,12 @@ class Worktree:
         else:
             split = await self._split_off_erasures(work.changes, calls)
             changes, erasures = list(split.safe.values()), split.erasures
-            agreed = await agrees_to_erase(self._original, erasures, calls, context) if erasures else False
+            agreed = await agrees_to_erase(self.original, erasures, calls, context) if erasures else False
             if agreed:
                 changes, erasures = work.changes, []
             elif agreed is None and (problem := await self.put_back_overwritten(calls)):
                 raise Failure(problem)
-            self._proposal = Proposal(self._original, work, changes, erasures)
+            self._proposal = Proposal(self.original, work, changes, erasures)
         return self._proposal
 
     async def _split_off_erasures(self, changes: Sequence[Change], calls: CallLog) -> Split:

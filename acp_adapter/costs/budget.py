@@ -41,12 +41,25 @@ class OverBudget(Failure):
     """No further request may be made. Nothing is lost, and the work can be resumed."""
 
 
-class Reservation(Struct, frozen=True, eq=False):
+class Reservation(Struct, frozen=True):
     """What one running request may cost."""
 
     within_limit: float  # for the turn's cap, which only asks, and so trusts a server to obey our output limit
     most: float  # for the session's hard cap, which trusts only the model's own limit
     external: bool = False  # Another agent holds it, and may do so for as long as its whole task takes.
+
+
+class _Reserved(Struct):
+    """The running total of some reservations."""
+
+    count: int = 0
+    within_limit: float = 0.0
+    most: float = 0.0
+
+    def add(self, reservation: Reservation, times: int) -> None:
+        self.count += times
+        self.within_limit += times * reservation.within_limit
+        self.most += times * reservation.most
 
 
 class TurnBudget:
@@ -59,7 +72,8 @@ class TurnBudget:
         self._caps = caps
         self._host = host
         self._questions = questions
-        self._reservations: list[Reservation] = []
+        self._reserved = _Reserved()
+        self._reserved_by_us = _Reserved()  # without what other ACP agents hold
         self._dearest: dict[str, float] = {}  # the highest charge so far, by model
         self._changed = anyio.Event()
         self._granted_at = 0.0  # what had been spent when the user was last asked, and agreed
@@ -84,18 +98,18 @@ class TurnBudget:
         if self._refusal:
             raise OverBudget(self._refusal)
         # The user is waiting for the main agent, so another agent's long task does not hold it up.
-        held = [each for each in self._reservations if subagent or not each.external]
+        held = self._reserved if subagent else self._reserved_by_us
         return not (
             self._asking_since is not None
-            or _reached(caps.session_usd, self.ledger.tally.spent + sum(each.most for each in held))
-            or _reached(caps.turn_usd, self.tally.spent - self._granted_at + sum(each.within_limit for each in held))
+            or _reached(caps.session_usd, self.ledger.tally.spent + held.most)
+            or _reached(caps.turn_usd, self.tally.spent - self._granted_at + held.within_limit)
         )
 
     async def wait(self) -> None:
         """Wait for a reservation to end, or for the user's answer."""
         cap = self._caps().turn_usd
         # The question waits for the requests in flight, so that it states what was really spent.
-        settled = all(each.external for each in self._reservations)
+        settled = not self._reserved_by_us.count
         if self._asking_since is not None or not settled or not _reached(cap, self.tally.spent - self._granted_at):
             await self._changed.wait()
             return
@@ -137,12 +151,17 @@ class TurnBudget:
     @contextmanager
     def reserve(self, reservation: Reservation) -> Iterator[None]:
         """Enter this with no checkpoint after `allows`, and charge the request before leaving it."""
-        self._reservations.append(reservation)
+        self._hold(reservation, 1)
         try:
             yield
         finally:
-            self._reservations.remove(reservation)
+            self._hold(reservation, -1)
             self._wake_waiters()
+
+    def _hold(self, reservation: Reservation, times: int) -> None:
+        self._reserved.add(reservation, times)
+        if not reservation.external:
+            self._reserved_by_us.add(reservation, times)
 
     def _wake_waiters(self) -> None:
         self._changed.set()
@@ -171,7 +190,7 @@ class TurnBudget:
     async def _ask(self, cap: str) -> None:
         stated = self.tally.spent
         detail = f"All agents are paused, because budget.turn_usd is {cap}. Stopping keeps the work so far."
-        if self._reservations:
+        if self._reserved.count:
             detail += " Other ACP agents pause when they next report a cost, which this figure does not include."
         card = Card(f"This turn has spent {_describe(self.tally)}. Go on?", content=(Text(detail),))
         go_on = PermissionOption("continue", f"Spend up to {cap} more", "allow_once")

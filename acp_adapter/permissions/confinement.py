@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.permissions.file_commands import made_files
 from acp_adapter.permissions.guarded_files import is_under
 from acp_adapter.permissions.guarded_index import MAX_SANDBOX_FOLDERS, Guarded
 from acp_adapter.permissions.policy import evaluate, our_open_folders
 from acp_adapter.permissions.rules import restricted_files
 from acp_adapter.permissions.set_aside import Baseline
-from acp_adapter.permissions.shell_line import plain_commands, with_named_files, written_files
+from acp_adapter.permissions.shell_line import plain_commands, with_named_files
 from acp_adapter.system import FILE_TIME_STEP_SECONDS
 from acp_adapter.workspace.git.sandbox_index import keep_git_from_reading
 from acp_adapter.workspace.project import repository_of
@@ -76,7 +77,7 @@ class Confiner:
         return not self._is_unwritable(found) or any(at > since and is_under(path, found.path) for path, at in edits)
 
     def _guarded_file_made_by(self, line: str, mounted: list[Guarded]) -> str | None:
-        for path in map(Path, written_files(line, self._workspace.cwd)):
+        for path in map(Path, made_files(line, self._workspace.cwd)):
             if not self._workspace.root_of(path) or any(is_under(str(path), each.path) for each in mounted):
                 continue
             for new in (each for each in (path, *path.parents) if not os.path.lexists(each)):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from acp_adapter.patterns import lazy_pattern
-from acp_adapter.permissions.shell_line import Words
+from acp_adapter.permissions.shell_line import BRACES, Words
 
 _READERS = frozenset(
     {"ls", "pwd", "cat", "head", "tail", "wc", "stat", "file", "du", "tree", "find", "grep", "rg", "diff", "sort"}
@@ -28,13 +28,12 @@ _OPTIONS = {
     "grep": r"-[a-zA-Z]*R.*|--der.*",
     "git": r"--(output|ext-diff).*",
 }
-_BRACES = lazy_pattern(r"\{.*(,|\.\.).*\}", re.DOTALL)  # The shell may build any path out of these.
 
 
 def only_reads(commands: Sequence[Words]) -> bool:
     """`cd` and `echo` count only beside a command that reads."""
     readers = [words for words in commands if not _is_auxiliary(words)]
-    return bool(readers) and all(map(_reads, readers)) and not any(_BRACES.search(w) for c in commands for w in c)
+    return bool(readers) and all(map(_reads, readers)) and not any(BRACES.search(w) for c in commands for w in c)
 
 
 def _is_auxiliary(words: Words) -> bool:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Words = tuple[str, ...]
 
+BRACES = lazy_pattern(r"\{.*(,|\.\.).*\}", re.DOTALL)  # The shell may build any path out of these.
+
 _MAX_LINE_BYTES = 10_000  # The parser's recovery from errors is slower than linear.
 _MAX_EXPANDED = 1000
 _JOINERS = {"program", "list", "pipeline", "redirected_statement"}
@@ -34,8 +36,6 @@ _LAUNCHER = lazy_pattern(
     r"|nohup|nice|setsid|stdbuf|flock|busybox|ssh|npx|uvx|uv|poetry"
 )
 _REDIRECT = lazy_pattern(r"(?:(?<!\S)\d)?[<>]+[&|]?[ \t]*[\w./-]*")
-_WRITING_REDIRECT = lazy_pattern(r"[\d&]?>[>|]?\s*(?!&)(.+)", re.DOTALL)
-_GIT_OPTIONS_WITH_VALUE = {"-b", "--branch", "--initial-branch", "--depth", "-o", "--origin", "-c", "--filter"}
 
 
 def plain_commands(line: str) -> list[Words] | None:
@@ -57,10 +57,10 @@ def possible_commands(line: str) -> tuple[list[str], bool]:
     """Whatever may be a command in the line, and whether one of them starts others that its arguments name."""
     plain = plain_commands(line)
     commands = plain or [*_parsed_commands(line), *_fragments(line)]
-    launches = any(_LAUNCHER.fullmatch(_program(words)) or {"-exec", "-execdir"} & {*words} for words in commands)
+    launches = any(_LAUNCHER.fullmatch(program_of(words)) or {"-exec", "-execdir"} & {*words} for words in commands)
     if launches and plain:
         commands = [*plain, *_fragments(line)]
-    spellings = (" ".join((name, *words[1:])) for words in commands for name in {words[0], _program(words)})
+    spellings = (" ".join((name, *words[1:])) for words in commands for name in {words[0], program_of(words)})
     return list(spellings), launches
 
 
@@ -73,23 +73,6 @@ def with_named_files(commands: Iterable[Words], cwd: Path, *, globs: bool = True
         yield words, {str(cwd / name) for name in (*found, *pieces) if " " not in name or os.path.lexists(cwd / name)}
         if words[0] == "cd":
             cwd /= os.path.expanduser(words[-1] if words[1:] else "~")
-
-
-def written_files(line: str, cwd: Path) -> Iterator[str]:
-    """The paths that the line plainly writes, by a redirection or with `touch`, `cp`, `git init` and the like."""
-    for node in sorted(all_nodes(syntax_tree(line.encode())), key=lambda node: node.start_byte):
-        names: Words = ()
-        if node.type == "file_redirect" and (redirect := _WRITING_REDIRECT.fullmatch(node_text(node))):
-            names = _plain_words(redirect[1])[:1]
-        elif node.type == "command" and node_text(node).startswith(("cd", "pushd", "popd")):
-            match _plain_words(node_text(node)):
-                case ("cd", folder) if folder != "-":
-                    cwd /= os.path.expanduser(folder)
-                case _:
-                    return  # The rest of the line runs in a folder that is not known.
-        elif node.type == "command":
-            names = _made_by(_plain_words(node_text(node)))
-        yield from (os.path.realpath(cwd / os.path.expanduser(name)) for name in names)
 
 
 def syntax_tree(source: bytes) -> Node:
@@ -116,36 +99,24 @@ def node_text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _words(command: str) -> Words:
-    return tuple(shlex.split(re.sub(r"('[^']*'|\\[^\n])|\\\n", lambda match: match[1] or "", command)))
+def command_words(command: Node) -> Words:
+    """Its name and its arguments without their quotes. Variables and substitutions stay as they are written."""
+    name = command.child_by_field_name("name")
+    words = (name, *command.children_by_field_name("argument")) if name else ()
+    return tuple(_unquoted(node_text(word)) for word in words)
 
 
-def _made_by(words: Words) -> Words:
-    valued = _GIT_OPTIONS_WITH_VALUE if words[:1] == ("git",) else ()
-    operands = [word for before, word in pairwise(("", *words)) if not word.startswith("-") and before not in valued]
-    match operands:
-        case ["touch" | "mkdir" | "tee", *names]:
-            return tuple(names)
-        case ["cp" | "mv" | "ln", _, *_, target] if "-t" not in words:
-            return (target,)
-        case ["git", "init" | "clone", *_] if "--bare" in words or "--mirror" in words:
-            return ()
-        case ["git", "init"]:
-            return (".git",)
-        case ["git", "init", folder] | ["git", "clone", _, folder]:
-            return (f"{folder}/.git",)
-        case ["git", "clone", source]:
-            return (f"{Path(source).name.removesuffix('.git')}/.git",)
-    return ()
-
-
-def _plain_words(text: str) -> Words:
+def plain_words(text: str) -> Words:
     """No words, if the shell would do more to the text than split it and remove its quotes."""
     return _words(text) if _PLAIN.fullmatch(text) else ()
 
 
-def _program(words: Words) -> str:
+def program_of(words: Words) -> str:
     return words[0].rpartition("/")[2]
+
+
+def _words(command: str) -> Words:
+    return tuple(shlex.split(re.sub(r"('[^']*'|\\[^\n])|\\\n", lambda match: match[1] or "", command)))
 
 
 def _parts(root: Node) -> Iterator[Node]:
@@ -161,7 +132,7 @@ def _parts(root: Node) -> Iterator[Node]:
 
 def _is_plain(part: Node) -> bool:
     if part.type == "command":
-        words = _plain_words(node_text(part))
+        words = plain_words(node_text(part))
         return bool(words) and words[0] not in _KEYWORDS and not any(map(_SUBSCRIPT.match, words))
     if part.type == "file_redirect":
         return bool(_HARMLESS_REDIRECT.fullmatch(node_text(part)))
@@ -183,9 +154,8 @@ def _is_separated(before: Node, gap: bytes, after: Node) -> bool:
 
 
 def _parsed_commands(line: str) -> Iterator[Words]:
-    for node in all_nodes(syntax_tree(line.encode())):
-        if node.type == "command" and (name := node.child_by_field_name("name")):
-            yield tuple(_unquoted(node_text(word)) for word in (name, *node.children_by_field_name("argument")))
+    commands = (node for node in all_nodes(syntax_tree(line.encode())) if node.type == "command")
+    return filter(None, map(command_words, commands))
 
 
 def _fragments(line: str) -> Iterator[Words]:

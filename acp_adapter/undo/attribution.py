@@ -1,46 +1,37 @@
 """Decides whether a file that changed while a program ran is that program's work, or may be the user's.
 
-No system tells who wrote a file, so the evidence is the shell line and the file's time. A change counts as the agent's
-only if a command in the line can have made it, at the time when that command ran. Every other change is doubted, and
-/undo asks about it.
+No system tells who wrote a file, so the evidence is the shell line and the file's time:
+
+- A command such as `sed -i` or `mv` owns the files that it names.
+- A test, a linter and `sleep` own nothing.
+- Any other program is guessed to own what changed just as it ended, and what a user is unlikely to have done.
+
+Each owns only changes from the time when it ran. All others are doubted, and /undo asks about them.
 """
 
 import os
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.permissions.read_only_lines import only_reads
-from acp_adapter.permissions.shell_line import all_nodes, node_text, syntax_tree
+from acp_adapter.permissions.file_commands import Command, commands_in
+from acp_adapter.permissions.shell_line import program_of
 from acp_adapter.system import FILE_CLOCK_LAG_SECONDS
 from acp_adapter.undo.checkpoints import Step
 from acp_adapter.workspace.git.versions import changed_at
 
-# "reads" ends at once and "waits" may take long, and neither writes. "writes" ends at once, and writes only the files
-# that it names, and "folders" only makes or removes folders. "unknown" may do anything.
-Kind = Literal["reads", "waits", "writes", "folders", "unknown"]
-
-_WRITERS: Mapping[str, Kind] = {
-    **dict.fromkeys(("sed", "mv", "cp", "rm", "touch", "tee", "ln", "chmod", "truncate"), "writes"),
-    **dict.fromkeys(("mkdir", "rmdir"), "folders"),
-}
-_BUILTINS = {"cd", "echo", "printf", "true", "false", ":", "test", "set", "exit"}
-_WAITS = re.compile(
+_CHECKS_OR_WAITS = re.compile(
     r"((npm|npx|pnpm|yarn|bun|uv|poetry|python[\d.]*|ruff|make|cargo|go|dotnet|mvn|gradlew?|timeout \w+)( run| -m)? )*"
     r"(sleep|read|wait|(py|unit|vi|c)?test|jest|mypy|pyright|(type)?check|(es|py)?lint|clippy)( |$)"
 )
 _FIXES = re.compile(r"--?(fix.*|write|.*update.*|u)")  # With one of these options, a test or a linter writes.
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|(ba|z)?sh")
 _GLOB = re.compile(r"[*?[]")
-_EXPANDS = re.compile(r"[^']*[$`{]")
 
 _LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
 _NEAR_NS = 10**9  # A line's first command writes this soon after its start, and the last this shortly before its end.
@@ -57,14 +48,47 @@ class Run(Struct):
     files: Sequence[str] = ()  # all that it writes, if another ACP agent has said so
 
 
-class _Command(Struct, frozen=True):
-    """A command that may write."""
+class _Writer(Struct, frozen=True):
+    """A command that may write, and its place in its line."""
 
-    kind: Kind
-    names: Set[str]  # the files, folders and globs in its arguments
-    is_first: bool  # Nothing slow comes before it in its line.
-    is_last: bool  # Nothing slow comes after it.
     run: Run
+    program: str
+    named: Set[str]  # the paths and globs in its arguments
+    writes_only_named: bool
+    is_first: bool  # Nothing slow comes before it.
+    is_last: bool  # Nothing slow comes after it.
+
+    def wrote(self, step: Step, saved: int) -> bool:
+        if not self.writes_only_named or (self.program in ("mkdir", "rmdir") and not step.is_folder):
+            return False
+        is_backup = not step.before and self._names(os.path.splitext(step.file)[0])  # as from `sed -i.bak`
+        # A deleted file has only its folder's time, which any later change in that folder moves on.
+        return (is_backup or self._names(str(step.file))) and (self._ran_at(saved) or not step.after)
+
+    def probably_wrote(self, step: Step, saved: int) -> bool:
+        if self.writes_only_named or not self._ran_at(saved):
+            return False
+        if self.is_last and self.run.end - saved < _EXIT_NS:
+            return True
+        return not (step.before and step.after) or self._names(str(step.file)) or _keeps_every_word(step)
+
+    def _ran_at(self, time: int) -> bool:
+        """Only the line's start and end are known, so in the middle of a slow line this is never certain."""
+        start, end = self.run.start - _LAG_NS, self.run.end
+        if not start <= time <= end:
+            return False
+        if self.writes_only_named and self.is_first and self.is_last:
+            return True
+        early, late = time - start < _NEAR_NS, end - time < _NEAR_NS
+        return (early and late) or (early and self.is_first) or (late and self.is_last)
+
+    def _names(self, path: str) -> bool:
+        """The path itself, or a folder above it."""
+        path += "/"
+        return any(
+            path.startswith(f"{each}/") or (_GLOB.search(each) and fnmatchcase(path, f"{each}/*"))
+            for each in self.named
+        )
 
 
 class Attribution:
@@ -72,49 +96,49 @@ class Attribution:
 
     def __init__(self, runs: Sequence[Run], cwd: Path, users_files: Set[bytes]) -> None:
         """`users_files` are those that the user is known to be working on."""
-        self._cwd, self._users_files = cwd, users_files
-        self._commands = [command for run in runs for command in _commands_of(run, cwd)]
+        self._users_files = users_files
+        self._writers = [writer for run in runs for writer in _writers_of(run, cwd)]
         self._end = max((run.end for run in runs), default=0)
 
     def judged(self, step: Step) -> Step:
-        name, saved = str(step.file).removeprefix(f"{self._cwd}/"), changed_at(step.file)
-        kinds = ("writes", "folders") if step.is_folder else ("writes",)
-        if any(self._wrote(each, step, name, saved) for each in self._commands if each.kind in kinds):
-            return step
-        unknown = (each for each in self._commands if each.kind == "unknown")
-        if step.path not in self._users_files and any(_probably_wrote(each, step, name, saved) for each in unknown):
-            return replace(step, guessed=True)
+        if (saved := changed_at(step.file)) <= self._end:
+            if any(writer.wrote(step, saved) for writer in self._writers):
+                return step
+            if step.path not in self._users_files and any(each.probably_wrote(step, saved) for each in self._writers):
+                return replace(step, guessed=True)
         return replace(step, source="unknown")
 
-    def _wrote(self, command: _Command, step: Step, name: str, saved: int) -> bool:
-        # A deleted file has only its folder's time, which any later change in that folder moves on.
-        timely = _is_timely(command, saved) if step.after else saved <= self._end
-        is_backup = not step.before and _is_named(os.path.splitext(name)[0], command.names)  # as from `sed -i.bak`
-        return timely and ("." in command.names or is_backup or _is_named(name, command.names))
+
+def _writers_of(run: Run, cwd: Path) -> Iterator[_Writer]:
+    if not run.line:
+        yield _Writer(run, "", _resolved(str(cwd / name) for name in run.files), bool(run.files), True, True)
+        return
+    commands = list(commands_in(run.line, cwd))
+    slow = [index for index, command in enumerate(commands) if command.written is None]
+    for index, command in enumerate(commands):
+        program, place = program_of(command.words), (not slow or index <= slow[0], not slow or index >= slow[-1])
+        if written := command.written:
+            yield _Writer(run, program, _resolved(written), True, *place)
+        elif written is None and not _checks_or_waits(program, command.words[1:]):
+            # Naming the whole workspace, as `docker build .` does, says nothing about any one file.
+            named = {path for path in _resolved(command.paths(_arguments(command))) if not cwd.is_relative_to(path)}
+            yield _Writer(run, program, named, False, *place)
 
 
-def _probably_wrote(command: _Command, step: Step, name: str, saved: int) -> bool:
-    if not _is_timely(command, saved):
-        return False
-    if command.is_last and command.run.end - saved < _EXIT_NS:
-        return True
-    return not (step.before and step.after) or _is_named(name, command.names) or _keeps_every_word(step)
+def _checks_or_waits(program: str, arguments: Sequence[str]) -> bool:
+    return bool(_CHECKS_OR_WAITS.match(" ".join((program, *arguments)))) and not any(map(_FIXES.fullmatch, arguments))
 
 
-def _is_timely(command: _Command, saved: int) -> bool:
-    start, end = command.run.start - _LAG_NS, command.run.end
-    if not start <= saved <= end:
-        return False
-    if command.kind != "unknown" and command.is_first and command.is_last:
-        return True
-    early, late = saved - start < _NEAR_NS, end - saved < _NEAR_NS
-    return (early and late) or (early and command.is_first) or (late and command.is_last)
+def _arguments(command: Command) -> Sequence[str]:
+    """Those that may name a file that it writes. An interpreter only reads its script, but inline code may name one."""
+    if _INTERPRETER.fullmatch(program_of(command.words)):
+        return re.findall(r"[\w./*-]+", " ".join(command.words[2:]))
+    return command.words[1:]
 
 
-def _is_named(name: str, names: Set[str]) -> bool:
-    """By its path, by the end of that after a `cd`, or by a folder above it."""
-    path = f"/{name}/"
-    return any(f"/{each}/" in path or (_GLOB.search(each) and fnmatchcase(path, f"*/{each}/*")) for each in names)
+def _resolved(paths: Iterable[str]) -> set[str]:
+    """Each path with its links followed, and without, since a command may replace the link itself."""
+    return {resolve(path) for path in paths if "\0" not in path for resolve in (os.path.realpath, os.path.normpath)}
 
 
 def _keeps_every_word(step: Step) -> bool:
@@ -124,54 +148,3 @@ def _keeps_every_word(step: Step) -> bool:
         return False
     before, after = (Counter(re.findall(rb"[\w\x80-\xff]+", text)) for text in texts)
     return before == after
-
-
-def _commands_of(run: Run, cwd: Path) -> Iterator[_Command]:
-    parsed: Sequence[tuple[Kind, Sequence[str]]]
-    parsed = [("writes", run.files)] if run.files else list(_parse(run.line))
-    slow = [index for index, (kind, _) in enumerate(parsed) if kind in ("waits", "unknown")]
-    for index, (kind, words) in enumerate(parsed):
-        if kind not in ("reads", "waits"):
-            names = {name for word in words for name in _spellings(word, cwd)}
-            yield _Command(kind, names, not slow or index <= slow[0], not slow or index >= slow[-1], run)
-
-
-def _parse(line: str) -> Iterator[tuple[Kind, list[str]]]:
-    """Each command and each redirection to a file, in order, with the words that may name what it writes."""
-    root = syntax_tree(line.encode(errors="replace"))
-    for node in sorted(all_nodes(root), key=lambda node: node.start_byte):
-        if node.type == "command" and (name := node.child_by_field_name("name")):
-            arguments = list(map(node_text, node.children_by_field_name("argument")))
-            yield _classify(node_text(name).rpartition("/")[2], arguments)
-        elif node.type == "file_redirect" and ">" in node_text(node):
-            yield _classify("tee", list(map(node_text, node.children_by_field_name("destination"))))
-    if root.has_error or not line:
-        yield "unknown", []
-
-
-def _classify(program: str, arguments: list[str]) -> tuple[Kind, list[str]]:
-    words = list(map(_unquoted, arguments))
-    only_prints = program == "sed" and not any(re.match(r"-[a-zA-Z]*i|--in", word) for word in words)
-    if program in _BUILTINS or only_prints or only_reads([(program, *words)]):
-        return "reads", []
-    if program in _WRITERS:
-        return "unknown" if any(map(_EXPANDS.match, arguments)) else _WRITERS[program], words
-    if _WAITS.match(" ".join((program, *words))) and not any(map(_FIXES.fullmatch, words)):
-        return "waits", []
-    if _INTERPRETER.fullmatch(program):  # It only reads its script. Code that is given inline may name files.
-        return "unknown", re.findall(r"[\w./*-]+", " ".join(words[1:]))
-    return "unknown", words
-
-
-def _unquoted(word: str) -> str:
-    with suppress(ValueError):
-        return " ".join(shlex.split(word))
-    return word
-
-
-def _spellings(word: str, cwd: Path) -> Iterator[str]:
-    """As it is written, in case a `cd` came first, and with its links followed."""
-    if word and "\0" not in word:
-        yield re.sub(r"^(\.\./)+", "", os.path.normpath(word))
-        real = Path(os.path.realpath(cwd / os.path.expanduser(word)))
-        yield str(real.relative_to(cwd) if real.is_relative_to(cwd) else real)

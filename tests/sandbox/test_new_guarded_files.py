@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from acp_adapter.permissions.shell_line import written_files
+from acp_adapter.permissions.file_commands import made_files
 from tests.harness.editor import NOTICES, answering
 from tests.harness.editor_workspace import TERMINAL, adapter_after, bash, eventually, override, workbench, write
 from tests.harness.provider import call, say
@@ -34,12 +34,13 @@ async def order(world, name):
         ("mkdir -p a b && cp -r c d; cd a && echo | tee -a ../e", ["a", "b", "d", "e"]),
         ("echo touch a; cat b; echo '> c'; echo > $D", []),
         ("cd $TMPDIR; touch a", []),
+        ("(cd a; touch b); rm c; sed -i 1d d; mv e f", ["a/b", "f"]),
         ("git init -b main; git init --bare a; cp -t b c d", [".git"]),
         ("git clone --depth 1 ../a.git; git clone ../a b --depth 1", ["a/.git", "b/.git"]),
     ],
 )
 def test_the_files_that_a_line_plainly_writes(tmp_path, line, names):
-    assert list(written_files(line, tmp_path)) == [str(tmp_path / name) for name in names]
+    assert list(made_files(line, tmp_path)) == [str(tmp_path / name) for name in names]
 
 
 async def test_a_plain_attempt_is_refused_and_a_hidden_one_is_set_aside_at_once(world):

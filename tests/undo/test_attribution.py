@@ -105,6 +105,7 @@ async def test_what_the_user_saves_or_deletes_during_a_short_command_stays(world
         for line in (
             f"sed -i.bak 's/old$/(new)/' a.py && cd src && rm b.py; cd ..; {wait}",
             f"{wait}; cat src/mine.py > a.py; mv src/b* 'src/c d.py'",
+            f"(cd src; rm -f created gone); cp gone a.py; rm -f mine.py; {wait}",
             f"mkdir -p src; rm -f src/mine; echo new | tee a.py; {script} src/mine.py",
         ):
             prompt = await user.begin(bash(line))

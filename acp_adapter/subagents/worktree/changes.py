@@ -16,7 +16,7 @@ from acp_adapter.text import list_names
 from acp_adapter.workspace.git.clone import holds_work, list_clone
 from acp_adapter.workspace.git.scan import ignored
 from acp_adapter.workspace.git.store import Difference
-from acp_adapter.workspace.git.versions import Change, Version, read_version, status_of
+from acp_adapter.workspace.git.versions import Change, Version, changed_at, read_version, status_of
 
 _MOST_BYTES = 256 << 20  # A change is held in memory.
 _CACHES = ("__pycache__", "node_modules", ".git")
@@ -70,6 +70,12 @@ def is_untouched(top: Path, since: int) -> bool:
             elif entry.stat(follow_symlinks=False).st_ctime_ns >= since:
                 return False
     return True
+
+
+def may_have_changed_uncommitted(checkout: Checkout) -> bool:
+    """A quick test that reads only those files' times. A folder above one counts too, as it may have been replaced."""
+    names = {each for name in map(Path, checkout.uncommitted) for each in (name, *name.parents[:-1])}
+    return any(changed_at(checkout.place / name) >= checkout.handed_over for name in names)
 
 
 async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -> list[Change]:

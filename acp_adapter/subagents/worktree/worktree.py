@@ -13,7 +13,13 @@ from msgspec.structs import replace
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.worktree.applying import Applied, Proposal, agrees_to_erase, patch_for, set_aside
-from acp_adapter.subagents.worktree.changes import WorktreeDiff, committed_versions, find_work, is_untouched
+from acp_adapter.subagents.worktree.changes import (
+    WorktreeDiff,
+    committed_versions,
+    find_work,
+    is_untouched,
+    may_have_changed_uncommitted,
+)
 from acp_adapter.subagents.worktree.checkout import Checkout, Frozen
 from acp_adapter.subagents.worktree.erasures import Intent, Split, ToolEdits, split_off_erasures
 from acp_adapter.subagents.worktree.heartbeat import Heartbeat
@@ -158,7 +164,7 @@ class Worktree:
 
     async def put_back_overwritten(self, calls: CallLog) -> str:
         """If leaving out its erasures would split its own change, undo them here, and say what has to be done again."""
-        if not self._checkout.uncommitted:
+        if not await anyio.to_thread.run_sync(may_have_changed_uncommitted, self._checkout):
             return ""
         split = await self._split_off_erasures((await self._work()).changes, calls)
         if split.loses_own_work:

@@ -5,7 +5,7 @@ import pytest
 from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor import answering
 from tests.harness.provider import call, say
-from tests.harness.repository import commit, files_in
+from tests.harness.repository import before_each_git, commit, files_in
 from tests.harness.worktrees import ASK, ISOLATED, running
 
 COMMITTED = "def load_user(): ...\n"
@@ -81,3 +81,15 @@ async def test_only_the_user_can_choose_to_have_part_of_a_codemod(world):
     assert mine.read_text() == committed + "debug(2)\n"
     assert header(main.results[0])["files_changed"] == "other.py"
     assert "Nothing that they did to these files was applied: lib.py." in header(main.results[0])["not_applied"]
+
+
+async def test_a_change_that_is_far_from_uncommitted_work_is_looked_for_only_once(world):
+    commit(world, {"lib.py": COMMITTED})
+    world.write("wip/wip.py", MINE)
+    spy = before_each_git(world, 'echo "$PWD $*" >> "$0.calls"')
+    async with world.editor() as editor:
+        delegating(world, ISOLATED, running("echo new > lib.py"))
+        await editor.prompt(await editor.new_session("yolo"), "Go")
+    calls = spy.with_suffix(".calls").read_text().splitlines()
+    assert len([call for call in calls if "/worktrees/" in call and "--modified" in call]) == 1
+    assert (world.cwd / "lib.py").read_text() == "new\n"

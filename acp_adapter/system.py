@@ -18,6 +18,13 @@ def file_key(path: Path) -> str:
     return str(path).casefold() if sys.platform == "darwin" else str(path)
 
 
+def is_on_plain_disk(folder: Path) -> bool:
+    """On Linux, this is false for a network drive and for any other file system that has no device of its own."""
+    with suppress(OSError):
+        return os.major(folder.stat().st_dev) != 0
+    return False
+
+
 def copy_attributes(source: Path, descriptor: int) -> None:
     """Gives an open file the ACL and the extended attributes of `source`. Raises `OSError` if the ACL would be lost."""
     if sys.platform == "darwin":

@@ -147,8 +147,10 @@ class Permissions:
 
         roots = (*workspace.roots, *filter(None, [workspace.original]))
         globs = restricted_files(self.rules)
-        find = self.guarded_files.last_found if confined else self.guarded_files.find
-        found = await anyio.to_thread.run_sync(find, roots, globs, abandon_on_cancel=True)
+        if confined:
+            found = self.guarded_files.last_found(roots, globs)
+        else:
+            found = await anyio.to_thread.run_sync(self.guarded_files.find, roots, globs, abandon_on_cancel=True)
         secret_files = {each.path for each in found if not each.is_folder and is_secret(each.path)}
         return redact_files(output, workspace.cwd, secret_files, is_hidden)
 

@@ -13,12 +13,13 @@ from msgspec import Struct
 from acp_adapter.permissions.folder_watches import FolderWatches
 from acp_adapter.permissions.guarded_files import is_secret, runs_by_itself
 from acp_adapter.permissions.rules import matches_path
-from acp_adapter.system import FILE_TIME_STEP_SECONDS
+from acp_adapter.system import FILE_TIME_STEP_SECONDS, is_on_plain_disk
 
 # How many folders are searched, nearest to the root first. The bounds keep a folder such as the home from stalling us.
 MAX_FOLDERS = 5000
 MAX_SANDBOX_FOLDERS = 50_000
-_POLLED_FOLDERS = 300  # The nearest folders are never left to a watch, which misses what another machine writes.
+_POLLED_FOLDERS = 50  # The nearest folders are never left to a watch, so a small tree needs none.
+_POLLED_REMOTE_FOLDERS = 300  # A watch misses what another machine writes.
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
 # The inode of a file's folder, its name, and its target if it is a link. These stay the same when an editor saves the
@@ -65,6 +66,7 @@ class _Tree:
 
     def __init__(self, root: Path, limit: int, globs: tuple[str, ...], watches: FolderWatches) -> None:
         self._root, self._limit, self._globs, self._watches = root, limit, globs, watches
+        self._polled = _POLLED_FOLDERS if is_on_plain_disk(root) else _POLLED_REMOTE_FOLDERS
         self.listings: dict[_Folder, _Listing] = {}
         self.guarded: list[Guarded] = []
         self.reported: set[int] = set()  # the watches that have reported a change since the last update
@@ -81,7 +83,7 @@ class _Tree:
         for folder in queue:  # The queue grows as it is read.
             listing = self.listings.get(folder)
             if not listing or folder in stale:
-                listing = self._list(folder[0], watched=len(listings) >= _POLLED_FOLDERS)
+                listing = self._list(folder[0], watched=len(listings) >= self._polled)
             listings[folder] = listing
             queue += listing.folders
             if len(listings) == self._limit:
@@ -143,7 +145,8 @@ class GuardedIndex:
             for tree in self._trees.values():
                 tree.reported |= reported
             keys = [(root, limit, globs) for root in dict.fromkeys(roots)]
-            trees = [self._trees.setdefault(key, _Tree(*key, self._watches)) for key in keys]
+            self._trees |= {key: _Tree(*key, self._watches) for key in keys if key not in self._trees}
+            trees = [self._trees[key] for key in keys]
             if [tree for tree in trees if tree.update()]:
                 self._watches.keep_only(
                     {each.watch for tree in self._trees.values() for each in tree.listings.values()}

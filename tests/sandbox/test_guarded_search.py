@@ -15,6 +15,7 @@ from acp_adapter.permissions.guarded_index import GuardedIndex
 @pytest.mark.parametrize("polled", [0, 3, 1000])
 def test_the_search_keeps_up_with_any_changes(tmp_path, monkeypatch, polled):
     monkeypatch.setattr(guarded_index, "_POLLED_FOLDERS", polled)
+    monkeypatch.setattr(guarded_index, "_POLLED_REMOTE_FOLDERS", polled)
     dice, index = random.Random(polled), GuardedIndex()
 
     def place():
@@ -39,6 +40,7 @@ def test_the_search_keeps_up_with_any_changes(tmp_path, monkeypatch, polled):
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has inotify.")
 def test_a_new_ordinary_file_costs_far_less_than_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(guarded_index, "_POLLED_FOLDERS", 0)
+    monkeypatch.setattr(guarded_index, "_POLLED_REMOTE_FOLDERS", 0)
     for number in range(2000):
         (tmp_path / str(number // 50) / str(number)).mkdir(parents=True)
     index = GuardedIndex()

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from acp_adapter.system import is_on_plain_disk
 from acp_adapter.workspace.processes import marked
 from acp_adapter.workspace.sandbox.policy import CAN_MOUNT
 
@@ -19,7 +20,7 @@ class Activity:
     def __init__(self, mark: str, roots: Iterable[Path]) -> None:
         self._mark = mark
         # The first count leaves out pipes and sockets, but only a file system on a plain disk is sure to keep it.
-        self._counter = b"write_bytes:" if all(map(_is_on_plain_disk, roots)) else b"wchar:"
+        self._counter = b"write_bytes:" if all(map(is_on_plain_disk, roots)) else b"wchar:"
         self._proc: Path | None = None  # the sandbox's own /proc, which lists just the command's processes
         self._counts: _Counts = {}
         self._idle_since = time.time()
@@ -51,7 +52,3 @@ class Activity:
             faults_of_children = (process / "stat").read_bytes().rpartition(b")")[2].split()[8]
             counts[process.name] = (io[io.index(self._counter) + 1], faults_of_children)
         return counts
-
-
-def _is_on_plain_disk(folder: Path) -> bool:
-    return folder.exists() and os.major(folder.stat().st_dev) != 0

@@ -12,7 +12,8 @@ _UNCONFINED = ("--dev-bind", "/", "/", "--cap-drop", "CAP_SYS_ADMIN")  # With th
 _KEPT_BY_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--cap-add", "CAP_CHOWN")
 
 
-def arguments(policy: SandboxPolicy) -> list[str]:
+def arguments(policy: SandboxPolicy, empty: str) -> list[str]:
+    """`empty` is a folder to put under each overlay, since one that is read-only must have two layers."""
     words = [*(_CONFINED if policy.confined else _UNCONFINED)]
     if not policy.keeps_daemons:
         words += _PROCESSES
@@ -22,8 +23,8 @@ def arguments(policy: SandboxPolicy) -> list[str]:
         words.append("--unshare-net")
     read_only = []
     for place in policy.places[1:]:
-        words += (mount := _mount(place))
-        if mount[0] == "--tmpfs" or place.access == "read, no sockets":
+        words += (mount := _mount(place, empty))
+        if mount[0] == "--tmpfs":
             read_only.append(place.path)
     for path in read_only:  # This comes last, because the places inside them need their mount points made first.
         words += ("--remount-ro", path)
@@ -32,14 +33,15 @@ def arguments(policy: SandboxPolicy) -> list[str]:
     return [*words, "--chdir", policy.cwd, "--"]
 
 
-def _mount(place: Place) -> tuple[str, ...]:
+def _mount(place: Place, empty: str) -> tuple[str, ...]:
     match place.access:
         case "read":
             return "--ro-bind-try", place.content, place.path
         case "write":
             return "--bind-try", place.content, place.path
         case "throwaway" | "read, no sockets":
-            return "--overlay-src", place.content, "--tmp-overlay", place.path
+            kind = "--tmp-overlay" if place.access == "throwaway" else "--ro-overlay"
+            return "--overlay-src", empty, "--overlay-src", place.content, kind, place.path
         case "link":
             return "--symlink", place.source, place.path
         case "hidden":

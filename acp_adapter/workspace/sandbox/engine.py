@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import stat
 import subprocess
+import tempfile
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 
 from acp_adapter.workspace.project import system_program
@@ -23,7 +26,7 @@ class Engine:
     def __init__(self) -> None:
         path = os.environ.get("PATH", os.defpath)
         self.program = system_program("bwrap", path) if CAN_MOUNT else "/usr/bin/sandbox-exec"
-        self._render = bubblewrap.arguments if CAN_MOUNT else seatbelt.arguments
+        self._empty = ""  # the lowest layer of every overlay
         self._takes_overlay: dict[str, bool] = {}  # the folders that have been tried
         self._probe = self._start_probe()
 
@@ -43,14 +46,16 @@ class Engine:
         """The words that run the command which follows them under this policy."""
         overlays = {place.content for place in policy.places if place.is_overlay}
         policy.do_without_overlays(overlays - self.overlayable(overlays))
-        return [self.program, *self._render(policy)]
+        return self._render(policy)
 
     def overlayable(self, folders: Collection[str]) -> set[str]:
         """Those that an overlay can show. That needs bubblewrap 0.11, Linux 5.11 and a file system that allows it."""
         if not (folders and CAN_MOUNT):
             return set()
+        if not os.path.isdir(self._empty):  # Systems delete old folders from /tmp.
+            self._empty = _empty_folder()
         mounts = Mounts()
-        whole = [folder for folder in folders if not mounts.any_below(folder)]
+        whole = [folder for folder in folders if self._empty and not mounts.any_below(folder)]
         if untried := [folder for folder in whole if folder not in self._takes_overlay]:
             all_work = self._try_overlays(*untried)
             for folder in untried:
@@ -63,6 +68,9 @@ class Engine:
             self._probe.kill()
             _error_of(self._probe)
 
+    def _render(self, policy: SandboxPolicy) -> list[str]:
+        return [self.program, *(bubblewrap.arguments(policy, self._empty) if CAN_MOUNT else seatbelt.arguments(policy))]
+
     @cached_property
     def _has_overlays(self) -> bool:
         return self._try_overlays("/usr/share")
@@ -72,12 +80,24 @@ class Engine:
 
     def _start_probe(self, *places: Place) -> subprocess.Popen[bytes] | None:
         policy = SandboxPolicy("/", places, confined=True, network=False)
-        command = [self.program, *self._render(policy), "/bin/sh", "-c", ":"]
+        command = [*self._render(policy), "/bin/sh", "-c", ":"]
         nothing = subprocess.DEVNULL
         try:
             return subprocess.Popen(command, env={}, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE)
         except OSError:
             return None
+
+
+def _empty_folder() -> str:
+    """It must lie in no folder that gets an overlay, as $TMPDIR may. One serves all of the user's processes."""
+    path = f"/tmp/acp-adapter-empty-{os.getuid()}"
+    with suppress(OSError):
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o500)
+        status = os.lstat(path)
+        is_ours = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
+        return path if is_ours else tempfile.mkdtemp(prefix="acp-adapter-empty-", dir="/tmp")
+    return ""
 
 
 def _error_of(probe: subprocess.Popen[bytes] | None) -> str:

@@ -33,12 +33,13 @@ _BOUND_SOCKET = re.compile(rb"^\S+:(?: +\S+){6} (/.*)$", re.MULTILINE)
 def surroundings(engine: Engine, temporary: str, project: Path) -> tuple[list[Place], dict[str, str]]:
     """The places and the variables. The `project`, the home and the PATH stay readable, even if they lie in /tmp."""
     places: list[Place] = []
+    home = str(Path.home())
     if CAN_MOUNT:
         shared = [folder for folder in _SHARED if os.path.realpath(folder) == folder and os.path.isdir(folder)]
         places += (Place(path, "hidden") if path == "/run" else Place(path, "write", temporary) for path in shared)
-        toolchains = (path for path in _toolchains() if not Path(path).is_relative_to(project))
-        wanted = (str(Path.home()), *toolchains, os.path.realpath("/etc/resolv.conf"))
         inside = tuple(f"{folder}/" for folder in shared)
+        toolchains = (path for path in _toolchains() if not f"{path}/".startswith(f"{project}/"))
+        wanted = (home, *toolchains, os.path.realpath("/etc/resolv.conf"))
         places += (Place(path, "read", os.path.realpath(path)) for path in wanted if path.startswith(inside))
         if str(project) not in ("/", *shared):  # Under an overlay, git would not find it and watchers would be deaf.
             places.append(Place(str(project), "read"))
@@ -46,11 +47,11 @@ def surroundings(engine: Engine, temporary: str, project: Path) -> tuple[list[Pl
     else:
         places.append(Place(temporary, "write"))
     env = {"TMPDIR": temporary, "XDG_RUNTIME_DIR": temporary}
-    caches = (os.path.realpath(Path.home() / name) for name in (".cache", ".npm", *_PACKAGE_STORES))
-    kept = engine.overlayable(list(filter(os.path.isdir, caches)))
+    caches = filter(os.path.isdir, (f"{home}/{name}" for name in (".cache", ".npm", *_PACKAGE_STORES)))
+    kept = engine.overlayable(list(map(os.path.realpath, caches)))
     places += (Place(folder, "throwaway") for folder in kept)
     for variable, usual in _CACHES.items():
-        folder = os.path.realpath(os.environ.get(variable) or Path.home() / usual)
+        folder = os.path.realpath(os.environ.get(variable) or f"{home}/{usual}")
         if not any(f"{folder}/".startswith(f"{each}/") for each in kept):
             env[variable] = f"{temporary}/{usual}"
     return places, env

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from acp_adapter.errors import Failure
 from acp_adapter.events import Command, Input
 from acp_adapter.host import NoPicker
 from acp_adapter.messages import Text
@@ -76,11 +75,8 @@ class SlashCommands:
         return (*_BUILT_IN, *(Command(each.name, each.description, each.hint or "request") for each in custom))
 
     async def run(self, name: str, argument: str) -> str:
-        """Return the command's answer, or the reason why it failed, as Markdown."""
-        try:
-            return await self._handlers[name](argument)
-        except Failure as failure:
-            return as_markdown(str(failure))
+        """Return the command's answer as Markdown, or raise a `Failure`."""
+        return await self._handlers[name](argument)
 
     async def _pool(self, _: str, /) -> str:
         state = self._options.state

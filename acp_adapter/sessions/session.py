@@ -39,7 +39,7 @@ from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
 from acp_adapter.sessions.warm_up import import_codec, import_for_turns, start_loading_certificates
 from acp_adapter.store.sessions import StoredSession
-from acp_adapter.text import as_title
+from acp_adapter.text import as_markdown, as_title
 
 if TYPE_CHECKING:
     from acp_adapter.costs.saving import Saving
@@ -220,7 +220,12 @@ class Session:
 
     async def _run_command(self, name: str, argument: str, margin: str = "") -> StopReason:
         """`margin` sets the answer apart from a model's text around it."""
-        answer = await self._commands.run(name, argument)
+        try:
+            answer = await self._commands.run(name, argument)
+        except Failure as failure:
+            answer = as_markdown(str(failure))
+            if self.turn:
+                self.turn.command_failed = True
         record = self._conversation.append(records.SlashCommandRecord(f"/{name} {argument}".rstrip(), answer))
         self.host.emit(PromptStored(prompt_id := self._conversation.ids.latest))
         self.host.emit(TextDelta(margin + record.answer + margin, command_answer_id(prompt_id)))

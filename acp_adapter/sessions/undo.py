@@ -24,6 +24,10 @@ from acp_adapter.undo.diff import unified_diff
 from acp_adapter.undo.revert import revert
 
 _LIMITS = "Not covered: ignored files that a command changed, and anything outside the workspace."
+_USAGE = (
+    "Use /undo or /redo alone, once for each turn, or /undo all or /undo rest for changes that may be yours. "
+    "/diff takes a number: 2 is the turn before last."
+)
 _DOUBT = "These changes may be yours and not a command's"
 _TAKE_BACK = PermissionOption("take_back", "Take them back too", "allow_once")
 _KEEP = PermissionOption("keep", "Keep them: they are mine", "reject_once")
@@ -49,7 +53,7 @@ class UndoCommands:
                     return await self._diff(int(argument or 1))
         except OSError as error:
             raise Failure(valid_utf8(f"/{name} failed: {error}. Put that right and try again.")) from None
-        raise Failure("Use /undo or /redo alone, once for each turn. /diff takes a number: 2 is the turn before last.")
+        raise Failure(_USAGE)
 
     async def _revert(self, name: str, stack: Stack, onto: Stack, *, unasked: bool = False) -> str:
         if not (checkpoint := next(self._checkpoints.newest_first(stack), None)):

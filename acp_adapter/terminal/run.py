@@ -74,7 +74,9 @@ async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...])
                 stop = await turn.wait()
             finally:
                 result.spending, result.saving = session.usage(), session.saving()
-            result.status, result.answer = "completed" if stop == "end_turn" else stop, host.answer
+            result.answer = host.answer
+            if not turn.command_failed:
+                result.status = "completed" if stop == "end_turn" else stop
         except Failure as failure:
             result.error = str(failure)
         tasks.cancel_scope.cancel()

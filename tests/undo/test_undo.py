@@ -238,7 +238,9 @@ async def test_a_cancelled_turn_and_a_killed_one_are_undone_from_run(world):
     done = await world.run("run", "--json", "--resume", user.session, "/undo")
     assert "so they stay: b.txt, gone." in json.loads(done.stdout)["answer"]
     assert (world.cwd / "a.txt").read_text() == "cancelled\n"
-    await world.run("run", "--resume", user.session, "/undo")
+    assert (await world.run("run", "--resume", user.session, "/undo")).returncode == 0
+    failed = await world.run("run", "--resume", user.session, "/undo twice")
+    assert (failed.returncode, "/undo all" in failed.stdout) == (1, True)
     assert files_in(world.cwd) == files | {"b.txt": (b"mine\n", False)}
 
 

@@ -16,6 +16,15 @@ from tests.harness.world import KEY, open_world
 
 RUNS = 7
 DESCRIPTION = "Use this when the task needs a specialist. Examples: a review, a migration or a failing build. " * 3
+# Collections write a description as free text, in quotes, folded or as a block, and tools with commas or as a list.
+DESCRIPTIONS = (
+    DESCRIPTION,
+    DESCRIPTION.replace(":", ","),
+    json.dumps(f'{DESCRIPTION}\n<example>\nuser: "Fix it"\n</example>\n{DESCRIPTION}'),
+    f">\n  {DESCRIPTION}\n  {DESCRIPTION}",
+    f"|\n  {DESCRIPTION}\n  user: Fix it\nmetadata:\n  version: 1.0.0",
+)
+TOOLS = ("Read, Edit, Bash, WebSearch", "[Read, MultiEdit, TodoWrite, docker]", "\n  - Read\n  - Grep\n  - WebFetch")
 BODY = "Read the code, make the change that was asked for, and check it with the project's tests.\n" * 60
 SERVER = json.dumps(["-S", str(Path(harness.__file__).with_name("strict_mcp_server.py")), "2025-11-25"])
 CONFIG = """\
@@ -60,9 +69,10 @@ async def fill(world):
     world.write("CLAUDE.md", "@AGENTS.md")
     world.write("AGENTS.md", BODY)
     for number in range(200):
-        header = f"description: {DESCRIPTION}\ntools: Read, Edit, Bash, WebSearch\nmodel: sonnet"
+        described = f"description: {DESCRIPTIONS[number % len(DESCRIPTIONS)]}"
+        header = f"name: expert-{number}\n{described}\ntools: {TOOLS[number % len(TOOLS)]}\nmodel: sonnet"
         world.write(f".claude/agents/group-{number % 10}/expert-{number}.md", f"---\n{header}\n---\n{BODY}")
-        world.write(f".claude/skills/skill-{number}/SKILL.md", f"---\ndescription: {DESCRIPTION}\n---\n{BODY}")
+        world.write(f".claude/skills/skill-{number}/SKILL.md", f"---\nname: skill-{number}\n{described}\n---\n{BODY}")
     for number in range(50):
         world.write(f".claude/commands/do-{number}.md", f"---\nargument-hint: [file]\n---\n{BODY}$ARGUMENTS")
     await large_repository(world)

@@ -128,9 +128,11 @@ def marked(marks_or_sessions: Set[str | int]) -> Iterator[int]:
 
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if os.getsid(pid) in marks_or_sessions:
+            if (session := os.getsid(pid)) in marks_or_sessions:
                 yield pid
                 continue
+            if not session and not os.path.exists(f"/proc/{pid}/exe"):
+                continue  # This is one of the kernel's threads, which are often most of the list.
             mark = psutil.Process(pid).environ().get(MARK, "")
             if mark in marks_or_sessions or mark.partition("-")[0] in marks_or_sessions:
                 yield pid

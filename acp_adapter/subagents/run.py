@@ -258,7 +258,7 @@ class SubagentRun:
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
-        if work.isolated and (problem := await work.put_back_overwritten()):
+        if work.isolated and (problem := await work.put_back_overwritten(checked=bool(line))):
             attempt.verdict = "failed"
             return problem
         if line and (result := await work.check_alone(line)):

@@ -129,9 +129,11 @@ class IsolatedWork:
             may_run = not command_leaves_copy(line, self.context.workspace)
             await preflight.try_once(line, self.context, self.worktree.frozen(), may_run=may_run)
 
-    async def put_back_overwritten(self) -> str:
+    async def put_back_overwritten(self, *, checked: bool) -> str:
         """In `yolo` nobody is asked about an erasure, so this gives what the subagent has to do again without one."""
-        return await self.worktree.put_back_overwritten(self._calls) if self._user.permissions.mode == "yolo" else ""
+        if self._user.permissions.mode != "yolo":
+            return ""
+        return await self.worktree.put_back_overwritten(self._calls, checked=checked)
 
     async def check_alone(self, line: str) -> CheckResult | None:
         """The verdict in the worktree, or None where that would say nothing about the change."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_adapter.subagents.worktree.rewrites import Substitution, is_rewritten
+from acp_adapter.subagents.worktree.rewrites import Substitution, is_replaced, is_rewritten
 from acp_adapter.workspace.disk import DiskFiles, plain
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.versions import Change, Version, same
@@ -65,10 +65,12 @@ class Split(Struct, frozen=True):
         """What the file holds if only the safe changes are applied."""
         return self.safe[erasure.name].after if erasure.name in self.safe else erasure.before
 
-    @property
-    def loses_own_work(self) -> bool:
-        """Whether an erasure did more than go back to HEAD, and what is applied in its place lacks that."""
-        for change in self.erasures:
+    def loses_own_work(self, *, edits_only: bool) -> bool:
+        """Whether an erasure did more than go back to HEAD, and what is applied in its place lacks that.
+
+        `edits_only` passes over a file that was replaced outright, which is no part of a codemod.
+        """
+        for change in filter(_is_edit, self.erasures) if edits_only else self.erasures:
             after, kept, head = map(_lines, (change.after, self.applied(change), self.committed.get(change.name)))
             if after - (kept | head) or (kept & head) - after:
                 return True
@@ -120,6 +122,10 @@ def _erasures(changes: Sequence[Change], committed: Mapping[str, Version | None]
         )
 
     return [change for change in at_risk if erases(change)]
+
+
+def _is_edit(change: Change) -> bool:
+    return bool(change.before and change.after and not is_replaced(change.before.data, change.after.data))
 
 
 def _other_halves(safe: Mapping[str, Change], left_out: Mapping[str, Change]) -> list[Change]:

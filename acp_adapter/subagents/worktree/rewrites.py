@@ -32,5 +32,10 @@ def is_rewritten(old: Sequence[bytes], new: Sequence[bytes], substitutions: Sequ
     return bool(old and new) and all(any(part in token for part in named) for token in missing)
 
 
+def is_replaced(old: bytes, new: bytes) -> bool:
+    """Whether other text took the place of the old, with no word or sign in common."""
+    return bool(words := set(_tokens([new]))) and words.isdisjoint(_tokens([old]))
+
+
 def _tokens(lines: Iterable[bytes]) -> list[bytes]:
     return _TOKEN.findall(b"\n".join(lines).lower())

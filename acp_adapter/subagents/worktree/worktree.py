@@ -162,12 +162,12 @@ class Worktree:
             self.workspace = replace(self.workspace, view=replace(view, at_original=False))
         return conflict_advice(marked, others, self.original) if marked or others else ""
 
-    async def put_back_overwritten(self, calls: CallLog) -> str:
+    async def put_back_overwritten(self, calls: CallLog, *, checked: bool = False) -> str:
         """If leaving out its erasures would split its own change, undo them here, and say what has to be done again."""
         if not await anyio.to_thread.run_sync(may_have_changed_uncommitted, self._checkout):
             return ""
         split = await self._split_off_erasures((await self._work()).changes, calls)
-        if split.loses_own_work:
+        if split.loses_own_work(edits_only=not checked):  # A check might pass on the rest of the change.
             for change in split.erasures:
                 await self._checkout.copy.write(change.name, split.applied(change))
                 self._put_back[change.name] = read_version(self._top, change.name)

@@ -59,6 +59,9 @@ async def test_commands_erase_no_uncommitted_work_and_the_rest_is_applied(unfini
         "git stash -qu": "a.py, dropped.py, wip.py",
         "rm wip.py": "wip.py",
         "git checkout -q a.py": "a.py",
+        "echo gone > wip.py": "wip.py",
+        "mv wip.py a.py": "a.py, wip.py",
+        "mv b.py wip.py": "b.py, wip.py",
     }
     async with world.editor() as editor:
         session = await editor.new_session("yolo")
@@ -68,13 +71,7 @@ async def test_commands_erase_no_uncommitted_work_and_the_rest_is_applied(unfini
             assert files_in(world.cwd) == files | {f"new{n}": (b"%d\n" % n, False)}, command
             assert f"to these files was applied: {names}." in header(result)["not_applied"], command
             await shell(world, f"git add new{n} && git commit -qm new")
-        assert (saved_in(result) / "a.py").read_text() == LINES
-        files = files_in(world.cwd)
-        splitting = {"echo gone > wip.py": "wip.py", "mv wip.py a.py": "a.py, wip.py", "mv b.py wip.py": "b.py, wip.py"}
-        for command, names in splitting.items():
-            result = await turn(world, editor, session, running(f"{command} && echo last > last"))
-            assert files_in(world.cwd) == files, command
-            assert f"until it is made with Edit: {names}\n" in result, command
+    assert (saved_in(result) / "wip.py").read_text() == "b\n"
 
 
 @pytest.mark.parametrize("answer", ["allow_once", "reject_once"])

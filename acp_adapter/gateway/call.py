@@ -10,7 +10,7 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.gateway.notices import CallNotices
-from acp_adapter.gateway.retries import Candidate, ModelFailed, Retries
+from acp_adapter.gateway.retries import ModelFailed, Retries, Upstream
 from acp_adapter.messages import BYTES_PER_TOKEN, AssistantMessage, Prompt, Usage
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.errors import ProviderError
@@ -82,7 +82,7 @@ class ModelCall:
 
     def __init__(
         self,
-        chain: list[Candidate],
+        chain: list[Upstream],
         caller: Caller,
         host: Host,
         attempts: int,
@@ -109,37 +109,37 @@ class ModelCall:
 
     async def _run_attempts(self, transport: Transport, prompt: Prompt) -> Completion:
         while True:
-            candidate = await self._admit()
-            binding = self._caller.account.budget.fit(candidate.binding, self._tokens)
+            upstream = await self._admit()
+            binding = self._caller.account.budget.fit(upstream.binding, self._tokens)
             if self._shown:
                 self._notices.restarting()
-            probing = self._retries.priority != "eager" and candidate.limiter.throttle.is_full
+            probing = self._retries.priority != "eager" and upstream.limiter.throttle.is_full
             try:
-                with candidate.running() as start:
-                    return Completion(await self._attempt(binding, transport, prompt), candidate.binding)
+                with upstream.running() as start:
+                    return Completion(await self._attempt(binding, transport, prompt), upstream.binding)
             except ProviderError as error:
-                log.warning("%s: %s: %s", candidate.binding.name, error.kind, error)
+                log.warning("%s: %s: %s", upstream.binding.name, error.kind, error)
                 delay = self._retries.after_failure(error, start, probing=probing)
             if delay:  # Otherwise it rejoins the queue with no checkpoint, so that the next rejection sees a crowd.
                 await anyio.sleep(delay)
 
-    async def _admit(self) -> Candidate:
+    async def _admit(self) -> Upstream:
         """Wait until a request may start. Anything can change during a wait, so the checks are repeated after each."""
         retries = self._retries
         while True:
             retries.leave_failing_models()
-            candidate = retries.current
-            if not self._caller.may_send(candidate.binding):
+            upstream = retries.current
+            if not self._caller.may_send(upstream.binding):
                 await self._caller.account.budget.wait()
-            elif (held := candidate.health.held_until - anyio.current_time()) > 0:
-                self._notices.queueing(candidate.binding)
+            elif (held := upstream.health.held_until - anyio.current_time()) > 0:
+                self._notices.queueing(upstream.binding)
                 await anyio.sleep(held)
-            elif await self._wait_in_queue(candidate) and self._caller.may_send(candidate.binding):
-                return candidate
+            elif await self._wait_in_queue(upstream) and self._caller.may_send(upstream.binding):
+                return upstream
 
-    async def _wait_in_queue(self, candidate: Candidate) -> bool:
-        retries, ceiling = self._retries, candidate.binding.endpoint.max_concurrency
-        return await candidate.limiter.wait(retries.priority, ceiling, retries.not_before, retries.should_stay_queued)
+    async def _wait_in_queue(self, upstream: Upstream) -> bool:
+        retries, ceiling = self._retries, upstream.binding.endpoint.max_concurrency
+        return await upstream.limiter.wait(retries.priority, ceiling, retries.not_before, retries.should_stay_queued)
 
     async def _attempt(self, binding: Binding, transport: Transport, prompt: Prompt) -> AssistantMessage:
         listener, message = _Listener(self._audience, self._notices), None

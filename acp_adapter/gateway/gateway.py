@@ -10,7 +10,7 @@ import anyio
 
 from acp_adapter.gateway.call import Caller, Completion, ModelCall
 from acp_adapter.gateway.limiter import Limiter
-from acp_adapter.gateway.retries import Candidate, Health, ModelFailed
+from acp_adapter.gateway.retries import Health, ModelFailed, Upstream
 
 if TYPE_CHECKING:
     from acp_adapter.host import Host
@@ -32,11 +32,11 @@ class Gateway:
     def model_in_use(self, binding: Binding) -> Binding:
         """The model that new work for `binding` goes to now, which is a fallback while it cools down."""
         now = anyio.current_time()
-        ready = (candidate.binding for candidate in self._chain(binding) if not candidate.health.cooling(now))
+        ready = (upstream.binding for upstream in self._chain(binding) if not upstream.health.cooling(now))
         return next(ready, binding)
 
     def is_unreachable(self, binding: Binding) -> bool:
-        return self._candidate(binding).health.is_unreachable(anyio.current_time())
+        return self._upstream(binding).health.is_unreachable(anyio.current_time())
 
     async def complete(
         self,
@@ -65,22 +65,22 @@ class Gateway:
             return await call.run(self._connect(), prompt)
         except ModelFailed as failure:
             if not failure.caused_by_prompt:
-                self._candidate(binding).health.failed_at = anyio.current_time()
+                self._upstream(binding).health.failed_at = anyio.current_time()
             raise
 
     async def aclose(self) -> None:
         if self._transport:
             await self._transport.aclose()
 
-    def _chain(self, binding: Binding) -> list[Candidate]:
+    def _chain(self, binding: Binding) -> list[Upstream]:
         """The model, then its fallbacks."""
-        return [self._candidate(each) for each in (binding, *binding.fallback)]
+        return [self._upstream(each) for each in (binding, *binding.fallback)]
 
-    def _candidate(self, binding: Binding) -> Candidate:
+    def _upstream(self, binding: Binding) -> Upstream:
         endpoint = binding.endpoint
         # A changed URL, key or header is another account, about which nothing is known.
         provider = endpoint.provider, endpoint.base_url, endpoint.api_key, *endpoint.headers.items()
-        return Candidate(binding, self._limiters[provider], self._healths[provider, binding.model])
+        return Upstream(binding, self._limiters[provider], self._healths[provider, binding.model])
 
     def _connect(self) -> Transport:
         if self._transport is None:

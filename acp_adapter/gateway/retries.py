@@ -115,7 +115,7 @@ class Health:
             self.cool(now, error)
 
 
-class Candidate(Struct, frozen=True):
+class Upstream(Struct, frozen=True):
     """A model that a call may go to, with its health and its provider's limiter."""
 
     binding: Binding
@@ -140,7 +140,7 @@ class Retries:
     """Where and when one call's next attempt goes. Its methods raise `ModelFailed` when there is none."""
 
     def __init__(
-        self, chain: list[Candidate], notices: CallNotices, *, attempts: int, tokens: int, is_main: bool
+        self, chain: list[Upstream], notices: CallNotices, *, attempts: int, tokens: int, is_main: bool
     ) -> None:
         self._fallbacks = chain[1:]
         self._notices = notices
@@ -149,8 +149,8 @@ class Retries:
         self._is_main = is_main
         self._use(chain[0])
 
-    def _use(self, candidate: Candidate) -> None:
-        self.current = candidate
+    def _use(self, upstream: Upstream) -> None:
+        self.current = upstream
         self.priority: Priority = "eager" if self._is_main else "in_turn"
         self.not_before = -inf  # the end of the wait that came with this call's last rate limit
         self._failures = self._reconnects = 0
@@ -253,22 +253,22 @@ class Retries:
         """The main agent always tries, since the user may have mended the cause."""
         return self.current.health.is_down(now) and not self._is_main
 
-    def _ready_fallback(self, now: float) -> Candidate | None:
-        return next((candidate for candidate in self._fallbacks if not candidate.health.cooling(now)), None)
+    def _ready_fallback(self, now: float) -> Upstream | None:
+        return next((upstream for upstream in self._fallbacks if not upstream.health.cooling(now)), None)
 
-    def _any_fallback(self, now: float) -> Candidate | None:
+    def _any_fallback(self, now: float) -> Upstream | None:
         """A fallback that is ready, else one that may have recovered."""
-        not_down = (candidate for candidate in self._fallbacks if not candidate.health.is_down(now))
+        not_down = (upstream for upstream in self._fallbacks if not upstream.health.is_down(now))
         return self._ready_fallback(now) or next(not_down, None)
 
-    def _fail_over(self, now: float, fallback: Candidate, error: ProviderError) -> None:
+    def _fail_over(self, now: float, fallback: Upstream, error: ProviderError) -> None:
         # While others are being served, one call's outages say little about the model.
         if self.current.health.served_at <= self._failing_since or error.kind == "rate_limit":
             self.current.health.cool(now, error)
             self.current.limiter.wake_all()
         self._move(fallback, error)
 
-    def _move(self, fallback: Candidate, error: ProviderError) -> None:
+    def _move(self, fallback: Upstream, error: ProviderError) -> None:
         self._notices.moving(self.current.binding, error, fallback.binding)
         self._fallbacks = self._fallbacks[self._fallbacks.index(fallback) + 1 :]
         self._use(fallback)

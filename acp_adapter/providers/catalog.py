@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from acp_adapter import __version__
 from acp_adapter.providers.binding import Price
 from acp_adapter.providers.presets import Preset
 
@@ -32,6 +33,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     thinks: bool = False
     efforts: tuple[str, ...] = ()
     default_effort: str | None = None
+    holds_for_edition: bool = False  # This edition of the catalog will say the same on any later day.
 
 
 @cache
@@ -43,9 +45,9 @@ def load() -> DataSnapshot:
 
 @cache
 def edition() -> str:
-    """Changes when the package is upgraded, and does not import it."""
+    """Changes when the package or our reading of it is upgraded, and does not import it."""
     spec = find_spec("genai_prices")
-    return f"genai-prices {os.stat(spec.origin).st_mtime_ns if spec and spec.origin else 0}"
+    return f"{__version__} genai-prices {os.stat(spec.origin).st_mtime_ns if spec and spec.origin else 0}"
 
 
 def may_know(preset: Preset | None, url: str) -> bool:
@@ -61,7 +63,7 @@ def lookup(preset: Preset | None, model: str, url: str = "") -> Facts:
     if not window and preset and preset.router_prefix:  # OpenRouter's entry for the same model often has its window.
         routed = _find(f"{preset.router_prefix}/{model}", "openrouter", None)
         window = routed.context_window if routed else None
-    return Facts(_price_today(own) if own else None, window)
+    return Facts(_price_today(own) if own else None, window, holds_for_edition=not own or _has_final_price(own))
 
 
 def _find(model: str, provider_id: str | None, url: str | None) -> ModelInfo | None:
@@ -78,6 +80,15 @@ def _price_today(found: ModelInfo) -> Price | None:
     if price and len(set(day)) > 1:
         price = replace(price, hourly=tuple(rate or price for rate in day))
     return price
+
+
+def _has_final_price(found: ModelInfo) -> bool:
+    """False if a price starts on a later date, or depends on anything but a date."""
+    from genai_prices.types import StartDateConstraint
+
+    prices = found.prices if isinstance(found.prices, list) else []
+    constraints = (price.constraint for price in prices if price.constraint)
+    return all(isinstance(each, StartDateConstraint) and each.active(datetime.now(UTC)) for each in constraints)
 
 
 def _price(listed: ModelPrice) -> Price | None:

@@ -61,7 +61,8 @@ class FactCache:
     def _catalog_file(self) -> _CacheFile:
         file = self._file(catalog.edition())
         if file.day != _today():  # The catalog has prices that start on a date.
-            file.day, file.models = _today(), {}
+            file.day = _today()
+            file.models = {key: facts for key, facts in file.models.items() if facts.holds_for_edition}
         return file
 
     def _file(self, source: str) -> _CacheFile:

@@ -157,18 +157,28 @@ async def test_a_setup_can_link_to_the_users_tree_but_not_change_it(world):
 
 
 async def test_a_setup_keeps_its_daemon_and_may_need_privileges(world):
-    commit(world, {"a.txt": "a\n"})
     # Like sudo, this refuses to work in a sandbox.
     refusal = 'sudo: The "no new privileges" flag is set'
-    world.write("elevate", f"test -w {world.cwd} || {{ echo '{refusal}'; exit 1; }}")
+    commit(world, {"sudo": f"test -w {world.cwd} || {{ echo '{refusal}'; exit 1; }}"})
     daemon = "setsid sh -c 'until [ -e asked ]; do sleep 0.01; done; touch answered' >/dev/null 2>&1 &"
-    line = "touch asked; until [ -e answered ]; do sleep 0.01; done; echo done"
+    line = "touch asked; until [ -e answered ]; do sleep 0.01; done; rm asked answered"
+    runs = world.home.parent / "runs"
     async with workbench(world) as bench:
-        for setup in (daemon, f"sh elevate || exit; {daemon}"):
+        for step, times in (("{ sh sud?; true; }", 1), ("sh sudo make", 1), ("sh sud?", 2)):
+            runs.write_text("")
+            setup = f"echo >> ~/runs; mkdir .git/once build && {step} || exit; {daemon}"
             world.configure(POOL + f'worktree_setup = "{setup}"\n')
-            main = delegating(world, ISOLATED, running(f"{line}; rm asked answered"))
+            main = delegating(world, ISOLATED, running(line))
             await bench.editor.prompt(await bench.editor.new_session("yolo"), "Go")
-            assert header(main.results[0])["status"] == "completed"
+            assert header(main.results[0])["status"] == "completed", step
+            assert len(runs.read_text()) == times, step
+
+
+async def test_a_setup_can_write_its_caches_where_the_project_holds_the_home(world):
+    world.cwd = world.home.parent
+    commit(world, {".gitignore": ".acp-adapter\n.cache\n"})
+    world.configure(POOL + 'worktree_setup = "mkdir ~/.cache"\n')
+    assert header(await delegate(world, running("true"), ISOLATED))["status"] == "completed"
 
 
 async def test_with_a_bubblewrap_that_has_no_overlays_ignored_folders_are_read_only(world):

@@ -34,6 +34,8 @@ from acp_adapter.workspace.git.versions import Change, Version, read_version, sa
 from acp_adapter.workspace.interfaces import Workspace
 from acp_adapter.workspace.local import local_workspace
 
+StartOver = Callable[[], Awaitable[None]]
+
 _CLOSING_SECONDS = 1
 _BORROWED = (
     " Even so, the user's ignored files are there for your commands, except secrets. Whatever a command writes or "
@@ -93,13 +95,14 @@ class Worktree:
         return self
 
     async def prepare(
-        self, setup_line: str | None, run_setup: Callable[[], Awaitable[None]], *, mountable: bool = True
+        self, setup_line: str | None, run_setup: Callable[[StartOver], Awaitable[None]], *, mountable: bool = True
     ) -> str:
         """Make it ready for work, and give what the subagent has to know."""
+        if setup_line and not self._checkout.in_use:
+            await run_setup(self._start_over)
+            # What the setup made is not the subagent's change.
+            self._checkout.base, _ = await self._checkout.copy.record()
         checkout, copy = self._checkout, self._checkout.copy
-        if setup_line and not checkout.in_use:
-            await run_setup()
-            checkout.base, _ = await copy.record()  # What the setup made is not the subagent's change.
         if self.workspace.has_sandbox:
             # What a setup makes may link to the user's tree, which must then stay where it is.
             view = await mount(checkout, self.workspace.cwd, self._ignored, at_original=mountable and not setup_line)
@@ -118,6 +121,12 @@ class Worktree:
             "Your changes to its files are applied when you finish, but not git-ignored files that commands make. "
             "Changes that were uncommitted when you began are the user's: do not reset, stash or commit them."
         )
+
+    async def _start_over(self) -> None:
+        """Make the copy anew, without what half a setup has left in it."""
+        await self._checkout.remove()
+        self._checkout, self._ignored = await Checkout.create(self.original, self._top, self._checkout.earlier_writes)
+        self.workspace.cwd.mkdir(parents=True, exist_ok=True)
 
     async def refresh(self) -> None:
         """Catch up with the user's files, so that a check here does not fail for want of newer work by others."""

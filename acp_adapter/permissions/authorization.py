@@ -115,6 +115,10 @@ class Permissions:
         """Raise `Refused` for what no answer could allow."""
         self._decide(access_requests, context)
 
+    def close(self) -> None:
+        """Give the index's watches back to the system, as soon as no thread is searching with them."""
+        self.guarded_files = GuardedIndex()
+
     def would_ask(self, request: AccessRequest, context: Requester) -> bool:
         return evaluate(request, self, context).kind != "free"
 

@@ -154,6 +154,9 @@ class MainAgent:
         self._shell_lines = ()
         self._options.warn_of(self._project.files.report.problems)  # A subfolder's instructions are read during a turn.
 
+    def close(self) -> None:
+        self._context.permissions.close()
+
     def cancel_subagent(self, agent_id: str) -> None:
         if self._delegation:
             self._delegation.cancel(agent_id)

@@ -172,6 +172,8 @@ class Session:
         if self.turn:
             await self.turn.stop()
         self._tasks.cancel_scope.cancel()
+        if "_agent" in vars(self):  # It is built on first use.
+            self._agent.close()
 
     def _load_certificates(self) -> None:
         """This makes no binding, since that may have to wait for the catalog of prices."""

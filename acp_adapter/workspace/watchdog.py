@@ -21,7 +21,7 @@ exec 3<&0
   done
   groups=$(env | sed -n 's/^group_\(.*\)=1/\1/p')
   signal() { for group in $groups; do kill -s "$1" -- "-$group"; done; }
-  [ "$groups" ] && { signal TERM; sleep 1; signal KILL; }
+  [ "$groups" ] && { signal TERM; sleep 0.2; signal KILL; }
   exec "$@"
 ) &
 """

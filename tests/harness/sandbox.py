@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from acp_adapter.workspace.sandbox.engine import Engine
+from tests.harness.editor_workspace import adapter_after, override
 from tests.harness.world import ADAPTER
 
 REQUIRED = os.environ.get("CI") == "true"
@@ -24,3 +25,8 @@ def without_sandbox(world):
     stub.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
     stub.chmod(0o755)
     world.env["PATH"] = f"{stub.parent}:{world.env['PATH']}"
+
+
+def hasty(command, *code):
+    """The same user's adapter, after this code. It does not wait to see whether a background command fails at once."""
+    return *command[:-1], *adapter_after(override("acp_adapter.tools.shell._STARTUP_SECONDS", 0), *code)

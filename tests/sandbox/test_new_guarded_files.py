@@ -8,7 +8,7 @@ from tests.harness.editor import NOTICES, answering
 from tests.harness.editor_workspace import TERMINAL, adapter_after, bash, eventually, override, workbench, write
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import UNPRIVILEGED, needs_sandbox
+from tests.harness.sandbox import UNPRIVILEGED, hasty, needs_sandbox
 from tests.harness.tool_session import rules
 from tests.harness.world import POOL
 
@@ -16,6 +16,8 @@ pytestmark = [pytest.mark.anyio, needs_sandbox]
 
 # It makes each file that `orders` names, and is wholly idle in between.
 SERVER = 'while read -r name < orders; do until mkdir -p "$(dirname $name)" && echo made > $name; do :; done; done'
+
+OFTEN = override("acp_adapter.tools.guarded_watch._SHORTEST_PAUSE_SECONDS", 0.01)
 
 
 def set_aside(world):
@@ -55,13 +57,15 @@ async def test_a_plain_attempt_is_refused_and_a_hidden_one_is_set_aside_at_once(
         await eventually((world.cwd / "busy").exists)
         git(world, "checkout", "-q", "other")
 
-    async with workbench(world, mode="sandboxed") as bench:
-        for line in (
+    async with workbench(world, mode="sandboxed", command=adapter_after(OFTEN)) as bench:
+        lines = (
             *("touch ran; echo x > .envrc", "mkdir -p .vscode && echo {} > .vscode/tasks.json", "mkdir .zed"),
             *("cd docs && cp a.txt AGENTS.md", "git init -q docs", "echo | tee a.lock"),
-        ):
-            assert "The sandbox lets no command make" in await bench.do(bash(line)), line
-            assert not bench.questions
+        )
+        await bench.do(*map(bash, lines))
+        for line, result in zip(lines, bench.results, strict=True):
+            assert "The sandbox lets no command make" in result, line
+        assert not bench.questions
         assert not set_aside(world)
 
         gone = "while [ -e $f ]; do sleep 0.01; done"
@@ -107,8 +111,8 @@ async def test_the_user_can_keep_a_new_guarded_file_which_may_be_their_own(world
 
 
 async def test_a_background_command_is_watched_for_good_and_the_files_of_others_stay(world):
-    brief = adapter_after(override("acp_adapter.tools.guarded_watch._FIXTURE_SECONDS", 0))
-    async with workbench(world, NOTICES, "sandboxed", (*UNPRIVILEGED[:-1], *brief)) as bench:
+    brief = hasty(UNPRIVILEGED, override("acp_adapter.tools.guarded_watch._FIXTURE_SECONDS", 0))
+    async with workbench(world, NOTICES, "sandboxed", brief) as bench:
         started = await bench.do(bash(f"mkfifo orders; {SERVER} &", run_in_background=True))
         await eventually((world.cwd / "orders").exists)
         await bench.do(write(".zed/settings.json", "{}"), answer="allow_once")

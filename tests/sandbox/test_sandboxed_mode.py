@@ -21,7 +21,7 @@ from tests.harness.editor_workspace import (
     workbench,
 )
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, needs_sandbox
+from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, hasty, needs_sandbox
 from tests.harness.tool_session import expect, rules
 from tests.harness.world import ADAPTER, KEY, POOL
 
@@ -109,6 +109,8 @@ async def test_secrets_and_our_home_cannot_be_read(world, command):
     commit(world, {"vault/a": "hush", "fixture.pem": "public", ".env.example": "public"})
     secrets = [world.write(name, "hush") for name in (".env", "deep/er/server.key")]
     secrets += [in_home(world, name, "hush") for name in (".ssh/id_rsa", ".config/gh/hosts.yml", "code/other/.env")]
+    for number in range(300):  # So the deeper folders are watched, and not polled.
+        (world.cwd / str(number)).mkdir()
     secrets += [world.cwd / ".npmrc", world.cwd / "vault/a", world.config]
     async with workbench(world, mode="sandboxed", command=command) as bench:
         secrets.append(world.write("deep/late.env", "hush"))
@@ -117,6 +119,8 @@ async def test_secrets_and_our_home_cannot_be_read(world, command):
         assert "hsuh" not in result
         assert KEY[::-1] not in result
         assert result.count("bash: ") == len(secrets)
+        world.write("deep/er/later.key", "hush")
+        assert (await unasked(bench, "for f in deep/er/*; do rev < $f; done")).count("Permission denied") == 2
         assert HINT in await unasked(bench, "cat ~/.ssh/id_rsa")
         assert await unasked(bench, "cat fixture.pem .env.example") == "publicpublic"
         assert await unasked(bench, "echo b >> a.txt; git diff --name-only; git diff >/dev/null") == "a.txt"
@@ -128,17 +132,6 @@ async def test_secrets_and_our_home_cannot_be_read(world, command):
         saved = await unasked(bench, "seq 100000")
         path = next(word for word in saved.split() if word.startswith(str(world.home))).rstrip(".,;]")
         assert await unasked(bench, f"head -1 {path}") == "1"
-
-
-async def test_a_new_secret_is_hidden_in_a_folder_that_is_watched_and_not_polled(world):
-    for number in range(300):
-        (world.cwd / str(number)).mkdir()
-    world.write("7/deep/.env", "hush")
-    async with workbench(world, mode="sandboxed") as bench:
-        line = "for f in 7/deep/.e*; do rev < $f; done"
-        assert (await unasked(bench, line)).count("Permission denied") == 1
-        world.write("7/deep/.env.late", "hush")
-        assert (await unasked(bench, line)).count("Permission denied") == 2
 
 
 async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_widens_it(world):
@@ -179,7 +172,10 @@ async def test_a_running_command_sees_the_users_edits_but_not_their_new_sockets(
     connect = connecting("AF_UNIX", str(path))
     line = f"touch started; until [ -e listening ]; do sleep 0.01; done; {connect}"
     with ExitStack() as stack:
-        async with workbench(world, mode="sandboxed", command=command) as bench, anyio.create_task_group() as tasks:
+        async with (
+            workbench(world, mode="sandboxed", command=hasty(command)) as bench,
+            anyio.create_task_group() as tasks,
+        ):
             tasks.start_soon(as_the_user)
             result = await unasked(bench, line)
             assert "ConnectionRefusedError" in result

@@ -11,6 +11,7 @@ from tests.harness.world import ADAPTER
 
 REQUIRED = os.environ.get("CI") == "true"
 HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and Engine().works)
+HAS_OVERLAYS = REQUIRED or (HAS_SANDBOX and bool(Engine().overlayable(["/usr/share"])))
 
 needs_sandbox = pytest.mark.skipif(not HAS_SANDBOX, reason="bubblewrap does not work here")
 

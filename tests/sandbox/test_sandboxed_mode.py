@@ -21,7 +21,7 @@ from tests.harness.editor_workspace import (
     workbench,
 )
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import REQUIRED, UNPRIVILEGED, hasty, needs_sandbox
+from tests.harness.sandbox import HAS_OVERLAYS, REQUIRED, UNPRIVILEGED, hasty, needs_sandbox
 from tests.harness.tool_session import expect, rules
 from tests.harness.world import ADAPTER, KEY, POOL
 
@@ -159,6 +159,7 @@ async def test_the_users_servers_and_sockets_are_out_of_reach_until_the_config_w
             assert "Read-only file system" in await unasked(bench, "touch ~/store/newer")
 
 
+@pytest.mark.skipif(not HAS_OVERLAYS, reason="overlays need bubblewrap 0.11")
 @BOTH_USERS
 async def test_a_running_command_sees_the_users_edits_but_not_their_new_sockets(world, command):
     path = in_home(world, ".local/state/old").with_name("s")

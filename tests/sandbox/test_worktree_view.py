@@ -11,7 +11,7 @@ from tests.harness.editor import CHILD_SESSIONS
 from tests.harness.editor_workspace import bash, edit, read, workbench
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
-from tests.harness.sandbox import needs_sandbox
+from tests.harness.sandbox import HAS_OVERLAYS, needs_sandbox
 from tests.harness.worktrees import ISOLATED, running
 from tests.harness.world import ADAPTER, POOL
 
@@ -99,7 +99,7 @@ async def test_no_command_touches_the_original_or_its_ignored_folders(world, mod
     await delegate(world, child, ISOLATED, mode)
     looked, changed, daemon, copied, borrowed, refused, during = seen
     assert looked.startswith(f"{world.cwd}\nAdd files\nlibrary\ncat: .env: No such file")
-    assert changed.endswith(" M a.txt")
+    assert changed.endswith(" M a.txt") if HAS_OVERLAYS else "Read-only file system\n M a.txt\n" in changed
     assert (str(world.home) in daemon) == (mode == "yolo")
     assert (copied, borrowed) == ("1\tb", "1\tother")
     assert "ignored folders" in refused

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -10,8 +11,9 @@ from tests.harness.editor_workspace import adapter_after, override
 from tests.harness.world import ADAPTER
 
 REQUIRED = os.environ.get("CI") == "true"
-HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and Engine().works)
-HAS_OVERLAYS = REQUIRED or (HAS_SANDBOX and bool(Engine().overlayable(["/usr/share"])))
+with closing(Engine()) as _engine:
+    HAS_SANDBOX = REQUIRED or (sys.platform == "linux" and _engine.works)
+    HAS_OVERLAYS = REQUIRED or (HAS_SANDBOX and bool(_engine.overlayable(["/usr/share"])))
 
 needs_sandbox = pytest.mark.skipif(not HAS_SANDBOX, reason="bubblewrap does not work here")
 

@@ -1,6 +1,9 @@
 """`acp-adapter run`: one task, through the same session code that an editor uses."""
 
+import os
+import select
 import signal
+import sys
 from pathlib import Path
 
 import anyio
@@ -18,9 +21,12 @@ from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.output import exit_code, print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
-from acp_adapter.terminal.stdin import read_stdin
-from acp_adapter.terminal.tables import usage_table
+from acp_adapter.terminal.usage import usage_table
 from acp_adapter.text import valid_utf8
+
+_STDIN_FIRST_SECONDS = 3
+_STDIN_PAUSE_SECONDS = 10
+_STDIN_MAX_MIB = 16
 
 
 class RunOptions(Struct, frozen=True):
@@ -55,11 +61,37 @@ def main(source: ConfigSource, task: RunOptions) -> int:
 
 def _prompt(task: RunOptions) -> tuple[Text, ...]:
     """The task, and then what was piped in."""
-    text = read_stdin(to_the_end=True) if task.text == "-" else valid_utf8(task.text)
+    text = _read_stdin(to_the_end=True) if task.text == "-" else valid_utf8(task.text)
     if not text.strip():
         raise Failure("The task is empty. Say what to do.")
-    piped = "" if task.text == "-" else read_stdin(to_the_end=task.wait_for_stdin)
+    piped = "" if task.text == "-" else _read_stdin(to_the_end=task.wait_for_stdin)
     return (Text(text), Text(f"\n\n<stdin>\n{piped.rstrip()}\n</stdin>")) if piped.strip() else (Text(text),)
+
+
+def _read_stdin(*, to_the_end: bool) -> str:
+    """The text on stdin. Unless `to_the_end`, this skips a terminal, and gives up on a pipe that stays silent.
+
+    Programs that start us often leave a pipe open that they never write to.
+    """
+    if sys.stdin is None or (sys.stdin.isatty() and not to_the_end):
+        return ""
+    data = bytearray()
+    while True:
+        patience = None if to_the_end else _STDIN_PAUSE_SECONDS if data else _STDIN_FIRST_SECONDS
+        if not select.select([0], [], [], patience)[0]:
+            going_on = "with what has come" if data else "without it"
+            print_err(
+                f"acp-adapter: stdin was silent for {patience} s, so the task goes on {going_on}. "
+                "Pass --stdin to wait for its end, or </dev/null to skip it."
+            )
+            data += b"\n[The input was still open here, so it may be incomplete.]" if data.strip() else b""
+            break
+        if not (chunk := os.read(0, 1 << 16)):
+            break
+        data += chunk
+        if len(data) > _STDIN_MAX_MIB << 20:
+            raise Failure(f"stdin holds over {_STDIN_MAX_MIB} MiB. Save it in a file, and name the file in the task.")
+    return data.decode("utf-8-sig", "replace")
 
 
 async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...]) -> _Result:

@@ -18,7 +18,7 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.database import Database
 from acp_adapter.terminal.output import exit_code, print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
-from acp_adapter.terminal.tables import score_table
+from acp_adapter.terminal.usage import score_table
 from acp_adapter.trial.plan import TrialOptions, TrialPlan, make_plan
 from acp_adapter.trial.run import Trial, Try
 from acp_adapter.workspace.machine import Machine

@@ -27,10 +27,9 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.web.connection_tests import CONNECTION_TESTS
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.edits import add_to_pool, fixes, rename
-from acp_adapter.web.form import Form
 from acp_adapter.web.json_http import ApiError, bad_request, json_body, reply
 from acp_adapter.web.patches import PatchedConfig
-from acp_adapter.web.redact import public
+from acp_adapter.web.redact import Form, public
 from acp_adapter.web.resolved import resolved
 
 _MOST_DAYS = 3660

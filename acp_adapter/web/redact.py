@@ -1,12 +1,15 @@
 """Hides the config's secrets from the API. A value is shown only if the schema knows it, and it is no secret."""
 
+import hmac
 import math
 import re
+import secrets
 from itertools import pairwise
 from typing import Any, get_origin
 
 from acp_adapter.config.schema import ConfigFile, McpServerConfig, PoolEntry, ProviderConfig, Table, type_in
 from acp_adapter.config.spelling.places import key_places
+from acp_adapter.config.spelling.view import view_of
 from acp_adapter.config.tables import KeyPath
 from acp_adapter.jsontext import Json
 from acp_adapter.keys import redact
@@ -26,6 +29,36 @@ _API_VERSION = re.compile(r"\?api-version=(?:[\d-]{10}|v\d)?(?:-?preview)?")
 
 def public(data: Json) -> Json:
     return _table(data, ConfigFile)
+
+
+class Form:
+    """Gives the page its view of the config, in which each hidden value ends in a tag.
+
+    A tag changes when its value does, and stands for it in a patch. So the page can merge and move each field by
+    itself. Tags mean nothing to another run of the server.
+    """
+
+    def __init__(self) -> None:
+        self._salt = secrets.token_bytes()
+
+    def digest(self, value: object) -> str:
+        """It is salted, so that it cannot confirm a guess at a secret."""
+        return hmac.digest(self._salt, repr(value).encode(), "sha256").hex()[:32]
+
+    def show(self, data: Json) -> tuple[Json, Json]:
+        """The view, and each stored value that it hides, by the text that stands for it."""
+        view, hidden = view_of(data), Json()
+        return self._tagged(public(view), view, hidden), hidden
+
+    def _tagged(self, shown: Any, stored: Any, hidden: Json) -> Any:
+        if isinstance(shown, dict):
+            return {name: self._tagged(shown.get(name, MASK), part, hidden) for name, part in stored.items()}
+        if isinstance(shown, list):
+            return [self._tagged(*pair, hidden) for pair in zip(shown, stored, strict=True)]
+        if stored in (shown, ""):
+            return stored
+        hidden[text := f"{shown}#{self.digest(stored)}"] = stored
+        return text
 
 
 def shown_at(place: KeyPath, value: Any) -> Any:

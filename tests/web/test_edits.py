@@ -9,8 +9,8 @@ from acp_adapter.config.tables import merged
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.edits import add_to_pool, rename
-from acp_adapter.web.form import Form
 from acp_adapter.web.patches import PatchedConfig
+from acp_adapter.web.redact import Form
 from tests.harness.settings_page import CONFIG
 
 POOLS = [

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from acp_adapter.config.tables import merged
 from acp_adapter.jsontext import dumps, loads
-from acp_adapter.web.form import Form
 from acp_adapter.web.patches import PatchedConfig
-from acp_adapter.web.redact import MASK, public, public_url
+from acp_adapter.web.redact import MASK, Form, public, public_url
 
 SECTIONS = ["providers", "mcp_servers", "agents", "models", "subagent", "permission", "services"]
 NAMES = st.sampled_from([*SECTIONS, "x", "rules", "price", "command", "base_url", "type", "description"])

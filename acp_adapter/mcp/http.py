@@ -1,24 +1,39 @@
-"""Speaks MCP over streamable HTTP or SSE, through the official client. This module is slow to import."""
+"""Speaks MCP over streamable HTTP or SSE, through the official client. This module is slow to import.
 
+That client also runs OAuth, and keeps and refreshes the tokens in our home.
+"""
+
+import shlex
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError, types
 from mcp.client import Transport
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import (
+    AuthorizationHandler,
+    AuthorizationRequiredError,
+    FileOAuthStore,
+    OAuthApp,
+    OAuthError,
+    UserAuth,
+)
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from acp_adapter import __version__
+from acp_adapter.config.home import ensure_home
+from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure, first_cause
 from acp_adapter.jsontext import Json
 from acp_adapter.mcp.channel import CLIENT_NAME, CLOSE_SECONDS, Channel, ConnectionLost, ServerSetup
-from acp_adapter.mcp.oauth import has_own_token, http_client, login_command, oauth_for
+from acp_adapter.providers.connections import proxy_for
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.rpc.lines import MAX_LINE
+from acp_adapter.system import ssl_context
 
 
 @asynccontextmanager
@@ -67,7 +82,7 @@ class _HttpChannel:
 
 async def _transport(setup: ServerSetup, stack: AsyncExitStack) -> Transport:
     config, url = setup.config, setup.config.url or ""
-    client = http_client(url)
+    client = _http_client(url)
     client.headers.update(config.headers)
     client.timeout = httpx2.Timeout(30, read=None)
     client.event_hooks["request"].append(_limit_close_time)
@@ -78,6 +93,31 @@ async def _transport(setup: ServerSetup, stack: AsyncExitStack) -> Transport:
     if config.transport == "sse" or (not config.transport and urlsplit(url).path.rstrip("/").endswith("/sse")):
         return sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_LINE)
     return streamable_http_client(url, http_client=await stack.enter_async_context(client), max_sse_event_size=MAX_LINE)
+
+
+def oauth_for(url: str, sign_in: AuthorizationHandler | None = None) -> UserAuth:
+    """Tokens belong to a URL, so they never follow a name to another server. Without `sign_in`, no browser opens."""
+    app = OAuthApp(
+        CLIENT_NAME,
+        store=FileOAuthStore(ensure_home(), encryption_key=None),
+        authorization_handler=sign_in,
+        http_client_factory=partial(_http_client, url),
+    )
+    return app.auth(url, user_id="local")
+
+
+def _http_client(url: str) -> httpx2.AsyncClient:
+    """A client with the certificates and the proxy that a provider at this URL would get."""
+    return httpx2.AsyncClient(timeout=30, transport=httpx2.AsyncHTTPTransport(ssl_context(), proxy=proxy_for(url)))
+
+
+def has_own_token(config: McpServerConfig) -> bool:
+    """Whether the user gave credentials, which OAuth would replace."""
+    return "authorization" in map(str.lower, config.headers) or bool(httpx2.URL(config.url or "").userinfo)
+
+
+def _login_command(name: str) -> str:
+    return f"`acp-adapter mcp login {shlex.quote(name)}`"
 
 
 async def _limit_close_time(request: httpx2.Request) -> None:
@@ -103,9 +143,9 @@ def _translating_errors(name: str) -> Iterator[None]:
         match error := first_cause(caught):
             case AuthorizationRequiredError():
                 status = error.response.status_code if error.response else 401
-                raise Failure(f"it wants you to sign in (HTTP {status}). Run {login_command(name)}") from None
+                raise Failure(f"it wants you to sign in (HTTP {status}). Run {_login_command(name)}") from None
             case _TokenRefused():
-                advice = f"Give it a valid token, or remove that header and run {login_command(name)}"
+                advice = f"Give it a valid token, or remove that header and run {_login_command(name)}"
                 raise Failure(f"it refused its Authorization header (HTTP 401). {advice}") from None
             case ConnectionClosedError() | SessionNotFoundError():
                 raise ConnectionLost(str(error)) from None

@@ -9,7 +9,7 @@ from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, UserAuth,
 
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.errors import Failure, did_you_mean
-from acp_adapter.mcp.oauth import has_own_token, oauth_for
+from acp_adapter.mcp.http import has_own_token, oauth_for
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.terminal.output import print_err, print_out
 

@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from acp_adapter.messages import Author, Usage
-from acp_adapter.providers.quirks import Quirks
 
 if TYPE_CHECKING:
     from acp_adapter.providers.key_command import KeyCommand
 
 Wire = Literal["chat", "responses", "messages", "gemini"]
 DEFAULT_OUTPUT = 32_000  # tokens; the most that we ask of a model that has no output limit of its own
+EffortStyle = Literal[
+    "standard",  # The format's own: reasoning_effort, reasoning.effort, adaptive thinking or thinkingLevel.
+    "budget",  # A number of tokens, for older Claude and Gemini models.
+    "switch",  # thinking.type alone.
+    "switch_and_level",  # thinking.type, beside reasoning_effort.
+    "nested",  # reasoning.effort in a chat request.
+    "template",  # chat_template_kwargs.enable_thinking.
+]
 
 
 class Endpoint(Struct, frozen=True):
@@ -60,6 +67,26 @@ class Price(Struct, frozen=True):
     def uncached_cost(self, prompt: int, output: int) -> float:
         """The most that so many tokens can cost, which is when none is read from the cache."""
         return max(self.cost(Usage(input=prompt, output=output)), self.cost(Usage(cache_write=prompt, output=output)))
+
+
+class Quirks(Struct, frozen=True, kw_only=True):
+    """How one model's server departs from its wire format. The defaults describe a server that does not."""
+
+    effort: EffortStyle = "standard"
+    output_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    largest_image: int | None = None  # In base64 characters. Such a server limits pixels too.
+    usage_option: bool = True  # It takes stream_options.include_usage.
+    cache_key: bool = False  # It takes prompt_cache_key.
+    cache_mark: bool = False  # It caches a chat request only if that holds cache_control.
+    signs_thinking: bool = False  # It checks replayed thinking, and may refuse it under another prefix.
+    signs_calls: bool = False  # It refuses a tool call that has no thought signature.
+    needs_reasoning: bool = False  # It refuses an earlier answer that has no reasoning_content.
+    needs_responses_api: bool = False  # Its chat completions refuse tools unless thinking is off.
+    omits_empty_text: bool = False  # It refuses an empty text beside tool calls, which other servers require.
+    alternates: bool = False  # It refuses a user message straight after a tool result or another user message.
+    summaries: bool = True  # It lets this account ask for summaries of its reasoning.
+    plain_property_names: bool = False  # It refuses a tool that has a property with a name such as `DateSent<`.
+    simple_schemas: bool = False  # It refuses keywords beside `$ref`, and a property with no type.
 
 
 class Binding(Struct, frozen=True, kw_only=True):

@@ -1,17 +1,37 @@
-"""What a model's name says about it. Every rule that matches applies, in order."""
+"""The thinking levels, and what a model's name says about it. Every rule that matches applies, in order."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_adapter.providers.binding import Wire
-from acp_adapter.providers.quirks import Quirks
+from acp_adapter.providers.binding import Quirks, Wire
 
+OFF = "off"
 BASIC = ("low", "medium", "high")
-OPTIONAL = ("off", *BASIC)
+COMMON = (OFF, *BASIC)
 DEEP = (*BASIC, "xhigh", "max")
+LEVELS = (OFF, "minimal", *DEEP)
+
+
+def in_order(levels: Iterable[str]) -> tuple[str, ...]:
+    """Weakest first, each once. Levels with names of their own come last."""
+    return tuple(sorted(dict.fromkeys(levels), key=lambda level: LEVELS.index(level) if level in LEVELS else 99))
+
+
+def fit(wanted: str | None, levels: tuple[str, ...], default: str | None) -> str | None:
+    """The model's level that is nearest to the one wanted, or else to its default. None if it cannot think."""
+    if not levels:
+        return None
+    goal = next(level for level in (wanted, default, "medium") if level in levels or level in LEVELS)
+    if goal in levels:
+        return goal
+    thinking = [level for level in levels if level != OFF] or [OFF]  # Asking for any thinking never gives "off".
+    ranked = [level for level in thinking if level in LEVELS]
+    # Of two that are equally near, the stronger wins.
+    return min(reversed(ranked), key=lambda level: abs(LEVELS.index(level) - LEVELS.index(goal)), default=thinking[0])
 
 
 class Traits(Struct, frozen=True):
@@ -49,8 +69,8 @@ ANYWHERE = (
 CLAUDE = (
     Rule("claude", efforts=DEEP, default_effort="high", max_output=64_000),
     Rule(r"(opus|sonnet)-(4[-.][78]|5(?![-.]\d\b))|haiku-5", efforts=("off", *DEEP)),
-    Rule(r"(opus|sonnet)-4[-.]6", efforts=(*OPTIONAL, "max")),
-    Rule(r"claude-(3|4|\w+-4(?![-.][6-9]\b))", efforts=OPTIONAL, default_effort="medium", effort="budget"),
+    Rule(r"(opus|sonnet)-4[-.]6", efforts=(*COMMON, "max")),
+    Rule(r"claude-(3|4|\w+-4(?![-.][6-9]\b))", efforts=COMMON, default_effort="medium", effort="budget"),
     Rule(r"opus-4(?![-.][5-9]\b)", max_output=32_000),
     Rule(r"claude-3[-.](?!7)", efforts=(), default_effort=None, max_output=4096),
 )
@@ -59,8 +79,8 @@ GPT = (
     Rule(r"^(o\d|gpt-[5-9])", efforts=BASIC, default_effort="medium", output_limit="max_completion_tokens"),
     Rule(r"^o[13](?!-mini)|^o4", sees_images=True),
     Rule(r"^gpt-5(?!\.)", efforts=("minimal", *BASIC)),
-    Rule(r"^gpt-5\.1", efforts=OPTIONAL),
-    Rule(r"^gpt-5\.[2-5]", efforts=(*OPTIONAL, "xhigh")),
+    Rule(r"^gpt-5\.1", efforts=COMMON),
+    Rule(r"^gpt-5\.[2-5]", efforts=(*COMMON, "xhigh")),
     Rule(r"^gpt-(5\.[6-9]|[6-9])", efforts=DEEP),
     Rule(r"^gpt-(5\.6-sol|6-sol|.*luna|.*terra)", efforts=("off", *DEEP)),
     Rule(r"^gpt-.*codex", efforts=BASIC),
@@ -79,7 +99,7 @@ GPT_OSS = (Rule("gpt-oss", efforts=BASIC, default_effort="medium"),)
 GEMINI = (
     Rule(r"gemini-(?![12]\.)", efforts=BASIC, default_effort="high", signs_calls=True),
     Rule(r"gemini-3-pro", efforts=("low", "high")),
-    Rule(r"gemini-2\.5", efforts=OPTIONAL, default_effort="medium", effort="budget"),
+    Rule(r"gemini-2\.5", efforts=COMMON, default_effort="medium", effort="budget"),
     Rule(r"gemini-2\.5-pro", efforts=BASIC),
 )
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint, Price
 from acp_adapter.providers.catalog import Facts
-from acp_adapter.providers.effort import LEVELS, OFF, in_order
 from acp_adapter.providers.errors import ProviderError
+from acp_adapter.providers.families import LEVELS, OFF, in_order
 from acp_adapter.providers.transport import Transport
 from acp_adapter.providers.wires import codec_for
 

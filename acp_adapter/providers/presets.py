@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from acp_adapter.providers import families
-from acp_adapter.providers.binding import Wire
+from acp_adapter.providers.binding import Quirks, Wire
 from acp_adapter.providers.families import Rule, Traits
-from acp_adapter.providers.quirks import Quirks
 
 
 class Preset(Struct, frozen=True):

@@ -16,8 +16,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.providers import catalog
 from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding, Price
 from acp_adapter.providers.catalog import Facts
-from acp_adapter.providers.effort import COMMON, OFF, fit, in_order
-from acp_adapter.providers.families import Traits
+from acp_adapter.providers.families import BASIC, COMMON, OFF, Traits, fit, in_order
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS, traits
 from acp_adapter.settings.facts import FactCache
@@ -111,7 +110,7 @@ class Model(Struct, frozen=True):
         if not declared and "thinking" not in tags and "always_thinking" not in tags:
             return known if declared is None else Fact((), "config")
         can_stop = "always_thinking" not in tags and (OFF in known.value or not known.value)
-        levels = declared or [level for level in known.value or COMMON if level != OFF]
+        levels = declared or [level for level in known.value or BASIC if level != OFF]
         return Fact(in_order([*levels, OFF] if can_stop else levels), "config")
 
     def effort(self, wanted: str | None) -> str | None:
@@ -143,7 +142,7 @@ class Model(Struct, frozen=True):
     def _known_efforts(self) -> Fact[tuple[str, ...]]:
         listed, by_name = self.listed, self.traits.efforts
         if listed.efforts or (listed.thinks and not by_name):
-            return Fact(listed.efforts or (COMMON if listed.default_effort == OFF else COMMON[1:]), "provider")
+            return Fact(listed.efforts or (COMMON if listed.default_effort == OFF else BASIC), "provider")
         return Fact(by_name, "name" if by_name else "assumed")
 
     @property

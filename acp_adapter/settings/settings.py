@@ -12,7 +12,7 @@ from acp_adapter.config.spelling.pool import Pool
 from acp_adapter.errors import Failure
 from acp_adapter.events import Choice
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.effort import COMMON, LEVELS, OFF, in_order
+from acp_adapter.providers.families import COMMON, LEVELS, OFF, in_order
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
 from acp_adapter.settings.mcp_tokens import McpTokens

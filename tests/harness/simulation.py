@@ -15,9 +15,8 @@ from acp_adapter.errors import Failure
 from acp_adapter.events import Notice
 from acp_adapter.gateway.gateway import Caller, Gateway
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
-from acp_adapter.providers.binding import Binding, Endpoint, Price
+from acp_adapter.providers.binding import Binding, Endpoint, Price, Quirks
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.providers.quirks import Quirks
 
 USAGE = Usage(input=1000, output=100)
 PRICE = Price(50, 500, 5, 50)  # so USAGE costs ten cents

@@ -13,7 +13,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.pool.choices import default_choices, set_default_patch
 from acp_adapter.pool.choose import ExternalAgent, ModelRequest, choose, escalations, recall
 from acp_adapter.pool.describe import model_list, model_parameters
-from acp_adapter.providers.effort import LEVELS, fit, in_order
+from acp_adapter.providers.families import LEVELS, fit, in_order
 from tests.harness.configs import load, only_these_variables, settings_with, text_of
 
 POOL = "[subagent]\ndefault_model = 'fast'\nmodels = { k3 = 'hard', fast = '', deep = { effort = 'low' } }\n"

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import AssistantMessage, Image, Prompt, Text, Thinking, ToolCall
-from acp_adapter.providers.binding import Binding, Endpoint
+from acp_adapter.providers.binding import Binding, Endpoint, Quirks
 from acp_adapter.providers.encoder import Encoder
 from acp_adapter.providers.history import CallIds, adapt
-from acp_adapter.providers.quirks import Quirks
 from acp_adapter.providers.wires import codec_for
 from tests.harness.calls import READ, WIRES, answered, user
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from acp_adapter.jsontext import dumps
 from acp_adapter.messages import ToolSpec
-from acp_adapter.providers.binding import Binding, Endpoint
-from acp_adapter.providers.quirks import Quirks
+from acp_adapter.providers.binding import Binding, Endpoint, Quirks
 from acp_adapter.providers.tool_schemas import AdaptedTools
 from tests.harness.calls import answered, calling, user
 from tests.harness.provider import call

@@ -1,5 +1,6 @@
 """The Write and Edit tools. Each supplies a function from a file's bytes to new bytes, and they share the rest."""
 
+import re
 from collections.abc import Awaitable, Callable
 from os.path import lexists
 
@@ -11,9 +12,7 @@ from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.diffs import first_changed_line, show_change
 from acp_adapter.tools.disputed_files import AskingFiles
-from acp_adapter.tools.elision import elision_note
-from acp_adapter.tools.near_paths import suggestion
-from acp_adapter.tools.paths import Target, locate
+from acp_adapter.tools.paths import Target, locate, suggestion
 from acp_adapter.tools.read import require_read, require_text
 from acp_adapter.tools.replacement import replaced
 from acp_adapter.workspace.disk import digest, is_utf8, plain, styled_like, write_lock
@@ -22,6 +21,20 @@ from acp_adapter.workspace.disk import digest, is_utf8, plain, styled_like, writ
 Rewrite = Callable[[bytes | None], Awaitable[bytes]]
 
 _STYLE_IS_KEPT = "A file keeps its line endings and BOM: change those with a command."
+
+# A model may write a note such as "rest unchanged" in place of a part of the file.
+_THINGS = r"(?:code|file|contents?|functions?|methods?|class(?:es)?|imports?|implementation|tests?|lines|sections?)"
+_SAME = r"(?:unchanged|(?:the )?same(?: as before)?|as before|as is|omitted|(?:goes |go )?here|for brevity)"
+_SUBJECT = r"(?:rest|remainder|remaining|existing|previous|original|other|everything else|unchanged)"
+_NOTE = rf"""(?x)
+    (?:(?:keep|the|all)\ )* {_SUBJECT} (?:\ \w+){{0,6}}? (?:\ {_SAME.replace(" ", "[ ]")})+
+    | (?:keep\ )? (?:the\ )? (?:rest|remainder)\ of\ (?:\w+\ ){{0,2}}{_THINGS}
+    | keep\ (?:the\ |all\ )? {_SUBJECT}\ {_THINGS}
+    | (?:{_THINGS}\ )? (?:unchanged|same\ as\ before|omitted\ for\ brevity)
+"""
+_NOTE_WITH_ELLIPSIS = rf"(?:\w+ ){{0,2}}(?:{_SUBJECT}|same|omitted)(?: \w+){{0,6}}"
+_ONLY_DOTS = r"(?:#|//|/\*|<!--) ?(?:\.\.\.|…)\W*"
+_MAX_NOTE_BYTES = 120
 
 
 class WriteArguments(Arguments):
@@ -160,6 +173,25 @@ def _in_style_of(before: bytes, content: bytes, target: Target) -> bytes:
 def _require_same_encoding(before: bytes, added: bytes, target: Target) -> None:
     if not (added.isascii() or is_utf8(before)):
         raise ToolError(f"{target.label} is not UTF-8, so only ASCII can be put in it. Convert it with iconv first.")
+
+
+def elision_note(before: bytes, after: bytes) -> str | None:
+    """The new line that stands in for what `after` has lost, if there is one."""
+    old_lines, new_lines = ({line.strip() for line in data.splitlines()} for data in (before, after))
+    if len(new_lines) >= len(old_lines) and len(old_lines - new_lines) * 3 < len(old_lines):
+        return None
+    added = (line for line in sorted(new_lines - old_lines) if len(line) <= _MAX_NOTE_BYTES)
+    lost_most = len(new_lines) * 2 < len(old_lines)
+    texts = (line.decode(errors="replace") for line in added)
+    return next((text for text in texts if _is_note(text) or (lost_most and re.fullmatch(_ONLY_DOTS, text))), None)
+
+
+def _is_note(line: str) -> bool:
+    if not re.match(r"#|//|/\*|\{/\*|<!--|--|;|[(\[<]|\.\.\.\W|…|(?i:(the )?rest )", line):
+        return False
+    words = " ".join(re.findall(r"\w+", line.lower()))
+    has_ellipsis = re.search(r"\.\.\.(?!\w+[,)\]}])|…", line)  # In `[...rest]` the dots are an operator.
+    return bool(re.fullmatch(_NOTE, words) or (has_ellipsis and re.fullmatch(_NOTE_WITH_ELLIPSIS, words)))
 
 
 WRITE = define(

@@ -18,7 +18,7 @@ from acp_adapter.permissions.guarded_index import Guarded, Identity
 from acp_adapter.permissions.set_aside import SetAside, changed_at, listed
 from acp_adapter.tasks import task_group
 from acp_adapter.tools.base import ToolContext
-from acp_adapter.workspace.git.checked_out import checked_out
+from acp_adapter.workspace.git.sandbox_index import checked_out
 from acp_adapter.workspace.interfaces import Running
 from acp_adapter.workspace.sandbox.activity import Activity
 

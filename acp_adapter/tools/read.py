@@ -18,8 +18,7 @@ from acp_adapter.system import file_key
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.images import MAX_IMAGE_BYTES, MAX_IMAGE_MIB, media_type_of, sendable_image
-from acp_adapter.tools.near_paths import suggestion
-from acp_adapter.tools.paths import Target, locate
+from acp_adapter.tools.paths import Target, locate, suggestion
 from acp_adapter.workspace.disk import TooLarge, digest, explained, open_regular
 from protocol_schemas.model import Field
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Set
+from heapq import nlargest
 from io import BytesIO
+from itertools import accumulate
 
 from acp_adapter.keys import WITHHELD, redact_cut_keys
 from acp_adapter.tools.base import ToolError
@@ -12,6 +14,10 @@ from acp_adapter.workspace.disk import is_utf8, plain
 _LINE_END = rb"(?:\r\n|(?<!\r)\n)"
 _TWO_BYTE_CHARACTER = re.compile(rb"[\x81-\xfe][0-9\x40-\xfe]")
 _SHOWN_CHARACTERS = 4000
+_PIECE = re.compile(rb"\w{1,4}|[^\w\s]")  # Short pieces of words still match around a typo.
+_CANDIDATES = 20
+_COMPARED_PIECES = 300
+_MARGIN_LINES = 2
 
 
 def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool, secrets: Set[str] = frozenset()) -> bytes:
@@ -85,13 +91,12 @@ def _lines_of(*matches: re.Match[bytes]) -> str:
 
 
 def _advice(data: bytes, old: bytes, secrets: Set[str]) -> str:
-    from acp_adapter.tools.nearest_text import nearest_lines
 
     for stand_in in (WITHHELD, "\ufffd"):
         if stand_in.encode() in old:
             return f"{stand_in} stands for text that you cannot see: match only what is beside it."
     lines = plain(data).split(b"\n")
-    if not (nearest := nearest_lines(lines, old)):
+    if not (nearest := _nearest_lines(lines, old)):
         return "Nothing in it is similar. Check the path, or Read the file again."
     excerpt = BytesIO(b"\n".join(lines[nearest.start : nearest.stop]))
     shown = redact_cut_keys(
@@ -99,3 +104,28 @@ def _advice(data: bytes, old: bytes, secrets: Set[str]) -> str:
     )
     cause = "It differs only in whitespace. " if b"".join(old.split()) in b"".join(data.split()) else ""
     return f"{cause}This is the nearest text. Copy it exactly, without line numbers:\n{shown}"
+
+
+def _nearest_lines(lines: list[bytes], text: bytes) -> range | None:
+    """The indexes of the lines that are most like `text`, with a margin. They are shown, never edited.
+
+    A cheap count picks a few places, so that the slow comparison stays bounded.
+    """
+    from difflib import SequenceMatcher
+
+    text = re.sub(rb"(?m)^ *\d+\t", b"", text).strip()  # Models copy Read's line numbers.
+    pieces = _PIECE.findall(text)
+    wanted, size = set(pieces), min(len(lines), text.count(b"\n") + 1)
+    totals = [0, *accumulate(len(wanted.intersection(_PIECE.findall(line))) for line in lines)]
+    starts = nlargest(_CANDIDATES, range(len(lines) - size + 1), key=lambda start: totals[start + size] - totals[start])
+
+    def pieces_at(start: int) -> list[bytes]:
+        return _PIECE.findall(b"\n".join(lines[start : start + size]))
+
+    def likeness(start: int) -> float:
+        return SequenceMatcher(None, pieces[:_COMPARED_PIECES], pieces_at(start)[:_COMPARED_PIECES], False).ratio()
+
+    best = max(starts, key=likeness)
+    if len(wanted.intersection(pieces_at(best))) * 3 < max(1, len(wanted)):
+        return None
+    return range(max(0, best - _MARGIN_LINES), min(len(lines), best + size + _MARGIN_LINES))

@@ -10,8 +10,7 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
-from acp_adapter.tools.near_paths import suggestion
-from acp_adapter.tools.paths import Target, label, locate
+from acp_adapter.tools.paths import Target, label, locate, suggestion
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
 from acp_adapter.workspace.search import (

@@ -11,15 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.config.home import journal_folder
-from acp_adapter.undo.buffers import SettledFiles
 from acp_adapter.undo.checkpoints import Checkpoint, Checkpoints, Stack, Step, Title
-from acp_adapter.workspace.disk import DiskFiles
+from acp_adapter.workspace.disk import DiskFiles, plain
 from acp_adapter.workspace.git.apply import Patch, put
 from acp_adapter.workspace.git.folders import remove_empty_folders
 from acp_adapter.workspace.git.journal import Journal
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.versions import Change, Version
-from acp_adapter.workspace.interfaces import Workspace
+from acp_adapter.workspace.interfaces import FileContent, Files, Workspace
 
 
 class Reverted(Struct, frozen=True):
@@ -44,7 +43,7 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
             written.append(step)
 
     changes, stuck = await _reversals(checkpoint, top)
-    files = workspace.files if isinstance(workspace.files, DiskFiles) else SettledFiles(workspace.files, dict(changes))
+    files = workspace.files if isinstance(workspace.files, DiskFiles) else _SettledFiles(workspace.files, dict(changes))
     while True:  # A file that has to stay can be in the way of another.
         patch = Patch(top, list(changes.values()), files, Journal(journal_folder()), kept_folders, note)
         if not (conflicts := (await patch.compare(locked=True))[1]):
@@ -115,3 +114,44 @@ async def _save(folder: Path, name: str, steps: Sequence[Step]) -> None:
     """Keep what the file held before each step as a plain file: NAME, then NAME.2 and so on."""
     for number, version in enumerate((step.before for step in steps if step.before and not step.before.is_link), 1):
         await put(folder, name if number == 1 else f"{name}.{number}", version, DiskFiles())
+
+
+class _SettledFiles:
+    """The editor's `Files`, which here decide by themselves whether a buffer or the disk is the newer.
+
+    If the disk is as the turn left it, a buffer either holds the turn's change or was never reloaded.
+    """
+
+    def __init__(self, editor: Files, reversals: Mapping[Path, Change]) -> None:
+        """Each reversal leads from the file as the turn left it to the file as it was."""
+        self._editor, self._reversals, self._disk = editor, reversals, DiskFiles()
+        self._newer: dict[Path, Files] = {}
+
+    async def read(self, path: Path) -> FileContent | None:
+        self._newer.pop(path, None)
+        content = await self._editor.read(path)
+        if not content or not content.dispute:
+            return content
+        reversal, saved = self._reversals[path], await self._disk.read(path)
+        if not (saved and reversal.before and plain(saved.data) == plain(reversal.before.data)):
+            return content
+        if await _lacks_the_change(Version(content.dispute.buffer, reversal.before.mode), reversal):
+            self._newer[path] = self._disk
+            return saved
+        self._newer[path] = self._editor
+        return FileContent(content.dispute.buffer)
+
+    async def write(self, path: Path, data: bytes) -> bytes:
+        saved = await self._newer.get(path, self._editor).write(path, data)
+        if plain(saved) != plain(data) and await self._disk.read(path) == FileContent(saved):
+            return await self._disk.write(path, data)  # The editor formatted it on saving, and the bytes must be exact.
+        # An editor that does not save leaves the two in dispute, and would then report the disk's version.
+        return data if path in self._newer else saved
+
+
+async def _lacks_the_change(buffer: Version, reversal: Change) -> bool:
+    try:
+        with_it = await merge(reversal.after, buffer, reversal.before)
+    except Conflict:  # The user has typed over the changed lines. Undo finds the same conflict, and names the file.
+        return False
+    return with_it is not None and plain(with_it.data) != plain(buffer.data)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from acp_adapter.tools.base import ToolError
-from acp_adapter.tools.elision import elision_note
+from acp_adapter.tools.edit import elision_note
 from acp_adapter.tools.replacement import replaced
 from acp_adapter.tools.syntax import new_syntax_error
 from tests.harness.editor_workspace import edit, read, workbench, write

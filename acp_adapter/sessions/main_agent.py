@@ -91,7 +91,7 @@ class MainAgent:
             ),
             jobs=Jobs(tasks),
             changes=self.changes,
-            hooks=Hooks(lambda: options.settings.file.hooks, stored.id, setup.cwd, self._key_variables, options.warn),
+            hooks=Hooks(lambda: options.settings.file.hooks, stored.id, setup.cwd, options.warn),
             scratch=scratch_folder(stored.id),
             inherited_scratch=tuple(map(scratch_folder, options.state.ancestors)),
             seen=conversation.history.seen,

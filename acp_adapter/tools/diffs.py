@@ -24,7 +24,7 @@ def show_change(path: str, before: bytes | None, after: bytes) -> tuple[Display,
 
 
 def first_changed_line(before: bytes, after: bytes) -> int:
-    return _count_equal(before.splitlines(), after.splitlines(), 0, 0) + 1
+    return count_equal(before.splitlines(), after.splitlines()) + 1
 
 
 def _text(data: bytes) -> str:
@@ -35,7 +35,7 @@ def _hunks(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
     """Yields the changed parts with their context, in linear time. difflib takes seconds on lines that repeat."""
     a = b = 0
     while True:
-        same = _count_equal(old, new, a, b)
+        same = count_equal(old, new, a, b)
         a, b, lead = a + same, b + same, min(same, _CONTEXT)
         if (a, b) == (len(old), len(new)):
             return
@@ -44,7 +44,8 @@ def _hunks(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
         a, b = end_a, end_b
 
 
-def _count_equal(old: Lines, new: Lines, a: int, b: int) -> int:
+def count_equal(old: Lines, new: Lines, a: int = 0, b: int = 0) -> int:
+    """How many lines in a row are the same, from line `a` of the old and line `b` of the new."""
     most = min(len(old) - a, len(new) - b)
     return next((step for step in range(most) if old[a + step] != new[b + step]), most)
 

@@ -54,17 +54,11 @@ class Hooks:
     """One session's hooks, which its subagents share."""
 
     def __init__(
-        self,
-        configured: Callable[[], Sequence[HookConfig]],
-        session_id: str,
-        cwd: Path,
-        hidden: Callable[[], Set[str]],
-        warn: Callable[[str], None],
+        self, configured: Callable[[], Sequence[HookConfig]], session_id: str, cwd: Path, warn: Callable[[str], None]
     ) -> None:
         self._configured = configured  # The user can change them during a turn.
         self._session_id = session_id
         self._cwd = cwd
-        self._hidden = hidden
         self._warn = warn
 
     async def before_tool(self, call: ToolCall, action: Action, context: ToolContext) -> None:
@@ -123,7 +117,7 @@ class Hooks:
     async def _objection(self, hook: HookConfig, fields: Json, context: ToolContext) -> str:
         """Run one hook. Gives its reason to object, or "" if it has none."""
         common = {"hook_event_name": hook.event, "session_id": self._session_id, "cwd": str(context.workspace.cwd)}
-        ended = await self._run(hook, dumps(common | fields))
+        ended = await self._run(hook, dumps(common | fields), context.workspace.hidden_variables())
         if ended.code not in (0, _OBJECTS):
             return await self._report_failure(hook, ended, context)
         reason = (ended.stderr or "It gave no reason.") if ended.code else _objection_in(ended.stdout)
@@ -139,9 +133,9 @@ class Hooks:
         self._warn(" ".join(filter(None, (f"Your {place} {what}, so {result}.", not_found_advice(ended.code), said))))
         return f"It {what}. Ask the user to fix it." if refuses else ""
 
-    async def _run(self, hook: HookConfig, payload: bytes) -> _Exit:
+    async def _run(self, hook: HookConfig, payload: bytes, hidden: Set[str]) -> _Exit:
         """It runs in the user's own folder: in a worktree, a subagent could have rewritten the hook's script."""
-        env = environment(self._hidden()) | dict.fromkeys(("PWD", "CLAUDE_PROJECT_DIR"), str(self._cwd))
+        env = environment(hidden) | dict.fromkeys(("PWD", "CLAUDE_PROJECT_DIR"), str(self._cwd))
         code = None
         # Unlike pipes, files do not block when a hook ignores its input or leaves a child running.
         with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:

@@ -6,6 +6,8 @@ from collections import Counter
 from fractions import Fraction
 from itertools import pairwise
 
+from acp_adapter.tools.diffs import count_equal
+
 _SPACE = b" \t"
 _SAMPLE_BYTES = 50_000
 
@@ -58,15 +60,11 @@ def refitted(match: re.Match[bytes], old: bytes, new: bytes) -> bytes | None:
         lines[0] = first_indent + news[0]
     lines = [line + cr for line in lines[:-1]] + lines[-1:]
     # The lines that the edit only quotes keep their own bytes.
-    head = _common_length(olds[:-1], news[:-1])
+    head = count_equal(olds[:-1], news[:-1])
     lines[:head] = reals[:head]
-    if tail := _common_length(olds[max(head, 1) :][::-1], news[max(head, 1) :][::-1]):
+    if tail := count_equal(olds[max(head, 1) :][::-1], news[max(head, 1) :][::-1]):
         lines[-tail:] = reals[-tail:]
     return b"\n".join(lines)
-
-
-def _common_length(one: list[bytes], other: list[bytes]) -> int:
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def _indent(line: bytes) -> bytes:

@@ -1,10 +1,13 @@
-"""Finds a syntax error that a change has brought into a file. Each parser is imported when it is first needed."""
+"""Finds a syntax error that a change has brought into a file. Slow parsers are imported when first needed."""
 
+import ast
+import json
 import re
 import shutil
 import subprocess
 import sys
 import time
+import tomllib
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,22 +70,18 @@ def _texts(data: bytes, errors: list[_Error]) -> list[bytes]:
 
 
 def _python(data: bytes) -> list[_Error]:
-    import ast
-
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(data)
     except SyntaxError as error:
         # The project's Python may be newer than ours. Tree-sitter knows the newer syntax, but forgives too much.
-        if re.search(_NEWER_PYTHON, error.text or "") and not _tree_sitter("python", "language", data):
+        if re.search(_NEWER_PYTHON, error.text or "") and not _tree_sitter("python", data):
             return []
         return [_Error(error.lineno or 1, f"{error.msg} (by Python {sys.version_info[0]}.{sys.version_info[1]})")]
     return []
 
 
 def _json(data: bytes) -> list[_Error]:
-    import json
-
     try:
         json.loads(data)
     except json.JSONDecodeError as error:
@@ -91,8 +90,6 @@ def _json(data: bytes) -> list[_Error]:
 
 
 def _toml(data: bytes) -> list[_Error]:
-    import tomllib
-
     try:
         tomllib.loads(data.decode())
     except tomllib.TOMLDecodeError as error:
@@ -122,7 +119,7 @@ def _yaml(data: bytes) -> list[_Error]:
 
 def _shell(data: bytes) -> list[_Error]:
     """Tree-sitter trips over some valid scripts, and the bash of macOS over others, so both must object."""
-    if errors := _tree_sitter("bash", "language", data):
+    if errors := _tree_sitter("bash", data):
         command = [shutil.which("bash") or "bash", "-n", "-O", "extglob"]  # With -n it runs nothing.
         with suppress(OSError, subprocess.TimeoutExpired):
             bash = subprocess.run(command, input=data, env={}, capture_output=True, timeout=_MAX_SECONDS * 4)
@@ -132,10 +129,10 @@ def _shell(data: bytes) -> list[_Error]:
 
 def _header(data: bytes) -> list[_Error]:
     """A `.h` file may be C or C++, so both grammars must object."""
-    return _tree_sitter("c", "language", data) and _tree_sitter("cpp", "language", data)
+    return _tree_sitter("c", data) and _tree_sitter("cpp", data)
 
 
-def _tree_sitter(grammar: str, function: str, data: bytes) -> list[_Error]:
+def _tree_sitter(grammar: str, data: bytes, function: str = "language") -> list[_Error]:
     from tree_sitter import Language, Parser
 
     parser = Parser(Language(getattr(import_module(f"tree_sitter_{grammar}"), function)()))
@@ -161,7 +158,7 @@ def _tree_sitter(grammar: str, function: str, data: bytes) -> list[_Error]:
 
 
 def _grammar(name: str, suffixes: str, function: str = "language") -> dict[str, Callable[[bytes], list[_Error]]]:
-    return dict.fromkeys(suffixes.split(), partial(_tree_sitter, name, function))
+    return dict.fromkeys(suffixes.split(), partial(_tree_sitter, name, function=function))
 
 
 _PARSERS: dict[str, Callable[[bytes], list[_Error]]] = {

@@ -73,9 +73,7 @@ class Workers:
         self._rules = [*restrictions, PermissionRule(decision="allow", pattern="Bash")]
         # The user's guards hold here too. Their other hooks, such as notifications, are about work that they keep.
         guards = [hook for hook in settings.file.hooks if hook.event == "PreToolUse"]
-        self._hooks = Hooks(
-            lambda: guards, stored.id, plan.cwd, lambda: settings.key_variables, lambda text: host.emit(Notice(text))
-        )
+        self._hooks = Hooks(lambda: guards, stored.id, plan.cwd, lambda text: host.emit(Notice(text)))
 
     async def check(self, copy: Copy, label: str) -> CheckResult:
         return await run_check(self._plan.options.verify, self._calls, await self._prepare(copy), label)

@@ -13,14 +13,7 @@ from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.paths import Target, label, locate, suggestion
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
-from acp_adapter.workspace.search import (
-    Match,
-    count_lines,
-    expand_braces,
-    find_files,
-    find_lines,
-    find_undecodable_lines,
-)
+from acp_adapter.workspace.search import Grep, Match, expand_braces, find_files
 from protocol_schemas.model import Field
 
 _MAX_RESULTS = 500
@@ -82,7 +75,7 @@ async def _prepare_grep(call_id: str, arguments: GrepArguments, context: ToolCon
 
 async def _grep(target: Target, arguments: GrepArguments, globs: list[str], context: ToolContext) -> list[str]:
     path = await _existing(target, context)
-    root, regex = context.workspace.root_of(path), "(?i)" * arguments.ignore_case + arguments.pattern
+    grep = Grep(path, context.workspace.root_of(path), "(?i)" * arguments.ignore_case + arguments.pattern, globs)
     rows: dict[tuple[str, int], str] = {}  # by file and line
     undecodable: set[str] = set()
     if not path.is_dir():  # Git would silently skip a file that is not text.
@@ -113,12 +106,11 @@ async def _grep(target: Target, arguments: GrepArguments, globs: list[str], cont
         return len(undecodable) <= _MAX_RESULTS
 
     if arguments.files_only or arguments.output_mode != "content":
-        await count_lines(path, root, regex, globs, take_file)
+        await grep.counts(take_file)
     else:
-        around = (arguments.before or arguments.context, arguments.after or arguments.context)
-        await find_lines(path, root, regex, globs, take_line, around)
+        await grep.lines(take_line, arguments.before or arguments.context, arguments.after or arguments.context)
     if len(rows) <= _MAX_RESULTS:
-        await find_undecodable_lines(path, root, regex, globs, take_undecodable)
+        await grep.undecodable_lines(take_undecodable)
     notes = [_NOT_UTF8.format(list_names(sorted(undecodable)))] if undecodable else []
     return [*rows.values(), *notes]
 

@@ -91,98 +91,86 @@ async def find_files(folder: Path, root: Path | None, globs: Sequence[str], limi
     return sorted(files)
 
 
-async def find_lines(
-    path: Path,
-    root: Path | None,
-    regex: str,
-    globs: Sequence[str],
-    take: Callable[[Match], bool],
-    context: tuple[int, int] = (0, 0),
-) -> None:
-    """Search a file or a folder until `take` returns False. Paths are relative to the folder, or the file's folder.
+class Grep(Struct, frozen=True):
+    """A search of a file or a folder. Each method goes on until its `take` returns False.
 
-    `context` is how many lines to give before and after each match. A line may be given twice.
+    The paths that they give are relative to the folder, or to the file's folder.
     """
 
-    def parse(name: str, fields: bytes, second_search: bool) -> bool:
-        number, _, rest = fields.partition(b"\0")
-        column = re.match(rb"\d+\0", rest)  # Only a line that matches has one.
-        text = rest[column.end() :] if column else rest
-        if column and second_search and is_utf8(text):  # That search is for lines that the first could not decode.
-            return True
-        return take(Match(name, int(number), text[:_RECORD_BYTES].decode(errors="replace"), not column))
+    path: Path
+    root: Path | None  # the workspace's root that holds it, if any
+    regex: str
+    globs: Sequence[str]
 
-    await _grep(path, root, regex, globs, ["-n", "--column", f"-B{context[0]}", f"-A{context[1]}"], parse)
+    async def lines(self, take: Callable[[Match], bool], before: int, after: int) -> None:
+        """Each line that matches, with this many lines before and after it. A line may be given twice."""
 
+        def parse(name: str, fields: bytes, second_search: bool) -> bool:
+            number, _, rest = fields.partition(b"\0")
+            column = re.match(rb"\d+\0", rest)  # Only a line that matches has one.
+            text = rest[column.end() :] if column else rest
+            if column and second_search and is_utf8(text):  # That search is for lines that the first could not decode.
+                return True
+            return take(Match(name, int(number), text[:_RECORD_BYTES].decode(errors="replace"), not column))
 
-async def count_lines(
-    path: Path, root: Path | None, regex: str, globs: Sequence[str], take: Callable[[str, int], bool]
-) -> None:
-    """Like `find_lines`, but it gives each file that matches with the number of lines that do."""
-    await _grep(path, root, regex, globs, ["--count"], lambda name, count, _: take(name, int(count)))
+        await self._run(self.regex, ["-n", "--column", f"-B{before}", f"-A{after}"], parse)
 
+    async def counts(self, take: Callable[[str, int], bool]) -> None:
+        """Each file that matches, with the number of lines that do."""
+        await self._run(self.regex, ["--count"], lambda name, count, _: take(name, int(count)))
 
-async def find_undecodable_lines(
-    path: Path, root: Path | None, regex: str, globs: Sequence[str], take: Callable[[str, int], bool]
-) -> None:
-    """The file and number of each line that is not UTF-8, and that might match if its encoding were known."""
+    async def undecodable_lines(self, take: Callable[[str, int], bool]) -> None:
+        """The file and number of each line that is not UTF-8, and that might match if its encoding were known."""
 
-    def widen(found: re.Match[str]) -> str:
-        piece = found[0]
-        if not piece.isascii():
-            return rf"(?:{piece}|[\x80-\xff][\x40-\xff]?)"  # In some encodings a letter takes two bytes.
-        return rf"(?:{piece}|[\x80-\xff])" if r"\w" in piece else piece
+        def widen(found: re.Match[str]) -> str:
+            piece = found[0]
+            if not piece.isascii():
+                return rf"(?:{piece}|[\x80-\xff][\x40-\xff]?)"  # In some encodings a letter takes two bytes.
+            return rf"(?:{piece}|[\x80-\xff])" if r"\w" in piece else piece
 
-    def parse(name: str, fields: bytes, _: bool) -> bool:
-        return take(name, int(fields.partition(b"\0")[0]))
+        def parse(name: str, fields: bytes, _: bool) -> bool:
+            return take(name, int(fields.partition(b"\0")[0]))
 
-    if (widened := _PIECE.sub(widen, regex)) != regex:
-        with suppress(Failure):  # A git without PCRE cannot do this, and the search itself has succeeded.
-            await _grep(path, root, f"{_NOT_UTF8_LINE}.*?(?:{widened})", globs, ["-n"], parse, ["C"])
+        if (widened := _PIECE.sub(widen, self.regex)) != self.regex:
+            with suppress(Failure):  # A git without PCRE cannot do this, and the search itself has succeeded.
+                await self._run(f"{_NOT_UTF8_LINE}.*?(?:{widened})", ["-n"], parse, ["C"])
 
+    async def _run(
+        self, regex: str, options: Sequence[str], take: Callable[[str, bytes, bool], bool], locales: Sequence[str] = ()
+    ) -> None:
+        """`take` gets a file's name, the rest of git's record, and whether this is the search in a second locale."""
+        name_start = b""
+        wants_more = True
 
-async def _grep(
-    path: Path,
-    root: Path | None,
-    regex: str,
-    globs: Sequence[str],
-    options: Sequence[str],
-    take: Callable[[str, bytes, bool], bool],
-    locales: Sequence[str] = (),
-) -> None:
-    """`take` gets a file's name, the rest of git's record, and whether this is the search in a second locale."""
-    name_start = b""
-    wants_more = True
+        def parse(record: bytes) -> bool:
+            nonlocal name_start, wants_more
+            name, separator, fields = record.partition(b"\0")
+            if separator:
+                wants_more = take(os.fsdecode(name_start + name), fields, second_search)
+                name_start = b""
+            elif name_start or record != b"--":  # The name holds a line break. Two dashes only part groups of lines.
+                name_start += record + b"\n"
+            return wants_more
 
-    def parse(record: bytes) -> bool:
-        nonlocal name_start, wants_more
-        name, separator, fields = record.partition(b"\0")
-        if separator:
-            wants_more = take(os.fsdecode(name_start + name), fields, second_search)
-            name_start = b""
-        elif name_start or record != b"--":  # The name holds a line break. Two dashes only part groups of lines.
-            name_start += record + b"\n"
-        return wants_more
-
-    locales = locales or _locales_for(regex)
-    # In some releases of PCRE, `\S`, `\W` and `\D` match no letter beyond ASCII, though `[^\s]` does.
-    regex = TOKEN.sub(lambda token: _NEGATED_CLASSES.get(token[0], token[0]), _allow_bom_and_cr(regex))
-    command = ["grep", "--no-index", "-zI", "--no-color", "--no-full-name", *options]
-    names = globs if path.is_dir() else [re.sub(r"[*?[\\]", r"\\\g<0>", path.name)]
-    async with _tree(path, root) as tree:
-        for locale in locales:
-            second_search = locale != locales[0]
-            search = Tree(tree.git.with_env(LC_ALL=locale), tree.options).stream
-            # Before 2.40, git leaves this out, and `\w` and `\b` then know no letter beyond ASCII.
-            unicode = "(*UCP)" if locale != "C" and re.search(r"\\[wbB]|\[:", regex) else ""
-            try:
-                await search([*command, "-P", "-e", unicode + regex], names, b"\n", parse)
-            except GitFailed as failure:
-                if "USE_LIBPCRE" not in str(failure):
-                    raise
-                await search([*command, *posix_options(regex)], names, b"\n", parse)
-            if not wants_more:
-                return
+        locales = locales or _locales_for(regex)
+        # In some releases of PCRE, `\S`, `\W` and `\D` match no letter beyond ASCII, though `[^\s]` does.
+        regex = TOKEN.sub(lambda token: _NEGATED_CLASSES.get(token[0], token[0]), _allow_bom_and_cr(regex))
+        command = ["grep", "--no-index", "-zI", "--no-color", "--no-full-name", *options]
+        names = self.globs if self.path.is_dir() else [re.sub(r"[*?[\\]", r"\\\g<0>", self.path.name)]
+        async with _tree(self.path, self.root) as tree:
+            for locale in locales:
+                second_search = locale != locales[0]
+                search = Tree(tree.git.with_env(LC_ALL=locale), tree.options).stream
+                # Before 2.40, git leaves this out, and `\w` and `\b` then know no letter beyond ASCII.
+                unicode = "(*UCP)" if locale != "C" and re.search(r"\\[wbB]|\[:", regex) else ""
+                try:
+                    await search([*command, "-P", "-e", unicode + regex], names, b"\n", parse)
+                except GitFailed as failure:
+                    if "USE_LIBPCRE" not in str(failure):
+                        raise
+                    await search([*command, *posix_options(regex)], names, b"\n", parse)
+                if not wants_more:
+                    return
 
 
 def _locales_for(regex: str) -> list[str]:

@@ -48,12 +48,12 @@ class Completion(Struct, frozen=True):
     binding: Binding  # the model that answered
 
 
-class _Listener:
+class AttemptListener:
     """Passes one attempt's text on to the user, and keeps what is needed to charge for it."""
 
-    def __init__(self, host: Host | None, notices: CallNotices) -> None:
+    def __init__(self, host: Host | None, warn: Callable[[str], None]) -> None:
         self._host = host
-        self._notices = notices
+        self.warn = warn
         self.began = False  # The provider has started work, so it will bill for the prompt.
         self.received = 0  # bytes of the answer
         self.shown = False
@@ -72,9 +72,6 @@ class _Listener:
 
     def generated(self, size: int) -> None:
         self.began, self.received = True, size
-
-    def warn(self, text: str) -> None:
-        self._notices.once(text, "warning")
 
 
 class ModelCall:
@@ -142,7 +139,7 @@ class ModelCall:
         return await upstream.limiter.wait(retries.priority, ceiling, retries.not_before, retries.should_stay_queued)
 
     async def _attempt(self, binding: Binding, transport: Transport, prompt: Prompt) -> AssistantMessage:
-        listener, message = _Listener(self._audience, self._notices), None
+        listener, message = AttemptListener(self._audience, self._notices.once), None
         budget = self._caller.account.budget
         with budget.reserve(budget.estimate_request(binding, self._tokens)):
             try:
@@ -157,7 +154,7 @@ class ModelCall:
             budget.answer_was_cut()
         return message
 
-    def _charge(self, binding: Binding, listener: _Listener, *, finished: bool) -> None:
+    def _charge(self, binding: Binding, listener: AttemptListener, *, finished: bool) -> None:
         account, reported = self._caller.account, listener.usage or Usage()
         # Most formats report usage last, so a stream that breaks off is billed for more than it has reported.
         under_reported = listener.usage is None if finished else listener.began

@@ -51,7 +51,7 @@ class CallNotices:
         earlier = f" It was a fallback: {'; '.join(self._left)}." if self._left else ""
         return f"{binding.name} failed ({facts}): {_sentence(error)}{earlier}"
 
-    def once(self, text: str, severity: Literal["info", "warning", "error"]) -> None:
+    def once(self, text: str, severity: Literal["info", "warning", "error"] = "warning") -> None:
         """Give a notice unless an earlier call of the same agent has."""
         if text not in self._given:
             self._given.add(text)

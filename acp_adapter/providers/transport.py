@@ -49,7 +49,7 @@ class Listener(Protocol):
     def generated(self, size: int) -> None:
         """The bytes of text, thinking and tool calls that arrived, however the attempt ends, if there were any."""
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, /) -> None:
         """The request had to be changed in a way that the user should know of."""
 
 

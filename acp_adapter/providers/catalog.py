@@ -56,8 +56,7 @@ def may_know(preset: Preset | None, url: str) -> bool:
 
 
 def lookup(preset: Preset | None, model: str, url: str = "") -> Facts:
-    if not may_know(preset, url):
-        return Facts()
+    """Ask only if `may_know`, since this loads the catalog."""
     own = _find(model, preset.catalog_id, None) if preset else _find(model, None, url)
     window = own.context_window if own else None
     if not window and preset and preset.router_prefix:  # OpenRouter's entry for the same model often has its window.

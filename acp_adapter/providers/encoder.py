@@ -24,11 +24,11 @@ class Encoder:
         settings = binding, prompt.tools, prompt.bound_from, refused_images
         if settings != self._settings or prompt.messages[: len(self._seen)] != self._seen:
             self._settings, self._seen, self._ids = settings, (), CallIds()
-            self._tools = AdaptedTools(binding, prompt.tools)
+            self.tools = AdaptedTools(binding, prompt.tools)
             self._encoded = bytearray()  # The settled turns, as a JSON list with no brackets.
             self._open: list[Message] = []
         for message in adapt(binding, prompt, refused_images, self._ids, len(self._seen)):
-            self._open.append(self._tools.aliased(message) if isinstance(message, AssistantMessage) else message)
+            self._open.append(self.tools.aliased(message) if isinstance(message, AssistantMessage) else message)
         self._seen, codec = prompt.messages, codec_for(binding.endpoint.wire)
         if count := _settled_count(self._open):
             self._encoded += b"," if self._encoded else b""
@@ -36,11 +36,7 @@ class Encoder:
             del self._open[:count]
         settled = [Raw(self._encoded)] if self._encoded else []
         turns = [*settled, *codec.turns(binding, self._open)]
-        return dumps(codec.request(binding, replace(prompt, tools=self._tools.specs), turns))
-
-    def restore_names(self, answer: AssistantMessage) -> AssistantMessage:
-        """Undo, in the answer to the last request, any renaming of its tools' properties."""
-        return self._tools.restored(answer)
+        return dumps(codec.request(binding, replace(prompt, tools=self.tools.specs), turns))
 
 
 def _settled_count(messages: list[Message]) -> int:

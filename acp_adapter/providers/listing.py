@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
+from acp_adapter.config.tables import table_in, value_at
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.binding import Endpoint, Price
 from acp_adapter.providers.catalog import Facts
@@ -64,7 +65,7 @@ def facts_in(entry: Json) -> Facts:
     modalities = _find(entry, _is_list, "architecture.input_modalities")
     efforts = [OFF if level == "none" else level for level in _find(entry, _is_list, *_EFFORTS) or ()]
     efforts = [level for level in efforts if level in LEVELS]
-    reasoning = _find(entry, lambda value: isinstance(value, dict), "reasoning") or {}
+    reasoning = table_in(entry, "reasoning")
     if efforts and reasoning.get("mandatory") is False:
         efforts.append(OFF)
     default = OFF if reasoning.get("default_enabled") is False else reasoning.get("default_effort")
@@ -94,7 +95,7 @@ async def ollama_facts(transport: Transport, endpoint: Endpoint, model: str, *, 
     abilities = _find(shown, _is_list, "capabilities")
     facts = Facts(sees_images="vision" in abilities if abilities else None)
     if model.endswith("cloud"):  # It runs on Ollama's servers, with the whole window that it was trained for.
-        info = _find(shown, lambda value: isinstance(value, dict), "model_info") or {}
+        info = table_in(shown, "model_info")
         lengths = (value for key, value in info.items() if key.endswith(".context_length") and _is_count(value))
         return replace(facts, window=next(lengths, None))
     if not (window := await loaded_window()) and load:
@@ -108,13 +109,8 @@ async def ollama_facts(transport: Transport, endpoint: Endpoint, model: str, *, 
 
 def _find(entry: Any, fits: Callable[[Any], bool], *paths: str) -> Any:
     """The first value at one of these dotted paths that fits, or None."""
-    for path in paths:
-        value = entry
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if fits(value):
-            return value
-    return None
+    values = (value_at(entry, *path.split(".")) for path in paths)
+    return next(filter(fits, values), None)
 
 
 def _is_count(value: object) -> bool:

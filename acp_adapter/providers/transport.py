@@ -96,7 +96,7 @@ class Transport:
         message = decoder.message(binding.author)
         server.check_ending(decoder, message, body)
         self._encoders[owner] = encoder
-        return encoder.restore_names(message)
+        return encoder.tools.restored(message)
 
     async def _stream(self, binding: Binding, body: bytes, listener: Listener, server: ServerBehaviour) -> Decoder:
         codec = codec_for(binding.endpoint.wire)

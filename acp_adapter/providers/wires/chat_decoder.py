@@ -31,7 +31,7 @@ class ChatDecoder(Decoder):
         self._in_tags = False
         self._held = ""  # This text may turn out to be the start of a think tag.
         self._may_close = True  # A closing tag with no opening one may still come.
-        self._calls = _ToolCalls(self.parts)
+        self._calls = _ToolCalls(self)
         self._refused = False
 
     def feed(self, event: Json) -> None:
@@ -222,8 +222,8 @@ def _billed(usage: Json) -> float | None:
 class _ToolCalls:
     """Joins the pieces of streamed tool calls. Neither a piece's index nor its id can be trusted alone."""
 
-    def __init__(self, parts: list[PartBuilder]) -> None:
-        self._parts = parts  # the decoder's own list
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
         self._by_index: dict[int | None, PartBuilder] = {}  # The latest call at each index, and of all under None.
         self._by_id: dict[str, PartBuilder] = {}
 
@@ -232,7 +232,7 @@ class _ToolCalls:
         name, wire_id, arguments = function.get("name") or "", str(piece.get("id") or ""), function.get("arguments")
         if not (name or wire_id or arguments):
             return
-        call = self._owner(piece.get("index"), wire_id, name) or self._open()
+        call = self._owner(piece.get("index"), wire_id, name) or self._decoder.open(ToolCall)
         call.wire_id = call.wire_id or wire_id
         call.name = name if name.startswith(call.name) else call.name + name
         call.add_arguments(arguments)
@@ -254,7 +254,7 @@ class _ToolCalls:
         """Servers send a call's name, its arguments or the whole of it a second time. It must run only once."""
         kept: list[PartBuilder] = []
         seen: dict[tuple[str, str], set[str]] = {}
-        for builder in self._parts:
+        for builder in self._decoder.parts:
             if builder.kind is ToolCall:
                 builder.set_arguments(_arguments(builder))
                 earlier = seen.setdefault((builder.wire_id, builder.name), set())
@@ -262,11 +262,7 @@ class _ToolCalls:
                     continue
                 earlier.add(builder.text)
             kept.append(builder)
-        self._parts[:] = kept
-
-    def _open(self) -> PartBuilder:
-        self._parts.append(PartBuilder(ToolCall))
-        return self._parts[-1]
+        self._decoder.parts[:] = kept
 
 
 def _is_over(call: PartBuilder, next_name: str) -> bool:

@@ -26,6 +26,11 @@ class PoolMember(Struct, frozen=True, kw_only=True):
     escalate_to: str | None = None
     patch: Json = {}  # tuning fields, for this slot alone
 
+    @classmethod
+    def plain(cls, model: str) -> "PoolMember":
+        """A model that is used under its own name, with none of a member's settings."""
+        return cls(name=model, model=model)
+
     @property
     def label(self) -> str:
         return f"{self.name} ({self.model})" if self.is_slot else self.name

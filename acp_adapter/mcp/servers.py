@@ -12,7 +12,7 @@ from acp_adapter.mcp.channel import ServerSetup
 from acp_adapter.mcp.client import Catalog, McpConnection
 from acp_adapter.mcp.results import McpResult
 from acp_adapter.mcp.tool import ToolNames, as_tool, describe_server
-from acp_adapter.settings.settings import secrets_in
+from acp_adapter.settings.secrets import secrets_in
 from acp_adapter.tools.base import Tool, ToolError
 
 _FIRST_PROMPT_SECONDS = 4  # A prompt waits for the servers until this long after their launch.

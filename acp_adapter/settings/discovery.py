@@ -18,7 +18,6 @@ from acp_adapter.settings.settings import Settings
 if TYPE_CHECKING:
     from acp_adapter.providers.transport import Transport
 
-_LISTING_SECONDS = 20
 _LOADING_SECONDS = 300
 _SMALL_WINDOW = 16_384
 
@@ -95,17 +94,17 @@ def _may_ask(model: Model) -> bool:
 
 
 async def _fetch_listing(settings: Settings, model: Model) -> None:
-    from acp_adapter.providers.listing import listed_facts
+    from acp_adapter.providers.listing import LISTING_SECONDS, listed_facts
 
-    async with _asking(_LISTING_SECONDS) as transport:
+    async with _asking(LISTING_SECONDS) as transport:
         settings.registry.facts.save_listing(model.provider, await listed_facts(transport, model.provider.endpoint()))
         settings.take_up_new_facts()
 
 
 async def _ask_ollama(settings: Settings, model: Model, load: bool) -> None:
-    from acp_adapter.providers.listing import ollama_facts
+    from acp_adapter.providers.listing import LISTING_SECONDS, ollama_facts
 
-    async with _asking(_LOADING_SECONDS if load else _LISTING_SECONDS) as transport:
+    async with _asking(_LOADING_SECONDS if load else LISTING_SECONDS) as transport:
         facts = await ollama_facts(transport, model.provider.endpoint(), model.config.model, load=load)
         # The window that the model had when it was last loaded is better than a guess.
         if facts != model.listed and not (facts.window_is_guess and model.listed.window):

@@ -44,14 +44,14 @@ class ModelChecks:
 
     def _first_choices(self) -> Iterator[Use]:
         settings = self._settings
-        yield Use(("default_model",), _plain(settings.default_model), "main")
+        yield Use(("default_model",), PoolMember.plain(settings.default_model), "main")
         for member in settings.pool.members.values():
             yield Use(member.model_place, member, "pool")
             if (target := member.escalate_to) and target not in settings.pool.members and target not in RESERVED:
-                yield Use((*member.place, "escalate_to"), _plain(target), "pool")
+                yield Use((*member.place, "escalate_to"), PoolMember.plain(target), "pool")
         for place, pair in settings.pool.allow_list:
             if pair in settings.allowed:
-                yield Use(place, _plain(pair), "allowed")
+                yield Use(place, PoolMember.plain(pair), "allowed")
 
     def _with_fallback(self, use: Use) -> Iterator[Use]:
         """The use and its fallbacks, less other agents and the unknown names, which `check_names` reports."""
@@ -60,7 +60,7 @@ class ModelChecks:
             yield use
             owner = ("models", member.model) if member.fallback is None else member.place
             names = filter(self._resolves, self._settings.fallback_of(member))
-            yield from (Use((*owner, "fallback"), _plain(name), use.role, is_fallback=True) for name in names)
+            yield from (Use((*owner, "fallback"), PoolMember.plain(name), use.role, is_fallback=True) for name in names)
 
     def _resolves(self, name: str) -> bool:
         config = self._settings.registry.find(name)
@@ -100,8 +100,7 @@ class ModelChecks:
             if (budget.session_usd or use.role != "main" or PRIMARY in settings.offered) and self._lacks_price(use):
                 name = use.member.model
                 advice = f"set models.{name}.price" if name in settings.file.models else "give it an alias with a price"
-                preset = settings.registry.model(name).provider.preset
-                if preset and preset.listing == "prices":
+                if settings.registry.model(name).provider.lists_prices:
                     advice += ", or fetch the provider's prices with `acp-adapter check --live` and restart"
                 rests_on = (("models", name, "price"), ("models", name, "overrides"), (*use.member.place, "price"))
                 yield Finding(
@@ -115,7 +114,3 @@ class ModelChecks:
         with suppress(Failure):
             return self._settings.registry.model(use.member.model, use.member.patch).price is None
         return False  # it cannot run at all
-
-
-def _plain(name: str) -> PoolMember:
-    return PoolMember(name=name, model=name)

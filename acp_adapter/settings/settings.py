@@ -1,8 +1,7 @@
 """One version of the config, with the answers that the rest of the program needs from it."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,12 +14,10 @@ from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.families import COMMON, LEVELS, OFF, in_order
 from acp_adapter.providers.key_command import KeyCommand
 from acp_adapter.providers.presets import PRESETS
-from acp_adapter.settings.mcp_tokens import McpTokens
 from acp_adapter.settings.models import Model, ModelRegistry
 from acp_adapter.settings.providers import NoKey
+from acp_adapter.settings.secrets import McpTokens, bare_secrets, secrets_in
 
-_SECRET_NAME = re.compile("(key|token|secret|auth|authorization|password|cookie)$", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # anything shorter is a placeholder, such as "ollama"
 _TOOLS_BY_EFFECT = (("Bash",), ("FetchURL",), ("Edit", "Write"), ("Read", "Grep", "Glob", "Edit"))
 
 
@@ -71,7 +68,7 @@ class Settings:
         tables += [agent.env for agent in file.agents.values()]
         values = [table.api_key for section in (file.providers, file.models) for table in section.values()]
         values += [os.environ.get(variable, "") for variable in self.key_variables]
-        return _bare_secrets(values).union(*map(secrets_in, tables))
+        return bare_secrets(values).union(*map(secrets_in, tables))
 
     @cached_property
     def models(self) -> tuple[Choice, ...]:
@@ -122,7 +119,7 @@ class Settings:
 
     def member(self, name: str) -> PoolMember:
         """The pool's member of this name, or else the plain model."""
-        return self.pool.members.get(name) or PoolMember(name=name, model=name)
+        return self.pool.members.get(name) or PoolMember.plain(name)
 
     def allows(self, name: str) -> bool:
         return not self.allowed or self.registry.config(name).pair in self.allowed
@@ -136,7 +133,7 @@ class Settings:
             for slot in self.pool.members.values():
                 if slot.id == name:
                     return self.bind_member(slot, wanted)
-        return self.bind_member(PoolMember(name=name, model=name), wanted)
+        return self.bind_member(PoolMember.plain(name), wanted)
 
     def bind_member(self, member: PoolMember, wanted: str | None) -> Binding:
         if self.collides(member):
@@ -173,16 +170,6 @@ class Settings:
                 model = self.registry.model(name)
                 model.provider.endpoint()
                 yield model
-
-
-def secrets_in(table: Mapping[str, str]) -> frozenset[str]:
-    """The values of those variables or headers whose names say that they are secret."""
-    return _bare_secrets(value for name, value in table.items() if _SECRET_NAME.search(name))
-
-
-def _bare_secrets(values: Iterable[str]) -> frozenset[str]:
-    bare = (value.strip().removeprefix("Bearer ") for value in values)
-    return frozenset(value for value in bare if len(value) >= _SHORTEST_SECRET)
 
 
 def collision(slot: PoolMember) -> str:

@@ -12,7 +12,7 @@ from acp_adapter.config.tables import Rename, merged
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.key_command import KeyCommand
-from acp_adapter.settings.mcp_tokens import McpTokens
+from acp_adapter.settings.secrets import McpTokens
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.validate import ValidationReport
 from acp_adapter.system import FILE_TIME_STEP_SECONDS

@@ -150,11 +150,8 @@ def _translate_models(data: Json) -> None:
 
 def _translate_permissions(data: Json) -> None:
     """All the rules go into one list, with those that other settings stand for."""
-    rules, permission, tools = (
-        list(rules_by_place(data).values()),
-        _section(data, "permission"),
-        table_in(data, "tools"),
-    )
+    rules = list(rules_by_place(data).values())
+    permission, tools = _section(data, "permission"), table_in(data, "tools")
     for name in _RULE_LISTS:
         permission.pop(name, None)
     permission["rules"] = rules

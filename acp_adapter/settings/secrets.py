@@ -1,9 +1,10 @@
-"""Knows the credentials of MCP servers that are not in the config, so that they are withheld like keys."""
+"""Finds the values that are withheld like keys: secret variables and headers, and the tokens of MCP servers."""
 
 import os
 import re
 import sqlite3
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,19 @@ from pathlib import Path
 from acp_adapter.config.home import home
 from acp_adapter.system import FILE_TIME_STEP_SECONDS
 
+_SECRET_NAME = re.compile("(key|token|secret|auth|authorization|password|cookie)$", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # anything shorter is a placeholder, such as "ollama"
 _TOKEN = re.compile(r'"(?:access_token|refresh_token|client_secret)": ?"([^"\\]+)"')
+
+
+def secrets_in(table: Mapping[str, str]) -> frozenset[str]:
+    """The values of those variables or headers whose names say that they are secret."""
+    return bare_secrets(value for name, value in table.items() if _SECRET_NAME.search(name))
+
+
+def bare_secrets(values: Iterable[str]) -> frozenset[str]:
+    bare = (value.strip().removeprefix("Bearer ") for value in values)
+    return frozenset(value for value in bare if len(value) >= _SHORTEST_SECRET)
 
 
 class McpTokens:

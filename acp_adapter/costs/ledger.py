@@ -60,13 +60,9 @@ class Ledger:
     def spending(self) -> list[Spend]:
         return self._stored.spending()
 
-    @property
-    def cost(self) -> float | None:
-        return self.tally.cost
-
     def shown_cost(self) -> float | None:
         """It is rounded, because a reload sums it in another order and so changes the last digits."""
-        return self.cost and round(self.cost, 9)
+        return self.tally.cost and round(self.tally.cost, 9)
 
     def add(self, spend: Spend) -> None:
         self.tally.add(spend)

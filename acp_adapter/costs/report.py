@@ -24,9 +24,7 @@ class ModelNames:
 
     def __init__(self, settings: Settings | None) -> None:
         """With no settings, as when the config is broken, every name stays as it was stored."""
-        self._pairs = (
-            {alias: settings.registry.config(alias).pair for alias in settings.file.models} if settings else {}
-        )
+        self._pairs = {alias: model.pair for alias, model in settings.file.models.items()} if settings else {}
         self._aliases: dict[str, list[str]] = {}
         for alias, pair in self._pairs.items():
             self._aliases.setdefault(pair, []).append(alias)

@@ -45,7 +45,7 @@ async def test_a_subagents_cap_is_its_own():
     assert [await world.call(CHEAP, first) for _ in range(2)] == ["cheap"] * 2
     assert "budget.subagent_usd is $0.2000" in str(await world.call(CHEAP, first))
     assert [await world.call(CHEAP), await world.call(CHEAP, world.main)] == ["cheap"] * 2
-    assert (first.cost, world.main.cost, world.ledger.cost) == pytest.approx((0.2, 0.4, 0.4))
+    assert (first.cost, world.main.cost, world.ledger.tally.cost) == pytest.approx((0.2, 0.4, 0.4))
 
 
 @simulated
@@ -53,7 +53,7 @@ async def test_a_hard_cap_refuses_a_model_that_it_cannot_count():
     world, unpriced = capped(subagent_usd=1), model("cheap", price=None)
     assert "cheap has no known price" in str(await world.call(unpriced))
     assert await world.call(unpriced, world.main) == "cheap"
-    assert world.ledger.cost is None
+    assert world.ledger.tally.cost is None
     world.main.charge_request(CHEAP, None)
     assert "no token counts" in str(await world.call(CHEAP))
 
@@ -63,7 +63,7 @@ async def test_a_free_model_needs_no_token_counts():
     world, free = capped(session_usd=1), model("cheap", price=Price(0, 0, 0, 0))
     world.main.charge_request(free, None)
     assert await world.call(free) == "cheap"
-    assert world.ledger.cost == 0
+    assert world.ledger.tally.cost == 0
 
 
 @simulated

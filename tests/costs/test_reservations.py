@@ -105,7 +105,7 @@ async def test_long_answers_after_short_ones_pass_the_turns_cap_by_one_at_most(l
     world.budget, binding = BudgetSection(), with_long_answers(model("cheap", price=Price(1, 5, 0.1, 1)), limit)
     await world.call(binding)
     await world.swarm(binding, 64, parallel=64)
-    assert 10 <= world.ledger.cost <= 10 + 0.32
+    assert 10 <= world.ledger.tally.cost <= 10 + 0.32
     assert world.servers["cheap"].peak == at_once
 
 
@@ -139,7 +139,7 @@ async def test_other_agents_reserve_too(step, least_at_once):
     async with anyio.create_task_group() as tasks:
         for _ in range(32):
             tasks.start_soon(agent)
-    assert 10 - 1e-6 <= world.ledger.cost <= 10 + step + 1e-6
+    assert 10 - 1e-6 <= world.ledger.tally.cost <= 10 + step + 1e-6
     assert max(peaks) >= least_at_once
 
 

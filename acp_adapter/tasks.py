@@ -1,5 +1,6 @@
 """Runs tasks side by side, without the exception groups that would hide an error's message."""
 
+import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -30,6 +31,13 @@ async def start_staggered(tasks: TaskGroup, work: Callable[[], Coroutine[Any, An
     """
     tasks.start_soon(work)
     await anyio.lowlevel.cancel_shielded_checkpoint()
+
+
+async def on_stop_signal(stop: Callable[[], object]) -> None:
+    """Call `stop` at each signal that would end the process, until this task is cancelled."""
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async for _ in signals:
+            stop()
 
 
 async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:

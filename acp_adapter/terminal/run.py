@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import sys
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.tasks import on_stop_signal
 from acp_adapter.terminal.output import exit_code, print_err, print_json, print_out
 from acp_adapter.terminal.run_host import TerminalHost
 from acp_adapter.terminal.usage import usage_table
@@ -100,7 +100,7 @@ async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...])
         try:
             session = await _open(sessions, task, host)
             result.session_id = session.id
-            tasks.start_soon(_cancel_on_signal, session)
+            tasks.start_soon(on_stop_signal, session.cancel)
             try:
                 turn = await session.submit(prompt)
                 stop = await turn.wait()
@@ -142,12 +142,6 @@ async def _open(sessions: Sessions, task: RunOptions, host: TerminalHost) -> Ses
                     await sessions.delete(session.id)
                 raise Failure(f"--{option}: {failure}") from None
     return session
-
-
-async def _cancel_on_signal(session: Session) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        async for _ in signals:
-            session.cancel()
 
 
 def _print_text(result: _Result) -> None:

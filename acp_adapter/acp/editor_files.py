@@ -8,11 +8,10 @@ from typing import Any
 from acp_adapter.acp.editor_buffers import BufferTracker
 from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
-from acp_adapter.rpc.errors import RpcError
+from acp_adapter.rpc.errors import NOT_FOUND, RpcError
 from acp_adapter.workspace.disk import explained, is_utf8, make_writable_place, plain
 from acp_adapter.workspace.interfaces import Dispute, FileContent, Workspace
 
-_NOT_FOUND = -32002
 _CONFLICT = (
     "The file changed on disk, and the editor holds other text that may be unsaved. "
     "To change it, the user must choose one when asked, or reload or save it."
@@ -85,7 +84,7 @@ class EditorFiles:
         try:
             response = await self._request("fs/read_text_file", {"path": self._name(path)})
         except RpcError as error:
-            if disk is None or error.code == _NOT_FOUND:  # Editors differ in how they report a missing file.
+            if disk is None or error.code == NOT_FOUND:  # Editors differ in how they report a missing file.
                 return None
             raise Failure(f"The editor could not read {path}: {error.message}") from None
         match response:

@@ -20,7 +20,7 @@ from acp_adapter.events import ModeChanged
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.connection import Connection
 from acp_adapter.rpc.dispatch import Handler
-from acp_adapter.rpc.errors import INVALID_REQUEST, RpcError
+from acp_adapter.rpc.errors import INVALID_REQUEST, NOT_FOUND, RpcError
 from acp_adapter.sessions.options import UnknownValue
 from acp_adapter.sessions.registry import Sessions, Summary
 from acp_adapter.sessions.session import Session
@@ -30,7 +30,6 @@ from acp_adapter.text import escape_controls
 from protocol_schemas import requests
 
 AUTH_REQUIRED = -32000
-NOT_FOUND = -32002
 CONFIG_INVALID = -31000
 _SETTLE_SECONDS = 0.1
 _CAPABILITIES = {

@@ -14,6 +14,9 @@ from acp_adapter.providers.binding import Binding, Endpoint, Wire
 from acp_adapter.providers.decoder import Decoder
 
 UNSIGNED_CALL = "skip_thought_signature_validator"  # Google takes this as the signature of another model's call.
+# In two formats a tool's result holds only text, so its images go in a message of their own.
+IMAGE_ONLY_RESULT = "The image follows."
+IMAGES_HEADING = "Images from the tool results above:"
 _BUDGETS = {"off": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 
 

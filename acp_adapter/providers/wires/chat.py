@@ -18,7 +18,7 @@ from acp_adapter.messages import (
     text_of,
 )
 from acp_adapter.providers.binding import Binding
-from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, data_url
+from acp_adapter.providers.wires import IMAGE_ONLY_RESULT, IMAGES_HEADING, UNSIGNED_CALL, Codec, data_url
 from acp_adapter.providers.wires.chat_decoder import ChatDecoder
 
 
@@ -76,13 +76,13 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
             if isinstance(message, AssistantMessage):
                 sent.append(_assistant(message, binding))
             elif isinstance(message, ToolResult):
-                text = text_of(message.content) or "The image follows."
+                text = text_of(message.content) or IMAGE_ONLY_RESULT
                 sent.append({"role": "tool", "tool_call_id": message.call_id, "content": text})
                 images += [part for part in message.content if isinstance(part, Image)]
             else:
                 user(message.content)
         if images:  # A tool message holds only text, and nothing may come between the results of one answer.
-            user((Text("Images from the tool results above:"), *images))
+            user((Text(IMAGES_HEADING), *images))
     return sent
 
 

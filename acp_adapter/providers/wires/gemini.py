@@ -20,7 +20,7 @@ from acp_adapter.messages import (
 from acp_adapter.providers.binding import Binding
 from acp_adapter.providers.decoder import Decoder, usage_within
 from acp_adapter.providers.errors import StreamedError, gave_up
-from acp_adapter.providers.wires import UNSIGNED_CALL, Codec, thinking_budget
+from acp_adapter.providers.wires import IMAGE_ONLY_RESULT, IMAGES_HEADING, UNSIGNED_CALL, Codec, thinking_budget
 
 _REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION")
 
@@ -68,7 +68,7 @@ def _turns(binding: Binding, history: list[Message]) -> list[Json]:
             contents[-1]["parts"].append(_result(message, names.pop(message.call_id)))
             images += [_content(part) for part in message.content if isinstance(part, Image)]
             if images and not names:
-                contents.append({"role": "user", "parts": [{"text": "Images from the tool results above:"}, *images]})
+                contents.append({"role": "user", "parts": [{"text": IMAGES_HEADING}, *images]})
                 images = []
         else:
             contents.append({"role": "user", "parts": [_content(part) for part in message.content]})
@@ -95,7 +95,7 @@ def _content(part: Content) -> Json:
 
 
 def _result(result: ToolResult, name: str) -> Json:
-    response = {"error" if result.failed else "output": text_of(result.content) or "The image follows."}
+    response = {"error" if result.failed else "output": text_of(result.content) or IMAGE_ONLY_RESULT}
     return {"functionResponse": {"id": result.call_id, "name": name, "response": response}}
 
 

@@ -1,6 +1,7 @@
-"""The network layer that we give httpcore: TCP and TLS from anyio, as in httpcore's own, with two additions.
+"""The network layer that we give httpcore: TCP and TLS from anyio, as in httpcore's own, with three additions.
 
-A request's head and body leave in one write. And a reader can be told when all that has arrived is used up.
+A request's head and body leave in one write. A reader can be told when all that has arrived is used up. And an answer
+is still read if the server hangs up in the middle of an upload.
 """
 
 # ruff: noqa: ASYNC109 - httpcore passes each timeout as an argument
@@ -9,6 +10,7 @@ import select
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from socket import MSG_DONTWAIT
 from typing import Any
 
 import anyio
@@ -28,6 +30,7 @@ class Socket(ByteStream, httpcore.AsyncNetworkBackend):
         self.timeout: float | None = None  # for each read or write
         self._stream: SocketStream | None = None
         self._poll = select.poll()
+        self._early = b""  # what arrived during a long upload
 
     async def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
@@ -47,6 +50,9 @@ class Socket(ByteStream, httpcore.AsyncNetworkBackend):
 
     async def receive(self, max_bytes: int = 1 << 16) -> bytes:
         assert self._stream
+        if early := self._early[:max_bytes]:
+            self._early = self._early[max_bytes:]
+            return early
         if self.before_read:
             await self.before_read()
         with anyio.move_on_after(self.timeout):
@@ -56,8 +62,21 @@ class Socket(ByteStream, httpcore.AsyncNetworkBackend):
     async def send(self, item: bytes) -> None:
         assert self._stream
         with anyio.move_on_after(self.timeout):
-            return await self._stream.send(item)
+            # A server may answer and close before it has read the whole request. The next read tells.
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                await (self._upload(item) if len(item) > _MAX_HELD_BYTES else self._stream.send(item))
+            return
         raise httpx.WriteTimeout("")
+
+    async def _upload(self, item: bytes) -> None:
+        """asyncio closes a socket unread when a write fails, so a duplicate is kept to read a refusal such as 413."""
+        assert self._stream
+        with self._stream.extra(SocketAttribute.raw_socket).dup() as duplicate:
+            try:
+                await self._stream.send(item)
+            finally:
+                with suppress(OSError):
+                    self._early += duplicate.recv(1 << 16, MSG_DONTWAIT)
 
     async def send_eof(self) -> None:
         assert self._stream
@@ -118,6 +137,4 @@ class _NetworkStream(httpcore.AsyncNetworkStream):
     async def _flush(self) -> None:
         if held := self._held:
             self._held = b""
-            # A server may answer and close before it has read the whole request. The next read tells.
-            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                await self._stream.send(held)
+            await self._stream.send(held)

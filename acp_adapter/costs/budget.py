@@ -133,7 +133,7 @@ class TurnBudget:
         if not (price := binding.price):
             return Reservation(0.0, 0.0)
         least = self._dearest.get(binding.name, 0.0)
-        most = binding.max_output or min(binding.window, LONGEST_ANSWER)
+        most = binding.max_output or min(binding.window, binding.listed_output or LONGEST_ANSWER, LONGEST_ANSWER)
         limit = min(most, binding.max_output or DEFAULT_OUTPUT) if binding.limits_output else most
         return Reservation(
             max(least, price.uncached_cost(tokens, limit)), max(least, price.uncached_cost(tokens, most))

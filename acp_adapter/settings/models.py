@@ -127,6 +127,7 @@ class Model(Struct, frozen=True):
             effort=self.effort(wanted),
             window=window,
             max_output=self.config.max_output_size or self._max_output(window),
+            listed_output=self.listed.max_output,
             sees_images=self.sees_images.value,
             price=price.value if price else None,
             quirks=self.traits.quirks,

@@ -10,6 +10,7 @@ from pathlib import Path
 # Some file systems round times down by this much, so a file that changed more recently can change and keep its times.
 FILE_TIME_STEP_SECONDS = 2
 FILE_CLOCK_LAG_SECONDS = 0.02  # The clock that stamps files lags behind the system's by up to this much.
+FILE_TIME_STEP_NS, FILE_CLOCK_LAG_NS = FILE_TIME_STEP_SECONDS * 10**9, round(FILE_CLOCK_LAG_SECONDS * 1e9)
 POSIX_WORD_BOUNDARY = "([[:<:]]|[[:>:]])" if sys.platform == "darwin" else r"\b"
 
 

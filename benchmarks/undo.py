@@ -19,7 +19,6 @@ async def measure():
         await large_repository(world)
         began = time.perf_counter()
         watcher = await Watcher.create(world.root / "watcher", world.cwd, world.home)
-        await watcher.look(report=False)
         cold = (time.perf_counter() - began) * 1000
         async with scripted(world) as user:
             await user.turn(bash("touch made"))

@@ -12,7 +12,6 @@ from acp_adapter.trial.commits import Commit
 from acp_adapter.trial.lock import folder_prefix
 from acp_adapter.trial.python import with_own_environments
 from acp_adapter.trial.roles import Roles
-from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
@@ -69,7 +68,7 @@ class Copy:
         changes = await store.compare(self._start, now)
         undone = [each for each in changes if not roles.may_stay(each, withheld.get(each.name))]
         for added in (each for each in undone if not each.before):
-            await put(self.top, added.name, None, DiskFiles())
+            await put(self.top, added.name, None)
         with store.draft(self.top) as index:  # Git writes through no link that a model has left.
             await index.git.run("read-tree", self._start)
             await index.git.feed((each.name for each in undone if each.before), "checkout-index", "-f", "-z", "--stdin")

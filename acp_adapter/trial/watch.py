@@ -12,7 +12,6 @@ from acp_adapter.config.home import ensure_home
 from acp_adapter.errors import Failure
 from acp_adapter.text import list_names
 from acp_adapter.trial.lock import folder_prefix
-from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 
@@ -32,12 +31,10 @@ async def watch_tree(top: Path, model: str, warn: Callable[[str], None]) -> Asyn
 
 async def _start(folder: Path, top: Path, warn: Callable[[str], None]) -> Watcher | None:
     try:
-        watcher = await Watcher.create(folder, top, ensure_home().resolve())
-        await watcher.look(report=False)
+        return await Watcher.create(folder, top, ensure_home().resolve())
     except Failure as failure:
         warn(f"A change to {top} would go unnoticed: {failure}")
         return None
-    return watcher
 
 
 async def _raise_if_changed(top: Path, model: str, report: WatchReport) -> None:
@@ -50,7 +47,7 @@ async def _raise_if_changed(top: Path, model: str, report: WatchReport) -> None:
     if overwritten := [change for change in changes if change.before]:
         kept = Path(mkdtemp(prefix="before-trial-", dir=ensure_home().resolve()))
         for change in overwritten:
-            await put(kept, change.name, change.before, DiskFiles())
+            await put(kept, change.name, change.before)
         message += f" The earlier versions are in {kept}."
     raise Failure(f"{message} If the change was yours, run the same command again to go on.")
 

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from acp_adapter.permissions.file_commands import Command, commands_in
 from acp_adapter.permissions.shell_line import program_of
-from acp_adapter.system import FILE_CLOCK_LAG_SECONDS
+from acp_adapter.system import FILE_CLOCK_LAG_NS
 from acp_adapter.undo.checkpoints import Step
 from acp_adapter.workspace.git.versions import changed_at
 
@@ -33,7 +33,6 @@ _FIXES = re.compile(r"--?(fix.*|write|.*update.*|u)")  # With one of these optio
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|(ba|z)?sh")
 _GLOB = re.compile(r"[*?[]")
 
-_LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
 _NEAR_NS = 10**9  # A line's first command writes this soon after its start, and the last this shortly before its end.
 _EXIT_NS = 3 * 10**8  # A program that writes its results and exits needs no longer than this.
 _MOST_COMPARED_BYTES = 1 << 20
@@ -74,7 +73,7 @@ class _Writer(Struct, frozen=True):
 
     def _ran_at(self, time: int) -> bool:
         """Only the line's start and end are known, so in the middle of a slow line this is never certain."""
-        start, end = self.run.start - _LAG_NS, self.run.end
+        start, end = self.run.start - FILE_CLOCK_LAG_NS, self.run.end
         if not start <= time <= end:
             return False
         if self.writes_only_named and self.is_first and self.is_last:

@@ -190,7 +190,7 @@ class CheckpointWriter:
     """Writes the checkpoint of a session's running turn. The file is only made when it is needed."""
 
     def __init__(self, checkpoints: Checkpoints, warn: Callable[[str], None]) -> None:
-        self.checkpoints, self._warn = checkpoints, warn
+        self.checkpoints, self.warn = checkpoints, warn
         self.begin("")
 
     def begin(self, title: str) -> None:
@@ -226,7 +226,7 @@ class CheckpointWriter:
         try:
             yield
         except OSError as error:
-            self._warn(f"Changes cannot be recorded for /undo in {self.checkpoints.folder}: {error.strerror}.")
+            self.warn(f"Changes cannot be recorded for /undo in {self.checkpoints.folder}: {error.strerror}.")
 
 
 def append(path: Path, entries: Iterable[CheckpointEntry]) -> None:

@@ -31,9 +31,10 @@ class BackgroundCommand(Protocol):
 
 
 class CommandRecorder:
-    def __init__(self, writer: CheckpointWriter, watchers: Watchers, cwd: Path) -> None:
+    def __init__(self, writer: CheckpointWriter, roots: Sequence[Path], given_up: dict[Path, str]) -> None:
         self.edited: dict[bytes, Version | None] = {}  # what file tools have written since the last comparison
-        self._writer, self._watchers, self._cwd = writer, watchers, cwd
+        self._writer, self._cwd = writer, roots[0]
+        self._watchers = Watchers(writer.checkpoints, roots, given_up, writer.warn)
         self._running_file = writer.checkpoints.running_file
         self._lock = anyio.Lock(fast_acquire=True)
         self._watchdog: AsyncExitStack | None = None

@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from acp_adapter.undo.checkpoints import Step
-from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git
 
@@ -26,8 +25,8 @@ async def _diff(steps: Mapping[str, Step]) -> str:
         for side in "ab":
             (folder / side).mkdir()
         for name, step in steps.items():
-            await put(folder / "a", name, step.before, DiskFiles())
-            await put(folder / "b", name, step.after, DiskFiles())
+            await put(folder / "a", name, step.before)
+            await put(folder / "b", name, step.after)
         git = Git(folder, {"GIT_CEILING_DIRECTORIES": str(folder.parent)}, _SETTINGS)
         text = (await git.run("diff", *_OPTIONS, "a", "b", check=False)).stdout.decode(errors="replace")
     return "\n".join(line for line in text.split("\n") if not line.startswith("index "))

@@ -38,7 +38,7 @@ class ChangeRecorder:
 
     def __init__(self, checkpoints: Checkpoints, roots: Sequence[Path], warn: Callable[[str], None]) -> None:
         self.checkpoints = checkpoints
-        self._roots, self._warn = roots, warn
+        self._roots = roots
         self._writer = CheckpointWriter(checkpoints, warn)
         self._given_up: dict[Path, str] = {}  # the folders that cannot be watched, with the reason
         self._commands: CommandRecorder | None = None  # made by a turn's first command
@@ -116,7 +116,5 @@ class ChangeRecorder:
 
     def _new_command_recorder(self) -> CommandRecorder:
         from acp_adapter.undo.commands import CommandRecorder
-        from acp_adapter.undo.watchers import Watchers
 
-        watchers = Watchers(self.checkpoints, self._roots, self._given_up, self._warn)
-        return CommandRecorder(self._writer, watchers, self._roots[0])
+        return CommandRecorder(self._writer, self._roots, self._given_up)

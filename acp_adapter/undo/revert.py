@@ -113,7 +113,7 @@ def _revert_folders(steps: Mapping[Path, Step], kept: Collection[Path]) -> Itera
 async def _save(folder: Path, name: str, steps: Sequence[Step]) -> None:
     """Keep what the file held before each step as a plain file: NAME, then NAME.2 and so on."""
     for number, version in enumerate((step.before for step in steps if step.before and not step.before.is_link), 1):
-        await put(folder, name if number == 1 else f"{name}.{number}", version, DiskFiles())
+        await put(folder, name if number == 1 else f"{name}.{number}", version)
 
 
 class _SettledFiles:

@@ -85,9 +85,7 @@ class Watchers:
             self._checkpoints.make_folder()
             await anyio.to_thread.run_sync(self._remove_idle_watchers)
             with anyio.fail_after(_SECONDS):
-                watcher = await Watcher.create(self._place_of(folder), folder, home().resolve())
-                await watcher.look(report=False)
-            return watcher
+                return await Watcher.create(self._place_of(folder), folder, home().resolve())
         except (Failure, OSError) as error:
             await self._forget(folder)
             self._given_up[folder] = reason = _reason(error)

@@ -52,7 +52,7 @@ async def _make_store(checkout: Checkout) -> None:
     await base.git.run("read-tree", _BASE)
     tracked = (await scan(base.git)).tracked
     absent &= tracked.keys()
-    await base.update(absent, "--skip-worktree")
+    await base.git.update_index(absent, "--skip-worktree")
     await base.git.run("checkout-index", "--all", f"--prefix={folder}/")
     with store.draft(folder) as index:
         await index.set({name: entry for name, entry in tracked.items() if name in absent or entry.mode == SUBMODULE})

@@ -174,16 +174,17 @@ class Patch:
         raise Failure("it was changed just now")
 
     async def _undo(self) -> list[str]:
+        """The patch cannot be applied again afterwards."""
         changes = [Change(step.name, step.after, step.before) for step in reversed(self._written)]
-        reverse, stuck = Patch(self._top, changes, self._files, self._journal, self._roots, self._on_write), []
-        reverse._private_folders = self._private_folders
+        self._deleted = {self._top / change.name for change in changes if change.after is None}
+        stuck = []
         for change in changes:
             try:
                 try:
-                    await reverse._merge_in(change)
+                    await self._merge_in(change)
                 except (Failure, OSError):  # The editor may be what failed, so the rest goes straight to the disk.
-                    reverse._files = DiskFiles()
-                    await reverse._merge_in(change)
+                    self._files = DiskFiles()
+                    await self._merge_in(change)
             except (Conflict, Failure, OSError):
                 stuck.append(change.name)
         self.keep()
@@ -200,9 +201,9 @@ class Patch:
 
 
 async def put(
-    top: Path, name: str, version: Version | None, files: Files, roots: Collection[Path] = ()
+    top: Path, name: str, version: Version | None, files: Files | None = None, roots: Collection[Path] = ()
 ) -> Version | None:
-    """Write or delete one file. Give what it then holds, since an editor may format it on saving."""
+    """Write or delete one file, by default on disk. Give what it then holds, since an editor may format it."""
     path, old = top / name, status_of(top, name)
     if old and (version is None or version.is_link or stat.S_ISLNK(old.st_mode)):
         path.unlink()
@@ -217,7 +218,7 @@ async def put(
         create_with_acl(path, version.acl)
     if not version.mode & stat.S_IROTH and not path.exists():
         path.touch(0o600)  # A private file must never be readable by others, even for a moment.
-    if max(len(version.data), old.st_size if old else 0) > MAX_FILE_BYTES:
+    if not files or max(len(version.data), old.st_size if old else 0) > MAX_FILE_BYTES:
         files = DiskFiles()
     with _time_limit(files):
         saved = await files.write(path, version.data)

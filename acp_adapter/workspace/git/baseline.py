@@ -83,11 +83,11 @@ async def _borrow(store: SnapshotStore, repository: Repository, folder: Path, ex
     git, select = watching_git(store, repository.top), partial(_worth_copying, repository.top, folder, exclude)
     snapshot = await take_snapshot(await _with_own_index(repository, store), store, exclude, select)
     await git.run("read-tree", "--reset", "-i", snapshot.tree)
-    await git.feed(snapshot.absent | snapshot.submodules, "update-index", "--force-remove", "-z", "--stdin")
+    await git.update_index(snapshot.absent | snapshot.submodules, "--force-remove")
     if snapshot.unwatched:
         unwatched = snapshot.unwatched.intersection(await git.records("ls-files", "-z"))
         for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-            await git.feed(unwatched, "update-index", option, "-z", "--stdin")
+            await git.update_index(unwatched, option)
     return snapshot
 
 
@@ -117,7 +117,7 @@ async def _copy(store: SnapshotStore, folder: Path, exclude: Path) -> dict[str, 
     names = await anyio.to_thread.run_sync(_worth_copying, folder, folder, exclude, found.changed)
     # With this threshold git writes one pack, which is much quicker than a file for each object.
     packing = git.with_settings({"core.bigFileThreshold": "1", "pack.compression": "1"})
-    await packing.feed(sorted(names), "update-index", "--add", "--remove", "-z", "--stdin")
+    await packing.update_index(names, "--add", "--remove")
     return unusual_permissions({name: status.st_mode for name, status in statuses_of(folder, names)})
 
 

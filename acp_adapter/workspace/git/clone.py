@@ -33,8 +33,8 @@ async def clone(repository: Repository, copy: WorkingCopy, absent: set[str], unw
         await index.git.run("read-tree", "--reset", "-i", "HEAD")
         if absent or unwatched:
             tracked = set(await index.git.records("ls-files", "-z"))
-            await index.update(absent & tracked, "--skip-worktree")
-            await index.update(unwatched & tracked, "--assume-unchanged")
+            await index.git.update_index(absent & tracked, "--skip-worktree")
+            await index.git.update_index(unwatched & tracked, "--assume-unchanged")
     return git_dir
 
 

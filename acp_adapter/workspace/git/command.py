@@ -111,6 +111,9 @@ class Git(Struct, frozen=True):
         if listed := os.fsencode("".join(f"{record}\0" for record in records)):
             await self.run(*arguments, stdin=listed)
 
+    async def update_index(self, names: Iterable[str], *options: str) -> None:
+        await self.feed(sorted(names), "update-index", *options, "-z", "--stdin")
+
     def _environment(self) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _ENVIRONMENT
         settings = {**_SETTINGS, **self.settings}

@@ -57,7 +57,7 @@ async def _write_copy(top: Path, index: Path, names: list[str], copy: Path) -> N
     shutil.copy2(index, draft)  # Git judges by the index's own time which entries it can trust.
     git = (await Git.open(top)).with_env(GIT_INDEX_FILE=str(draft), GIT_LITERAL_PATHSPECS="1")
     if tracked := await git.records("ls-files", "-z", "--", *names):
-        await git.feed(tracked, "update-index", "--no-split-index", "--assume-unchanged", "-z", "--stdin")
+        await git.update_index(tracked, "--no-split-index", "--assume-unchanged")
     else:
         draft.write_bytes(b"")
     for old in copy.parent.iterdir():

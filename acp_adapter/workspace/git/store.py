@@ -181,20 +181,17 @@ class Index:
     async def read_tree(self, tree: str, absent: Iterable[str] = ()) -> None:
         """`absent` are the files that a sparse checkout leaves off the disk."""
         await self.git.run("read-tree", tree)
-        await self.update(absent, "--skip-worktree")
+        await self.git.update_index(absent, "--skip-worktree")
 
     async def set(self, entries: Mapping[str, TreeEntry]) -> None:
         records = (f"{entry.mode:o} {entry.object_id}\t{name}" for name, entry in entries.items())
         await self.git.feed(records, "update-index", "-z", "--index-info")
 
-    async def update(self, names: Iterable[str], *options: str) -> None:
-        await self.git.feed(sorted(names), "update-index", *options, "-z", "--stdin")
-
     async def add(self, names: Iterable[str]) -> None:
         """Store these files as they are on disk. Names that are no file there are passed over."""
         top = self._git.cwd
         present = (name for name in names if status_of(top, name) or os.path.exists(top / name / ".git"))
-        await self.update(present, "--add", "--remove", "--replace")
+        await self.git.update_index(present, "--add", "--remove", "--replace")
 
     async def write_tree(self) -> str:
         return await self.git.line("write-tree", "--missing-ok")  # A partial clone lacks what it leaves out.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_adapter.system import FILE_CLOCK_LAG_SECONDS, FILE_TIME_STEP_SECONDS
+from acp_adapter.system import FILE_CLOCK_LAG_NS, FILE_TIME_STEP_NS
 
 
 class Version(Struct, frozen=True):
@@ -62,10 +62,8 @@ def statuses_of(top: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_
 
 def is_at_rest(changed: int, now: int) -> bool:
     """Whether a file with this time is old enough that its next change must give it another."""
-    seconds = (
-        FILE_CLOCK_LAG_SECONDS if changed % 10**6 else FILE_TIME_STEP_SECONDS
-    )  # A round time shows a coarse clock.
-    return changed <= now - seconds * 10**9
+    margin = FILE_CLOCK_LAG_NS if changed % 10**6 else FILE_TIME_STEP_NS  # A round time shows a coarse clock.
+    return changed <= now - margin
 
 
 def changed_at(path: Path) -> int:

@@ -18,7 +18,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from acp_adapter.system import FILE_CLOCK_LAG_SECONDS, FILE_TIME_STEP_SECONDS
+from acp_adapter.system import FILE_CLOCK_LAG_NS, FILE_TIME_STEP_NS
 from acp_adapter.workspace.git.baseline import (
     MAX_BYTES,
     MAX_BYTES_PER_FILE,
@@ -37,8 +37,6 @@ _STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--ignored=matching", "--n
 _MOST_REMEMBERED_FILES = 1000
 _MOST_TIMED_FILES = 1000
 _SMALL_INDEX_BYTES = 100 * _MOST_TIMED_FILES
-_CLOCK_LAG_NS = round(FILE_CLOCK_LAG_SECONDS * 1e9)
-_TIME_STEP_NS = FILE_TIME_STEP_SECONDS * 10**9
 
 
 class _Seen(Struct, frozen=True):
@@ -57,7 +55,7 @@ class _Seen(Struct, frozen=True):
         return self.status[1] if self.status else 0
 
     def was_written_before(self, when: int) -> bool:
-        return bool(self.status) and self.status[0] < when - _CLOCK_LAG_NS
+        return bool(self.status) and self.status[0] < when - FILE_CLOCK_LAG_NS
 
 
 class _State(Struct, frozen=True):
@@ -90,9 +88,11 @@ class Watcher:
 
     @classmethod
     async def create(cls, place: Path, folder: Path, exclude: Path) -> Self:
-        """Watch `folder`, without the folder `exclude`. The watcher keeps all that it needs in `place`."""
+        """Watch `folder` from now on, without the folder `exclude`. The watcher keeps all that it needs in `place`."""
         store = SnapshotStore(place)
-        return cls(store, folder, exclude, _State(await create_baseline(store, folder, exclude)))
+        self = cls(store, folder, exclude, _State(await create_baseline(store, folder, exclude)))
+        await self.look(report=False)
+        return self
 
     @classmethod
     def load(cls, place: Path, folder: Path, exclude: Path) -> Self | None:
@@ -182,7 +182,7 @@ class Watcher:
         return times
 
     def _read(self, names: Iterable[bytes]) -> dict[bytes, _Seen]:
-        files, room, settled_before = {}, MAX_BYTES, time.time_ns() - _TIME_STEP_NS
+        files, room, settled_before = {}, MAX_BYTES, time.time_ns() - FILE_TIME_STEP_NS
         for count, key in enumerate(names):
             name, old, version = os.fsdecode(key), self._state.files.get(key), None
             if not (found := status_of(self.top, name)):

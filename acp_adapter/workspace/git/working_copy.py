@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 
 from acp_adapter.errors import Failure
-from acp_adapter.workspace.disk import MAX_FILE_BYTES, DiskFiles
+from acp_adapter.workspace.disk import MAX_FILE_BYTES
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.scan import SUBMODULE, Scan, scan
 from acp_adapter.workspace.git.snapshot import Snapshot
@@ -49,7 +49,7 @@ class WorkingCopy:
             sizes = (status.st_size for name in suspects if (status := status_of(self.top, name)))
             if most_bytes and sum(sizes) > most_bytes:
                 raise Failure(f"The change is over {most_bytes >> 20} MiB, so nothing was applied. Copy what you need.")
-            await index.update(suspects & found.tracked.keys(), "--force-remove")
+            await index.git.update_index(suspects & found.tracked.keys(), "--force-remove")
             await index.add(suspects - self._old_spellings(found))
             tree = await index.write_tree()
             self._save(index, began)
@@ -70,7 +70,7 @@ class WorkingCopy:
             if (status := status_of(self.top, name)) and status.st_size <= MAX_FILE_BYTES:
                 with suppress(OSError):
                     written[name] = (self.top / name).read_bytes()
-            await put(self.top, name, None, DiskFiles())
+            await put(self.top, name, None)
         now, _ = await self.record()
         files = [each for each in await self.store.compare(now, tree) if not (each.is_submodule or each.name in later)]
         for change in await self.store.read(files):
@@ -81,7 +81,7 @@ class WorkingCopy:
 
     async def write(self, name: str, version: Version | None) -> None:
         """Write a version from a snapshot, and keep the permissions that a snapshot cannot express."""
-        await put(self.top, name, version and self.with_permissions(name, version), DiskFiles())
+        await put(self.top, name, version and self.with_permissions(name, version))
 
     def with_permissions(self, name: str, version: Version) -> Version:
         """The version with the permissions that its file has here, if that is a file of the same kind."""

@@ -1,6 +1,7 @@
 """What is known of one subagent during one call, for its card and its result."""
 
 from itertools import groupby
+from pathlib import Path
 
 import anyio
 from msgspec import Struct, field
@@ -9,9 +10,18 @@ from acp_adapter.costs.account import Account
 from acp_adapter.events import SubagentEnded
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Changes
-from acp_adapter.subagents.checks.work import WorktreeOutcome
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.specs import SubagentSpec
+
+
+class WorktreeOutcome(Struct, frozen=True):
+    """What a subagent's result says about its worktree. It is all empty for one that had none."""
+
+    kept: Path | None = None  # where the work is, if it was not applied
+    left_out: str = ""  # says what part of the work was not applied with the rest
+    lacks: str = ""  # what the user's tree has and the worktree did not
+    not_put_back: list[str] = []  # files that somebody changed while the work was being tried in them
+    rewritten: dict[Path, Path] = {}  # the user's files that a check rewrote, and where that text is saved
 
 
 class Member(Struct):

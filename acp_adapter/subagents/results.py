@@ -95,7 +95,7 @@ def _header(member: Member, cwd: Path) -> str:
         "check_rewrote": rewritten and f"these were put back, and the check's versions saved: {rewritten}",
         "not_applied": worktree.left_out,
         "not_put_back": ", ".join(worktree.not_put_back),
-        "worktree": worktree.kept,
+        "worktree": f"{worktree.kept} (holds unapplied work)" if worktree.kept else "",
         "note": member.spec.note,
     }
     return _lines(header)

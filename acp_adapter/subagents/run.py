@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import anyio
 from msgspec import Struct
@@ -23,18 +23,22 @@ from acp_adapter.messages import Text
 from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
-from acp_adapter.subagents.authorship import Authorship, FileAuthor
+from acp_adapter.subagents.authorship import Authorship, Changes, FileAuthor
 from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.definition import changed_tests
+from acp_adapter.subagents.checks.in_place import InPlaceWork
 from acp_adapter.subagents.checks.preflight import Preflight
-from acp_adapter.subagents.checks.work import InPlaceWork, IsolatedWork
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.member import Member
+from acp_adapter.subagents.member import Member, WorktreeOutcome
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.recording import Recording
 from acp_adapter.subagents.specs import SubagentSpec, route_now
 from acp_adapter.text import list_names
+from acp_adapter.workspace.project import repository_of
+
+if TYPE_CHECKING:
+    from acp_adapter.subagents.checks.isolated import IsolatedWork
 
 _NEW_WORKTREE = "This worktree is new: it holds your earlier changes only if they were applied. Redo any others."
 _NOT_PUT_BACK = "An unconfirmed change was taken back. Files that were edited meanwhile may still hold part of it"
@@ -73,13 +77,10 @@ class SubagentRun:
             jobs=context.parent.tool_context.jobs.for_subagent(),
             seen=conversation.history.seen,
         )
+        top = repository_of(context.local.roots[0]) if context.recorder.session else None  # A trial has its own copy.
+        on_wait = partial(member.monitor.set_activity, "Waiting to be checked after other work")
         self._work: InPlaceWork | IsolatedWork = InPlaceWork(
-            self._calls,
-            self._user_context,
-            context.local,
-            member.monitor.author,
-            member.monitor.set_activity,
-            shared=bool(context.recorder.session),
+            self._calls, self._user_context, context.local.files, member.monitor.author, top, on_wait
         )
         # The results of foreground calls go back together, so their subagents lose no time by waiting for each other.
         apart = call.background or (self._spec.profile.read_only and not self._spec.verify)
@@ -122,7 +123,13 @@ class SubagentRun:
         member, history = self.member, self._conversation.history
         member.ended, member.answer = ended, history.answer or member.answer
         member.account.on_charge = None  # It would keep this run, and so the history, in memory.
-        member.changes = self._work.changes
+        member.changes = self._changes
+        if (work := self._work).isolated:
+            worktree, applier = work.worktree, work.applier
+            kept = worktree.top if worktree.exists else None
+            member.worktree = WorktreeOutcome(
+                kept, applier.left_out, worktree.lacks, applier.not_put_back, work.rewritten
+            )
         if member.passed_check:
             member.changed_tests = changed_tests(member.changes, self._spec.verify or "", self._context.local.roots[0])
         # After a cancel, no model is there to pass this on.
@@ -175,7 +182,8 @@ class SubagentRun:
 
     @asynccontextmanager
     async def _in_worktree(self, selection: ModelSelection) -> AsyncIterator[None]:
-        from acp_adapter.subagents.worktree import Worktree
+        from acp_adapter.subagents.checks.isolated import IsolatedWork
+        from acp_adapter.subagents.worktree.worktree import Worktree
 
         context, spec, history = self._context, self._spec, self._conversation.history
         worktree = await Worktree.open(context.local, context.worktrees / spec.agent_id, history.changed)
@@ -193,11 +201,8 @@ class SubagentRun:
                 self._conversation.append(records.NoteRecord(_NEW_WORKTREE))
             yield
         finally:
-            try:
-                await work.context.jobs.check_daemons.kill()
-                await worktree.close()
-            finally:
-                self.member.worktree = work.outcome
+            await work.context.jobs.check_daemons.kill()
+            await worktree.close()
 
     async def _work_until_verified(self, recording: Recording, later: list[ModelSelection]) -> SubagentEnded:
         """A task moves on when its check keeps failing or its model is stuck. On a learned route, after any failure."""
@@ -258,7 +263,8 @@ class SubagentRun:
         Gives why it needs another try, or "" if it passed. Raises `Failure` if another try would not help.
         """
         work, line = self._work, self._spec.verify
-        if work.isolated and (problem := await work.put_back_overwritten(checked=bool(line))):
+        yolo = self._user_context.permissions.mode == "yolo"  # Nobody is asked about an erasure then.
+        if work.isolated and yolo and (problem := await work.applier.put_back_overwritten(checked=bool(line))):
             attempt.verdict = "failed"
             return problem
         if line and (result := await work.check_alone(line)):
@@ -271,7 +277,7 @@ class SubagentRun:
             # The changes may all be those of a model that had the task before.
             actors = [each for each in self.member.attempts if each.acted]
             inherited = bool(actors) and actors[-1] not in recording.attempts
-            attempt.verdict, attempt.changed_files = "passed", bool(work.changes.paths) and not inherited
+            attempt.verdict, attempt.changed_files = "passed", bool(self._changes.paths) and not inherited
             return ""
         if not work.isolated:  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict
@@ -293,7 +299,7 @@ class SubagentRun:
         queue = self._context.merge_queue
         if queue.may_wait(self._entry):
             if self._work.isolated:
-                await self._work.approve()  # Otherwise its question would hold up the whole batch.
+                await self._work.applier.approve()  # Otherwise its question would hold up the whole batch.
             await self._slot.aclose()  # Those that it waits for may need the slot.
             self._monitor.set_activity("Waiting to be checked with the others")
         return await queue.submit(self._entry, self._work)
@@ -305,6 +311,10 @@ class SubagentRun:
             raise Failure(f"{refusal}, so the task was not escalated. {failure}") from None
         self._move(selection, self._monitor.subagent.cwd)
         self._prompt(prompts.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
+
+    @property
+    def _changes(self) -> Changes:
+        return self._work.applier.kept if self._work.isolated else self._monitor.author.found
 
     def _lifetime_cost(self) -> float | None:
         return sum_costs([self._cost_before, self.member.account.cost])

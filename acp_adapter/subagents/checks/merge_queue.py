@@ -7,66 +7,38 @@ pass, the batch is kept. If one fails, the batch is taken back and its halves ar
 A subagent must also keep true every check that passed while it worked, or it could undo another's `passed`.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import Literal, Protocol, TypeVar
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
+from msgspec import Struct
 
 from acp_adapter.errors import Failure
 from acp_adapter.subagents.checks.command import CheckResult
 
+if TYPE_CHECKING:
+    from acp_adapter.subagents.checks.in_place import InPlaceWork
+    from acp_adapter.subagents.checks.isolated import IsolatedWork
+
+    Work = InPlaceWork | IsolatedWork
+
+W = TypeVar("W", bound="Work")
 _Outcome = CheckResult | Failure | OSError
 
 
-class _InPlace(Protocol):
-    """A subagent's finished work that is in the user's files already, and cannot be taken back."""
-
-    isolated: Literal[False]
-
-    async def check_user_tree(self, line: str) -> CheckResult: ...
-
-
-class _Isolated(Protocol):
-    """A subagent's finished work in a worktree."""
-
-    isolated: Literal[True]
-
-    async def apply(self) -> None:
-        """Put it into the user's files, for now. Raises `Failure` on a conflict."""
-
-    async def save(self) -> None:
-        """Make sure that what was applied is on the disk, where a check reads it."""
-
-    async def keep(self) -> None: ...
-
-    async def take_back(self) -> None:
-        """Does nothing unless it is applied and not kept."""
-
-    async def check_user_tree(self, line: str) -> CheckResult: ...
-
-    def tidying(self) -> AbstractAsyncContextManager[None]:
-        """Undoes what a check inside this block writes to the user's files."""
-
-    def confirming_lock(self) -> AbstractAsyncContextManager[None]:
-        """Makes sessions take turns, or one's check could pass or fail on a change that another then takes back."""
-
-
-Work = _InPlace | _Isolated
-W = TypeVar("W", bound=Work)
-
-
-class QueueEntry:
+class QueueEntry(Struct, eq=False):
     """One subagent's place in the queue."""
 
-    def __init__(self, number: int, group: str, check: str | None, since: int) -> None:
-        self.number = number
-        self.group = group
-        self.check = check
-        self.since = since  # how many checks had passed when its call was made
-        self.excused: set[str] = set()  # the checks of others that fail without its change too
-        self.outcome: _Outcome | None = None
+    number: int
+    group: str
+    check: str | None
+    since: int  # how many checks had passed when its call was made
+    excused: set[str] = set()  # the checks of others that fail without its change too
+    outcome: _Outcome | None = None
 
 
 class MergeQueue:
@@ -161,7 +133,7 @@ class MergeQueue:
                         entry.outcome = entry.outcome or result
         self._record_pass([entry for entry in batch if entry.outcome is None])
 
-    async def _settle(self, batch: dict[QueueEntry, _Isolated]) -> None:
+    async def _settle(self, batch: dict[QueueEntry, IsolatedWork]) -> None:
         """Give every entry of the batch its outcome."""
         if not (failure := await self._try(batch)):
             return
@@ -181,28 +153,28 @@ class MergeQueue:
         else:
             entry.outcome = result
 
-    async def _try(self, batch: dict[QueueEntry, _Isolated]) -> tuple[str, CheckResult] | None:
+    async def _try(self, batch: dict[QueueEntry, IsolatedWork]) -> tuple[str, CheckResult] | None:
         """Apply the batch, and keep it if its checks pass. Otherwise take it back and give the check that failed."""
-        applied: dict[QueueEntry, _Isolated] = {}
+        applied: dict[QueueEntry, IsolatedWork] = {}
         errors: dict[QueueEntry, _Outcome] = {}
         needs_check = any(map(self._checks_of, batch))
         async with AsyncExitStack() as trial:
             for entry, work in batch.items():
-                trial.push_async_callback(work.take_back)
+                trial.push_async_callback(work.applier.take_back)
                 try:
-                    await work.apply()
+                    await work.applier.apply()
                     if needs_check:
-                        await work.save()
+                        await work.applier.save()
                     applied[entry] = work
                 except (Failure, OSError) as error:
                     errors[entry] = error
-                    await work.take_back()
+                    await work.applier.take_back()
             for line, work in self._checks(applied).items():
                 if (result := await _check_tidily(line, work, applied.values())).verdict != "passed":
                     return line, result
             with anyio.CancelScope(shield=True):
                 for work in applied.values():
-                    await work.keep()
+                    await work.applier.keep()
             self._record_pass(list(applied))
             # Only now is a conflict final: the change that it conflicts with could have been taken back.
             for entry, outcome in errors.items():
@@ -236,7 +208,7 @@ class MergeQueue:
         self._changed = anyio.Event()
 
 
-async def _check_tidily(line: str, owner: _Isolated, applied: Iterable[_Isolated]) -> CheckResult:
+async def _check_tidily(line: str, owner: IsolatedWork, applied: Iterable[IsolatedWork]) -> CheckResult:
     """A file that the check rewrote, as a formatter does, could otherwise not be taken back."""
     async with AsyncExitStack() as stack:
         for work in applied:

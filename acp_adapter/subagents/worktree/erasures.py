@@ -4,6 +4,7 @@ Content is compared line by line, ignoring white space. A line is not erased if 
 was rewritten, or if a file tool removed it: a model that edits a line has seen it, and `git reset --hard` has not.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
@@ -12,11 +13,30 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_adapter.subagents.worktree.rewrites import Substitution, is_replaced, is_rewritten
 from acp_adapter.workspace.disk import DiskFiles, plain
 from acp_adapter.workspace.git.merge import Conflict, merge
 from acp_adapter.workspace.git.versions import Change, Version, same
 from acp_adapter.workspace.interfaces import FileContent
+
+# Formatters add and remove quotes, commas, semicolons, parentheses and backslashes, so those do not count.
+_TOKEN = re.compile(rb"\w+|[^\s\w'\"`(),;\\]")
+_SUBSTITUTION = re.compile(rb"(?<![A-Za-z_./-])s([/|#,@:!])(.{1,300}?)(?<!\\)\1(.{0,300}?)(?<!\\)\1")
+_ESCAPE_OR_MATCH = re.compile(rb"\\\w|\$\d|&")
+
+
+class Substitution(Struct, frozen=True):
+    """The words and signs on each side of an `s/old/new/`."""
+
+    old: list[bytes]
+    new: list[bytes]
+
+
+class Intent(Struct, frozen=True):
+    """What shows that a subagent meant to change a line."""
+
+    by_tools: Set[str]  # the hashes that `ToolEdits` logged
+    trusted: Set[str]  # files in which file tools made edits that were not logged
+    substitutions: Sequence[Substitution]  # those in its commands
 
 
 class ToolEdits:
@@ -37,21 +57,11 @@ class ToolEdits:
             log.writelines(f"{_hash(each)}\n" for each in (bytes(path), *(before - after), *(after - before)))
         return written
 
-    def logged(self) -> set[str]:
-        return set(self._log.read_text().split()) if self._log.exists() else set()
-
-    def missing(self, top: Path, names: Iterable[str]) -> set[str]:
-        """The names that were not written through this object, such as those that another agent's tools wrote."""
-        logged = self.logged()
-        return {name for name in names if _hash(bytes(top / name)) not in logged}
-
-
-class Intent(Struct, frozen=True):
-    """What shows that a subagent meant to change a line."""
-
-    by_tools: Set[str]  # the hashes that `ToolEdits` logged
-    trusted: Set[str]  # files in which file tools made edits that were not logged
-    substitutions: Sequence[Substitution]  # those in its commands
+    def intent(self, top: Path, written: Iterable[str], commands: Iterable[str]) -> Intent:
+        """`written` names all that file tools wrote. Those of another agent do not write through this object."""
+        logged = set(self._log.read_text().split()) if self._log.exists() else set()
+        unlogged = {name for name in written if _hash(bytes(top / name)) not in logged}
+        return Intent(logged, unlogged, _substitutions_in(commands))
 
 
 class Split(Struct, frozen=True):
@@ -117,15 +127,32 @@ def _erasures(changes: Sequence[Change], committed: Mapping[str, Version | None]
         if by_commands(restored):
             return True
         gone, new = by_commands(lost), by_commands(after - before - removed_by_user)
-        return bool(gone) and not is_rewritten(
+        return bool(gone) and not _is_rewritten(
             _as_written(gone, change.before), _as_written(new, change.after), intent.substitutions
         )
 
     return [change for change in at_risk if erases(change)]
 
 
+def _substitutions_in(commands: Iterable[str]) -> list[Substitution]:
+    found = (match for command in commands for match in _SUBSTITUTION.findall(command.encode(errors="replace")))
+    return [Substitution(*(_tokens([_ESCAPE_OR_MATCH.sub(b" ", side)]) for side in sides)) for _, *sides in found]
+
+
+def _is_rewritten(old: Sequence[bytes], new: Sequence[bytes], substitutions: Sequence[Substitution]) -> bool:
+    """As after a formatter or `sed`, each word and sign of `old` is in `new`, or was named in order to be replaced."""
+    written = b"\n".join(new).lower()
+    named = {token for each in substitutions if all(token in written for token in each.new) for token in each.old}
+    missing = Counter(_tokens(old)) - Counter(_tokens(new))
+    return bool(old and new) and all(any(part in token for part in named) for token in missing)
+
+
 def _is_edit(change: Change) -> bool:
-    return bool(change.before and change.after and not is_replaced(change.before.data, change.after.data))
+    """If the new text has no word or sign in common with the old, the file was replaced and not edited."""
+    if not (change.before and change.after):
+        return False
+    words = set(_tokens([change.after.data]))
+    return not (words and words.isdisjoint(_tokens([change.before.data])))
 
 
 def _other_halves(safe: Mapping[str, Change], left_out: Mapping[str, Change]) -> list[Change]:
@@ -161,6 +188,10 @@ def _as_written(lines: Counter[bytes], version: Version | None) -> list[bytes]:
     texts = plain(version.data).splitlines() if version and version.is_text else []
     spaced = {b"".join(line.split()): line for line in texts}
     return [spaced[line] for line in lines.elements() if line in spaced]
+
+
+def _tokens(lines: Iterable[bytes]) -> list[bytes]:
+    return _TOKEN.findall(b"\n".join(lines).lower())
 
 
 def _hash(data: bytes) -> str:

@@ -29,7 +29,7 @@ class Change:
     tidying = confirming_lock = nullcontext
 
     def __init__(self, number, tree):
-        self.number, self.tree = number, tree
+        self.number, self.tree, self.applier = number, tree, self
 
     async def apply(self):
         await pause(1)

@@ -13,8 +13,8 @@ from acp_adapter.errors import Failure
 from acp_adapter.jsontext import Json
 from acp_adapter.rpc.errors import RpcError
 from acp_adapter.workspace.interfaces import Running, Workspace
+from acp_adapter.workspace.local import KEPT_BYTES, UNATTENDED, shell
 from acp_adapter.workspace.processes import MARK, CannotStart, kill_marked
-from acp_adapter.workspace.shell import KEPT_BYTES, UNATTENDED, shell
 
 _SendRequest = Callable[[str, Json], Awaitable[Any]]
 

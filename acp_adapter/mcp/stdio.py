@@ -14,8 +14,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.mcp.channel import CLIENT_NAME, CLOSE_SECONDS, Channel, ConnectionLost, ServerSetup
 from acp_adapter.rpc.connection import Connection, Conventions
 from acp_adapter.rpc.errors import Disconnected
-from acp_adapter.workspace.processes import environment
-from acp_adapter.workspace.programs import not_found_advice
+from acp_adapter.workspace.processes import environment, not_found_advice
 from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 
 _HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

@@ -1,6 +1,6 @@
-"""Tells which files a shell line plainly writes, by a redirection or with `touch`, `mv`, `sed -i` and the like.
+"""Tells whether a shell line plainly only reads, and which files it plainly writes, as with `>`, `mv` or `sed -i`.
 
-The sandbox uses this to refuse a line before it runs, and undo to tell a command's changes from the user's.
+The sandbox uses this to let a line run unasked or to refuse it, and undo to tell a command's changes from the user's.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.patterns import lazy_pattern
-from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.shell_line import (
     BRACES,
     Words,
@@ -30,6 +29,26 @@ _WRITING_REDIRECT = lazy_pattern(r"[\d&]?>[>|]?\s*(?![&\s])(.+)", re.DOTALL)
 _IN_PLACE = lazy_pattern(r"-[a-zA-Z]*i|--in")
 _BUILTINS = {"cd", "echo", "printf", "true", "false", ":", "test", "set", "exit"}
 _GIT_OPTIONS_WITH_VALUE = {"-b", "--branch", "--initial-branch", "--depth", "-o", "--origin", "-c", "--filter"}
+
+_READERS = frozenset(
+    {"ls", "pwd", "cat", "head", "tail", "wc", "stat", "file", "du", "tree", "find", "grep", "rg", "diff", "sort"}
+    | {"cut", "nl", "which", "realpath"}
+)
+_READING_GIT = lazy_pattern(
+    r"(--no-pager )?"
+    r"((status|log|diff|show|blame|shortlog|describe|ls-files|ls-tree|rev-parse|rev-list|merge-base)( .*)?"
+    r"|branch( (-[arv]+|--(all|list|show-current)))*|(stash|worktree) list|remote( -v)?|tag( -l| --list)?)",
+    re.DOTALL,
+)
+# The options that write, start another program, follow links out of the workspace or read a list of files.
+_UNSAFE_OPTIONS = {
+    "find": r"-(delete|exec|ok|fprint|fls|follow|files0|L$).*",
+    "sort": r"-[a-zA-Z]*o.*|--(o|comp|files0).*",
+    "tree": r"-[a-zA-Z]*[ol].*",
+    "rg": r"-[a-zA-Z]*L.*|--(pre|hostname-bin|follow).*",
+    "grep": r"-[a-zA-Z]*R.*|--der.*",
+    "git": r"--(output|ext-diff).*",
+}
 
 
 class Command(Struct, frozen=True):
@@ -116,3 +135,25 @@ def _git_dirs(words: Words) -> Sequence[str]:
         case ["clone", source]:
             return (f"{Path(source).name.removesuffix('.git')}/.git",)
     return ()
+
+
+def only_reads(commands: Sequence[Words]) -> bool:
+    """As `ls` and `git status` do. `cd` and `echo` count only beside a command that reads.
+
+    Such a line runs unasked only in a read-only sandbox, so a mistake here would only cost a failed command.
+    """
+    readers = [words for words in commands if not _is_auxiliary(words)]
+    return bool(readers) and all(map(_reads, readers)) and not any(BRACES.search(w) for c in commands for w in c)
+
+
+def _is_auxiliary(words: Words) -> bool:
+    return words[0] == "echo" or (words[0] == "cd" and len(words) == 2 and not words[1].startswith("-"))
+
+
+def _reads(words: Words) -> bool:
+    program, *arguments = words
+    if program in _UNSAFE_OPTIONS and any(
+        re.fullmatch(_UNSAFE_OPTIONS[program], word, re.DOTALL) for word in arguments
+    ):
+        return False
+    return bool(_READING_GIT.fullmatch(" ".join(arguments))) if program == "git" else program in _READERS

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
+from acp_adapter.permissions.file_commands import only_reads
 from acp_adapter.permissions.guarded_files import (
     fold_path,
     is_database,
@@ -23,7 +24,6 @@ from acp_adapter.permissions.guarded_files import (
     is_under,
     runs_by_itself,
 )
-from acp_adapter.permissions.read_only_lines import only_reads
 from acp_adapter.permissions.rules import allowed_globs, matches_command, matches_path, matches_url, restricting
 from acp_adapter.permissions.shell_line import Words, plain_commands, with_named_files
 from acp_adapter.workspace.project import SKILL_FOLDERS, project_folders, user_paths

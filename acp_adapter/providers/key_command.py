@@ -7,8 +7,7 @@ from subprocess import DEVNULL
 import anyio
 
 from acp_adapter.providers.errors import ProviderError
-from acp_adapter.workspace.processes import CannotStart, spawn
-from acp_adapter.workspace.programs import not_found_advice
+from acp_adapter.workspace.processes import CannotStart, not_found_advice, spawn
 
 _TIMEOUT = 60  # A keychain may wait for the user to unlock it.
 _MAX_BYTES = 1 << 16

@@ -23,9 +23,8 @@ from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.permissions.authorization import Refused
 from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.names import tools_meant
-from acp_adapter.workspace.processes import CannotStart, environment, spawn
-from acp_adapter.workspace.programs import not_found_advice
-from acp_adapter.workspace.shell import shell
+from acp_adapter.workspace.local import shell
+from acp_adapter.workspace.processes import CannotStart, environment, not_found_advice, spawn
 
 MAX_CONTINUATIONS = 3  # Stop hooks can send an agent back to work this often in one run.
 _OBJECTS = 2  # the exit code

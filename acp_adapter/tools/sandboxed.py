@@ -10,12 +10,11 @@ from acp_adapter.permissions.access import Confinement
 from acp_adapter.permissions.confinement import Confiner
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.tools.guarded_watch import GuardedWatch
-from acp_adapter.tools.sandbox_failures import explanation, was_blocked
 from acp_adapter.workspace.interfaces import Running
+from acp_adapter.workspace.local import shell
 from acp_adapter.workspace.processes import CannotStart
 from acp_adapter.workspace.sandbox.policy import CAN_MOUNT, SandboxPolicy
 from acp_adapter.workspace.sandbox.view import uses_daemon
-from acp_adapter.workspace.shell import shell
 
 _STARTS_CHILD = re.compile(r"(?<![&>|])&(?![&>])|>\(")
 # All that runs in a sandbox ends with its first process. So this one waits for the others, at most $0 times.
@@ -24,6 +23,28 @@ _WAIT_FOR_CHILDREN = """\
 "$@"; code=$? n=$0
 while [ $((n -= 1)) != 0 ] && kill -0 -1; do read -t 0.05 <>/dev/ptmx || [ $? -gt 128 ] || sleep 0.05; done 2>&-
 exit $code"""
+
+_SYMPTOMS = re.compile(
+    r"read-only file ?system|permission denied|not permitted|resource busy|cross-device|unreachable|connection refused"
+    r"|name resolution|not resolve|n.t connect|failed to connect|not known|no such host|dns error|^bwrap:"
+    r"|\bE(ROFS|ACCES|PERM|BUSY|AI_AGAIN|NOTFOUND|CONNREFUSED|NETUNREACH)\b|\.sock\b|(?<![\w.])/tmp/\S*: No such file",
+    re.IGNORECASE | re.MULTILINE,
+)
+# A line such as `make | tail` exits with 0 whatever happened. These are rare in anything but an error's own words.
+_SURE_SYMPTOMS = re.compile(
+    r"[:\]] (Read-only file system|Permission denied|Device or resource busy|Network is unreachable|Connection refused"
+    r"|Temporary failure in name resolution|Could not resolve host)|\b(code|getaddrinfo) (EROFS|EAI_AGAIN)\b"
+)
+_HIDES_EXIT_CODE = re.compile(r"[|;\n]")
+_LIMITS: dict[Confinement | None, str] = {
+    "read-only": "[This ran in a read-only sandbox, with no network or secrets, which may be why it failed.",
+    "workspace": (
+        "[This ran in a sandbox, which may be why it failed: it can write only the workspace (not .git) and $TMPDIR, "
+        "and cannot reach secrets, sockets, or servers that the same command did not start."
+    ),
+    None: "[A sandbox keeps your commands from changing the user's own tree, which may be why this failed.",
+}
+_WAY_OUT = " If it must run outside, pass sandbox=false, which asks the user."
 
 
 class SandboxedCommands:
@@ -51,19 +72,19 @@ class SandboxedCommands:
             running = await stack.enter_async_context(context.workspace.commands.start(line, launcher))
             if self._watch:
                 await stack.enter_async_context(self._watch.following(running))
-            yield _SandboxedCommand(
-                running,
-                line,
-                policy,
-                explanation(self._confinement, context),
-                self._watch if self._background else None,
-            )
+            job_watch = self._watch if self._background else None
+            yield _SandboxedCommand(running, line, policy, self._explanation(), job_watch)
 
     async def settle_new_files(self, call_id: str | None) -> str:
         """After a call's command, ask about the guarded files that it left. Gives what the model must know."""
         if self._watch and call_id:
             await self._watch.offer_back(self._context.recording())
         return self._watch.report if self._watch else ""
+
+    def _explanation(self) -> str:
+        context = self._context
+        must_stay = context.read_only or context.permissions.mode == "plan" or context.workspace.always_confined
+        return f"{_LIMITS[self._confinement]}{_WAY_OUT if self._confinement and not must_stay else ''}]"
 
     def _view_only(self, line: str) -> SandboxPolicy:
         view = self._context.workspace.view
@@ -93,7 +114,19 @@ class _SandboxedCommand:
 
     async def output(self) -> str:
         output = await self._inner.output()
-        blocked = self._code is not None and was_blocked(self._line, self._code, output, self._policy)
+        blocked = self._code is not None and _was_blocked(self._line, self._code, output, self._policy)
         notes = [self._explanation] if blocked else []
         notes += [self._watch.report] if self._watch and self._watch.report else []
         return "\n".join([output.removesuffix("\n"), *notes]).lstrip("\n") if notes else output
+
+
+def _was_blocked(line: str, exit_code: int, output: str, policy: SandboxPolicy) -> bool:
+    """Whether the command failed in a way that the sandbox may have caused."""
+    if not exit_code and not (_HIDES_EXIT_CODE.search(line) and _SURE_SYMPTOMS.search(output)):
+        return False
+    if not policy.confined:
+        return any(symptom in output.casefold() for symptom in ("read-only file system", "no new privileges"))
+    hidden = (place.path for place in policy.places if place.access == "hidden")
+    # That is how `curl -s` and `git stash` fail.
+    silent = not output.strip() and (exit_code != 1 or "git stash" in line)
+    return silent or bool(_SYMPTOMS.search(output)) or any(f"{path}/" in output for path in hidden)

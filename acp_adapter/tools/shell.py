@@ -11,7 +11,7 @@ from msgspec import Struct
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
 from acp_adapter.permissions.access import AccessRequest, Confinement
-from acp_adapter.permissions.read_only_lines import only_reads
+from acp_adapter.permissions.file_commands import only_reads
 from acp_adapter.permissions.shell_line import plain_commands
 from acp_adapter.tools.arguments import Arguments, define
 from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError

@@ -9,8 +9,7 @@ import anyio
 from anyio.abc import Process
 
 from acp_adapter.tasks import task_group
-from acp_adapter.workspace.processes import spawn
-from acp_adapter.workspace.programs import launchable
+from acp_adapter.workspace.processes import launchable, spawn
 
 _KEPT_ERROR_BYTES = 4096
 

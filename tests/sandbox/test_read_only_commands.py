@@ -1,6 +1,6 @@
 import pytest
 
-from acp_adapter.permissions.read_only_lines import only_reads
+from acp_adapter.permissions.file_commands import only_reads
 from acp_adapter.permissions.shell_line import plain_commands
 from tests.harness.editor_workspace import bash
 from tests.harness.repository import commit, files_in, git

@@ -19,8 +19,7 @@ from acp_adapter.rpc.dispatch import Handler
 from acp_adapter.rpc.errors import Disconnected, RpcError
 from acp_adapter.text import as_title
 from acp_adapter.tools.base import ToolContext
-from acp_adapter.workspace.processes import environment
-from acp_adapter.workspace.programs import not_found_advice
+from acp_adapter.workspace.processes import environment, not_found_advice
 from acp_adapter.workspace.sandbox.policy import CAN_MOUNT
 from acp_adapter.workspace.stdio_child import StdioChild, stdio_child
 

@@ -77,7 +77,7 @@ def commands_in(line: str, cwd: Path) -> Iterator[Command]:
     """In the order of the line. A nameless one at the end stands for any part that could not be parsed."""
     root = syntax_tree(source := line.replace("\0", "").encode())
     folders: list[tuple[int, Path | None]] = [(len(source) + 1, cwd)]  # Each open subshell has its end and its folder.
-    for node in sorted(all_nodes(root), key=lambda node: node.start_byte):
+    for node in all_nodes(root):
         while node.start_byte >= folders[-1][0]:
             folders.pop()
         end, folder = folders[-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cache
 from glob import iglob
 from itertools import dropwhile, islice, pairwise
@@ -47,7 +47,8 @@ def plain_commands(line: str) -> list[Words] | None:
     if len(source) > _MAX_LINE_BYTES or "\0" in line:
         return None
     root = syntax_tree(source)
-    parts = list(_parts(root))
+    # The commands, operators and redirections.
+    parts = [node for node in all_nodes(root, _JOINERS) if node.type not in _JOINERS]
     if root.has_error or not all(map(_is_plain, parts)) or not _covers_line(source, parts):
         return None
     return [_words(node_text(part)) for part in parts if part.type == "command"] or None
@@ -88,11 +89,13 @@ def _parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
-def all_nodes(root: Node) -> Iterator[Node]:
+def all_nodes(root: Node, enter: Set[str] | None = None) -> Iterator[Node]:
+    """In the order of the line. With `enter`, only nodes of those types are looked into."""
     stack = [root]
     while stack:
         yield (node := stack.pop())
-        stack += node.children
+        if enter is None or node.type in enter:
+            stack += reversed(node.children)
 
 
 def node_text(node: Node) -> str:
@@ -117,17 +120,6 @@ def program_of(words: Words) -> str:
 
 def _words(command: str) -> Words:
     return tuple(shlex.split(re.sub(r"('[^']*'|\\[^\n])|\\\n", lambda match: match[1] or "", command)))
-
-
-def _parts(root: Node) -> Iterator[Node]:
-    """The commands, operators and redirections, in order."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if node.type in _JOINERS:
-            stack += reversed(node.children)
-        else:
-            yield node
 
 
 def _is_plain(part: Node) -> bool:

@@ -23,13 +23,12 @@ MAX_FOLDERS = 5000
 MAX_SANDBOX_FOLDERS = 50_000
 _POLLED_FOLDERS = 50  # The nearest folders are never left to a watch, so a small tree needs none.
 _POLLED_REMOTE_FOLDERS = 300  # A watch misses what another machine writes.
+_SHARE = 10  # The user's editor and build tools need watches too, so a session takes a tenth of the allowance at most.
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
 # The inode of a file's folder, its name, and its target if it is a link. These stay the same when an editor saves the
 # file anew, or when a folder above it is renamed.
 Identity = tuple[int, str, str]
-
-_SHARE = 10  # The user's editor and build tools need watches too, so a session takes a tenth of the allowance at most.
 
 
 class Guarded(Struct, frozen=True):

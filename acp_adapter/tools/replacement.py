@@ -14,7 +14,6 @@ from acp_adapter.workspace.disk import is_utf8, plain
 _LINE_END = rb"(?:\r\n|(?<!\r)\n)"
 _TWO_BYTE_CHARACTER = re.compile(rb"[\x81-\xfe][0-9\x40-\xfe]")
 _SHOWN_CHARACTERS = 4000
-_PIECE = re.compile(rb"\w{1,4}|[^\w\s]")  # Short pieces of words still match around a typo.
 _CANDIDATES = 20
 _COMPARED_PIECES = 300
 _MARGIN_LINES = 2
@@ -114,13 +113,14 @@ def _nearest_lines(lines: list[bytes], text: bytes) -> range | None:
     from difflib import SequenceMatcher
 
     text = re.sub(rb"(?m)^ *\d+\t", b"", text).strip()  # Models copy Read's line numbers.
-    pieces = _PIECE.findall(text)
+    pieces_of = re.compile(rb"\w{1,4}|[^\w\s]").findall  # Short pieces of words still match around a typo.
+    pieces = pieces_of(text)
     wanted, size = set(pieces), min(len(lines), text.count(b"\n") + 1)
-    totals = [0, *accumulate(len(wanted.intersection(_PIECE.findall(line))) for line in lines)]
+    totals = [0, *accumulate(len(wanted.intersection(pieces_of(line))) for line in lines)]
     starts = nlargest(_CANDIDATES, range(len(lines) - size + 1), key=lambda start: totals[start + size] - totals[start])
 
     def pieces_at(start: int) -> list[bytes]:
-        return _PIECE.findall(b"\n".join(lines[start : start + size]))
+        return pieces_of(b"\n".join(lines[start : start + size]))
 
     def likeness(start: int) -> float:
         return SequenceMatcher(None, pieces[:_COMPARED_PIECES], pieces_at(start)[:_COMPARED_PIECES], False).ratio()

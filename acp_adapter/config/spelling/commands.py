@@ -1,6 +1,6 @@
 """Reads the config's commands and paths as people write them: with variables, and in other agents' spellings.
 
-`workspace/programs.py` does the rest at the launch, since a whole command line can be told from a path only there.
+`workspace/processes.py` does the rest at the launch, since a whole command line can be told from a path only there.
 """
 
 import os

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from acp_adapter.config.schema import SandboxSection
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption, PermissionRequest, Verbatim
+from acp_adapter.host import Host
 from acp_adapter.permissions.access import AccessRequest, Confinement, Requester
 from acp_adapter.permissions.guarded_files import is_secret, with_targets
 from acp_adapter.permissions.guarded_index import GuardedIndex
@@ -106,10 +107,12 @@ class Permissions:
         decision = evaluate(request, self, context)
         return decision.confinement or (None if decision.kind == "free" else self._allowed_inside.get(request))
 
-    async def choose(self, question: PermissionRequest, context: Requester) -> PermissionOption | None:
-        """Asks in any mode, once no other question is open."""
+    async def choose(self, question: PermissionRequest, host: Host, *, in_yolo: bool) -> PermissionOption | None:
+        """Asks once no other question is open. Without `in_yolo`, that mode gets none, as nobody may be there."""
+        if self.mode == "yolo" and not in_yolo:
+            return None
         async with self._questions:
-            return await context.host.ask(question)
+            return await host.ask(question)
 
     def raise_if_denied(self, access_requests: Sequence[AccessRequest], context: Requester) -> None:
         """Raise `Refused` for what no answer could allow."""

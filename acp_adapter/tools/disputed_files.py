@@ -39,7 +39,7 @@ class AskingFiles:
         shown = (Verbatim(_REASON), *show_change(name, saved.data if saved else None, dispute.buffer))
         card = Card(f"Which text of {valid_utf8(path.name)} is current?", "other", shown, (Location(name),))
         answers = (_DISK, _EDITOR, _NEITHER) if dispute.disk_changed else (_EDITOR, _ALWAYS, _DISK, _NEITHER)
-        ask = partial(context.permissions.choose, context=context)
+        ask = partial(context.permissions.choose, host=context.host, in_yolo=True)
         chosen = await ask_on_card(context.host, "Choose", card, answers, ask=ask)
         if chosen in (_EDITOR, _ALWAYS, _DISK):
             dispute.settle("disk" if chosen == _DISK else "always the editor" if chosen == _ALWAYS else "editor")

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from acp_adapter.config.home import journal_folder
-from acp_adapter.events import Card, Notice, PermissionOption, PermissionRequest, Verbatim
+from acp_adapter.events import Card, Notice, PermissionOption, Verbatim
 from acp_adapter.host import ask_on_card
 from acp_adapter.permissions.confinement import Confiner
 from acp_adapter.permissions.guarded_index import Guarded, Identity
@@ -93,7 +94,8 @@ class GuardedWatch:
             return
         reason = f"These can run commands or instruct an agent, or a rule guards them: {listed(paths)}."
         card = Card(f"Keep the guarded files that appeared during: {self._line}", "other", (Verbatim(reason),))
-        if await ask_on_card(self._context.host, "Keep", card, (_PUT_BACK, _LEAVE_OUT), ask=self._ask) != _PUT_BACK:
+        ask = partial(self._context.permissions.choose, host=self._context.host, in_yolo=False)
+        if await ask_on_card(self._context.host, "Keep", card, (_PUT_BACK, _LEAVE_OUT), ask=ask) != _PUT_BACK:
             self._notes.append("Do not make them another way.")
             return
         async with recording, self._looking:
@@ -101,11 +103,6 @@ class GuardedWatch:
             left = await anyio.to_thread.run_sync(lambda: [path for path in paths if not self._aside.put_back(path)])
         exceptions = f", except for {listed(left)}" if left else ""
         self._notes.append(f"The user had them put back{exceptions}.")
-
-    async def _ask(self, question: PermissionRequest) -> PermissionOption | None:
-        """In `yolo`, nobody may be there to answer."""
-        permissions = self._context.permissions
-        return None if permissions.mode == "yolo" else await permissions.choose(question, self._context)
 
     async def _keep_looking(self, mark: str, questions: TaskGroup) -> None:
         activity = Activity(mark, self._context.workspace.roots)

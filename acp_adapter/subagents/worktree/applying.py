@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
-from acp_adapter.events import Card, Display, Location, PermissionOption, PermissionRequest, Verbatim
+from acp_adapter.events import Card, Display, Location, PermissionOption, Verbatim
 from acp_adapter.host import ask_on_card
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents.authorship import Changes
@@ -182,13 +183,11 @@ class Applier:
         reason = Verbatim(f"The subagent's commands removed or overwrote work of yours that is in no commit: {names}")
         card = replace(card, content=(reason, *card.content))
 
-        async def ask(question: PermissionRequest) -> PermissionOption | None:
-            return None if user.permissions.mode == "yolo" else await user.permissions.choose(question, user)
-
         def finish(call_id: str, answer: PermissionOption | None) -> None:
             done = Outcome(content="Agreed." if answer == _ERASE else "Left out.", card=card, failed=answer != _ERASE)
             self._calls.record_action(call_id, "Erase", done, asked=user.permissions.mode != "yolo")
 
+        ask = partial(user.permissions.choose, host=user.host, in_yolo=False)
         answer = await ask_on_card(user.host, "Erase", card, (_ERASE, _KEEP), ask=ask, finish=finish)
         return answer == _ERASE if answer else None
 

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from acp_adapter.events import Card, Display, SubagentLink, Verbatim
 from acp_adapter.messages import Text
 from acp_adapter.subagents.member import Member
-from acp_adapter.subagents.prose import as_prose
 from acp_adapter.subagents.results import cost_of, describe_route
 from acp_adapter.subagents.specs import SubagentSpec
 from acp_adapter.text import as_markdown, as_title
@@ -15,6 +14,13 @@ from acp_adapter.text import as_markdown, as_title
 _LINE_LENGTH = 120
 _TASK_LENGTH = 500
 _LINK_OR_TAG = re.compile(r"(?<=\])(?=[(\[])|(?<=<)(?=[\w/!?])")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
+# The first group stays as it is. A code span with a bar does not count, since a table would cut it in two.
+_INLINE = re.compile(
+    r"""( \\[!-/:-@\[-`{-~] | (`++)(?:[^`|]++|(?!\2(?!`))`++){1,50}+\2(?!`) )
+      | `+ | ~{3,} | [<\[$@] | :(?=//) | (?<=www)\.""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def opening_card(description: str, specs: Sequence[SubagentSpec]) -> Card:
@@ -101,3 +107,36 @@ def _state(member: Member) -> str:
 
 def _spent(members: Sequence[Member]) -> str:
     return f"{sum(member.account.usage.total for member in members):,} tokens · cost {cost_of(members)}"
+
+
+def as_prose(markdown: str) -> Iterator[Text | Verbatim]:
+    """A model's Markdown, with nothing in it that an editor would load or run.
+
+    Headings, lists, tables, emphasis and code keep their look. Links, images and HTML show as they were typed.
+    """
+    lines = iter(markdown.splitlines())
+    prose: list[str] = []
+    for line in lines:
+        if fence := _FENCE.match(line):
+            yield from _paragraphs(prose)
+            prose = []
+            yield Verbatim("\n".join(_until_closed(lines, fence[1])))
+        else:
+            prose.append(_INLINE.sub(_escaped, line))
+    yield from _paragraphs(prose)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return match[1] or "".join(f"\\{character}" for character in match[0])
+
+
+def _paragraphs(lines: list[str]) -> Iterator[Text]:
+    if text := "\n".join(lines).strip():
+        yield Text(text)
+
+
+def _until_closed(lines: Iterator[str], fence: str) -> Iterator[str]:
+    for line in lines:
+        if line.strip().startswith(fence) and not line.strip().strip(fence[0]):
+            return
+        yield line

@@ -5,7 +5,7 @@ import random
 from markdown_it import MarkdownIt
 
 from acp_adapter.acp.translate import tool_content
-from acp_adapter.subagents.prose import as_prose
+from acp_adapter.subagents.cards import as_prose
 
 PIECES = [
     *("![a](http://x/y)", "[a](http://x)", "[a]: http://x", "[a]", "<img src=x>", "<http://x>", "<script>", "<!--"),

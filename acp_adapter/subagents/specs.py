@@ -55,7 +55,7 @@ class SubagentSpec(Struct, frozen=True, kw_only=True):
     settings: Settings
     caller: Binding  # the main model at the spawn
     profile: Profile
-    selections: tuple[ModelSelection, ...]  # the model, then each that it escalates to
+    selections: tuple[ModelSelection, ...] = ()  # the model, then each that it escalates to
     isolated: bool
     verify: str | None
     routed: ModelRequest | None = None  # the request, if the learned route picks the models
@@ -86,13 +86,15 @@ def new_specs(
         session_default=context.session_default(),
     )
     caller, ids = context.parent.binding(), [f"a{os.urandom(4).hex()}" for _ in tasks]
-    routed = requested if options.verify and is_routed(settings, requested) else None
-    if routed:  # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
-        record = context.recorder.track_record(profile.name)
-        selections = learned_route(settings, routed, caller, record, ids[0], context.factory.gateway.is_unreachable)
+    spec = SubagentSpec(
+        settings=settings, caller=caller, profile=profile, isolated=options.isolated, verify=options.verify
+    )
+    if options.verify and is_routed(settings, requested):
+        # This is for the first card. Each subagent is routed again when it starts, as more is known by then.
+        spec = replace(spec, agent_id=ids[0], routed=requested)
+        spec = replace(spec, selections=route_now(context, spec))
     else:
-        selections = _fixed_route(context, settings, options, profile, choose(settings, requested, caller))
-    spec = replace(_spec(context, settings, options, profile, selections), routed=routed)
+        spec = replace(spec, selections=_fixed_route(context, spec, choose(settings, requested, caller)))
     return [_assigned(context, spec, agent_id, task) for agent_id, task in zip(ids, tasks, strict=True)]
 
 
@@ -111,27 +113,34 @@ def resumed_spec(
     history = context.parent.conversation.of(agent_id).history
     if not (before := history.last_run):
         raise ToolError(f'There is no subagent "{agent_id[:100]}". Use an agent_id from a result, or start anew.')
-    selection = recall(settings, before.model, context.parent.binding())
+    caller = context.parent.binding()
+    selection = recall(settings, before.model, caller)
     # The check stays, or else work that failed it would be applied just by being resumed.
     verify = options.verify or (None if history.completed else before.verify)
-    kept = replace(options, isolated=options.isolated or before.isolated, verify=verify)
-    profile = _profile(context, before.profile)
-    spec = _spec(context, settings, kept, profile, _fixed_route(context, settings, kept, profile, selection))
+    profile, isolated = _profile(context, before.profile), options.isolated or before.isolated
+    spec = SubagentSpec(settings=settings, caller=caller, profile=profile, isolated=isolated, verify=verify)
     unchanged = (
         options.model.model in (None, selection.name, before.model.target)
         and options.model.effort in (None, before.model.effort)
         and options.profile in (None, before.profile)
     )
     note = "" if unchanged else _UNCHANGED
+    spec = replace(spec, selections=_fixed_route(context, spec, selection), resumed=True, note=note)
     task = Task(title or as_title(before.item or before.child.title), prompt, before.item)
-    return _assigned(context, replace(spec, resumed=True, note=note), agent_id, task, filled_in=not options.verify)
+    return _assigned(context, spec, agent_id, task, filled_in=not options.verify)
 
 
 def _assigned(
     context: DelegationContext, spec: SubagentSpec, agent_id: str, task: Task, *, filled_in: bool = False
 ) -> SubagentSpec:
     """A stored check is `filled_in` already, and must not be again: its item may itself hold the placeholder."""
-    verify = spec.verify
+    profile, verify = spec.profile, spec.verify
+    for target in (each.target for each in spec.selections):
+        if isinstance(target, ExternalAgent) and _limits_tools(profile):
+            raise ToolError(
+                f'"{target.name}" is another program, so the limits of the "{profile.name}" profile cannot be '
+                "enforced on it. Choose another model or subagent_type."
+            )
     if verify and ITEM in verify and not filled_in:
         if task.item is None:
             raise ToolError(f"verify holds {ITEM}, but this subagent has no item. Write the command out in full.")
@@ -148,41 +157,19 @@ def _profile(context: DelegationContext, name: str) -> Profile:
     return profile
 
 
-def _fixed_route(
-    context: DelegationContext, settings: Settings, options: SpawnOptions, profile: Profile, selection: ModelSelection
-) -> tuple[ModelSelection, ...]:
+def _fixed_route(context: DelegationContext, spec: SubagentSpec, first: ModelSelection) -> tuple[ModelSelection, ...]:
     """With no check, escalation is only for a model that gets stuck, so one that cannot be had refuses no call."""
-    caller = context.parent.binding()
-    if options.verify:
-        return escalations(settings, selection, caller)
-    may_launch = not _limits_tools(profile) and context.parent.tool_context.permissions.mode != "plan"
+    if spec.verify:
+        return escalations(spec.settings, first, spec.caller)
+    may_launch = not _limits_tools(spec.profile) and context.parent.tool_context.permissions.mode != "plan"
     with suppress(Failure):
-        _, *later = escalations(settings, selection, caller)
-        return selection, *takewhile(lambda each: may_launch or not isinstance(each.target, ExternalAgent), later)
-    return (selection,)
+        _, *later = escalations(spec.settings, first, spec.caller)
+        return first, *takewhile(lambda each: may_launch or not isinstance(each.target, ExternalAgent), later)
+    return (first,)
 
 
 def _limits_tools(profile: Profile) -> bool:
     return bool(profile.read_only or profile.tools is not None or profile.withheld)
-
-
-def _spec(
-    context: DelegationContext,
-    settings: Settings,
-    options: SpawnOptions,
-    profile: Profile,
-    selections: tuple[ModelSelection, ...],
-) -> SubagentSpec:
-    for target in (each.target for each in selections):
-        if isinstance(target, ExternalAgent) and _limits_tools(profile):
-            raise ToolError(
-                f'"{target.name}" is another program, so the limits of the "{profile.name}" profile cannot be '
-                "enforced on it. Choose another model or subagent_type."
-            )
-    caller, isolated, verify = context.parent.binding(), options.isolated, options.verify
-    return SubagentSpec(
-        settings=settings, caller=caller, profile=profile, selections=selections, isolated=isolated, verify=verify
-    )
 
 
 def _refuse_check_of_original(verify: str, workspace: Workspace) -> None:

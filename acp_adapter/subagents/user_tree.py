@@ -79,7 +79,10 @@ async def removing_leftovers(
                 elif old is not None and (new := _content(path)) is not None and new != old:
                     restored = await _undone(old, leftovers[path], new)
                     if restored != new == _content(path):
-                        rewritten[path] = _save(new, scratch / "rewritten" / f"{os.urandom(2).hex()}-{path.name}")
+                        saved = scratch / "rewritten" / f"{os.urandom(2).hex()}-{path.name}"
+                        saved.parent.mkdir(parents=True, exist_ok=True)
+                        saved.write_bytes(new)
+                        rewritten[path] = saved
                         path.write_bytes(restored)
         for folder in sorted(new_folders, reverse=True):
             with suppress(OSError):
@@ -95,12 +98,6 @@ async def _undone(old: bytes, by_check: bytes, new: bytes) -> bytes:
         if merged := await merge(Version(by_check, 0), Version(new, 0), Version(old, 0)):
             return merged.data
     return old
-
-
-def _save(content: bytes, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return path
 
 
 def _content(path: Path) -> bytes | None:

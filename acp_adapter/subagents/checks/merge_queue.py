@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import anyio
 from msgspec import Struct
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
     Work = InPlaceWork | IsolatedWork
 
-W = TypeVar("W", bound="Work")
 _Outcome = CheckResult | Failure | OSError
 
 
@@ -126,8 +125,8 @@ class MergeQueue:
 
     async def _check_in_place(self, batch: dict[QueueEntry, Work]) -> None:
         """The culprit cannot be found among work that stays in place, so a check fails for all who must pass it."""
-        for line, work in self._checks(batch).items():
-            if (result := await work.check_user_tree(line)).verdict != "passed":
+        for line, owner in self._checks(batch).items():
+            if (result := await batch[owner].check_user_tree(line)).verdict != "passed":
                 for entry in batch:
                     if line in self._checks_of(entry):
                         entry.outcome = entry.outcome or result
@@ -169,8 +168,8 @@ class MergeQueue:
                 except (Failure, OSError) as error:
                     errors[entry] = error
                     await work.applier.take_back()
-            for line, work in self._checks(applied).items():
-                if (result := await _check_tidily(line, work, applied.values())).verdict != "passed":
+            for line, owner in self._checks(applied).items():
+                if (result := await _check_tidily(line, batch[owner], applied.values())).verdict != "passed":
                     return line, result
             with anyio.CancelScope(shield=True):
                 for work in applied.values():
@@ -181,12 +180,12 @@ class MergeQueue:
                 entry.outcome = outcome
         return None
 
-    def _checks(self, batch: dict[QueueEntry, W]) -> dict[str, W]:
+    def _checks(self, batch: Iterable[QueueEntry]) -> dict[str, QueueEntry]:
         """Each check that the batch must pass, with the first subagent that needs it, whose card shows the run."""
-        checks: dict[str, W] = {}
-        for entry, work in batch.items():
+        checks: dict[str, QueueEntry] = {}
+        for entry in batch:
             for line in self._checks_of(entry):
-                checks.setdefault(line, work)
+                checks.setdefault(line, entry)
         return checks
 
     def _checks_of(self, entry: QueueEntry) -> list[str]:

@@ -21,12 +21,6 @@ from acp_adapter.events import Card, Event, ToolStarted, ToolUpdated
 _CLOCK_LAG = 0.01  # The clock that stamps files lags behind the system's by up to a tick.
 OUR_CALLS = ("Verify", "Confirm", "Setup")  # These are made for a check, and not by the model.
 _NAME = re.compile(r"[\w.@+-]+")
-_TEST = re.compile(
-    r"""(^|/)( ([Tt]ests?|specs?|e2e|__(tests|snapshots|mocks)__|testdata|[^/]+\.Tests)/
-              | (test_[^/]*|conftest|tests?)\.\w+$ )
-      | ( [._-](test|spec) | [A-Za-z](Tests?|Spec) )\.\w+$""",
-    re.VERBOSE,
-)
 
 _Period = tuple[float, float]  # the earliest and the latest that something can have happened
 
@@ -38,11 +32,6 @@ class Changes(Struct, frozen=True):
     unsure: list[str] = []  # changed by its command, or by another subagent's that ran at the same time
     existing: list[str] = []  # those of both that were there before, and so were edited or deleted
     complete: bool = True  # If not, its commands may have changed other files too.
-
-
-def is_test(name: str) -> bool:
-    """Whether a relative path has one of the usual names for a test or its data."""
-    return bool(_TEST.search(name))
 
 
 class _Command(Struct):

@@ -2,13 +2,12 @@
 
 import dataclasses
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import anyio
-from msgspec import Struct
 
 from acp_adapter.agent import records
 from acp_adapter.agent.calls import CallLog
@@ -24,11 +23,10 @@ from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Authorship, Changes, FileAuthor
-from acp_adapter.subagents.checks import prompts
 from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.subagents.checks.definition import changed_tests
 from acp_adapter.subagents.checks.in_place import InPlaceWork
-from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.checks.preflight import SETUP_ADVICE, Preflight
 from acp_adapter.subagents.context import DelegationContext
 from acp_adapter.subagents.member import Member, WorktreeOutcome
 from acp_adapter.subagents.monitor import SubagentMonitor
@@ -40,29 +38,51 @@ from acp_adapter.workspace.project import repository_of
 if TYPE_CHECKING:
     from acp_adapter.subagents.checks.isolated import IsolatedWork
 
+_RETRY = "{failure}\n\nFix the cause, without weakening the check. Then give your whole report again."
+_ESCALATION = (
+    "You are taking over from a model that failed this task. Its changes are still in place; keep or redo them as you "
+    "see fit.\n\n# Task\n{task}\n\n# Its last report\n{report}\n\n# Why it failed\n{failure}"
+)
+_FAILED_TOGETHER = "Its edits are in place, but with those of the subagents that ran beside it, the check {report}"
+_FAILED_WHEN_APPLIED = (
+    "The change was tried in {folder}, which may hold newer work by others than the worktree does, "
+    "and was taken back. There the check {report}"
+)
 _NEW_WORKTREE = "This worktree is new: it holds your earlier changes only if they were applied. Redo any others."
 _NOT_PUT_BACK = "An unconfirmed change was taken back. Files that were edited meanwhile may still hold part of it"
 _STOP_JOBS_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
-class SpawnCall(Struct, frozen=True, kw_only=True):
+class SpawnCall:
     """What the subagents of one `Agent` or `AgentSwarm` call share."""
 
-    id: str
-    background: bool
-    preflight: Preflight
-    authorship: Authorship
-    queue_position: int
-    on_change: Callable[[], None]
-    stop_swarm: Callable[[], None] | None
+    def __init__(
+        self, context: DelegationContext, call_id: str, specs: Sequence[SubagentSpec], *, swarm: bool, background: bool
+    ) -> None:
+        self.context, self.id, self.specs = context, call_id, specs
+        self.swarm, self.background = swarm, background
+        self.preflight = Preflight([spec.prompt for spec in specs], context.local.cwd)
+        self.authorship = Authorship(context.local.roots[0], context.authors)
+        self.queue_position = context.merge_queue.position  # now, since the user may be slow to allow the call
+        self.members: list[Member] = []
+        self.updated = anyio.Event()  # Whoever shows their progress replaces it each time.
+        self.stopped = False
+
+    def on_change(self) -> None:
+        self.updated.set()
+
+    def stop(self) -> None:
+        self.stopped = True
+        for member in self.members:
+            member.scope.cancel()
 
 
 class SubagentRun:
     """Takes one subagent from the queue to its end, and keeps its `member` up to date. `announce` makes one."""
 
-    def __init__(self, context: DelegationContext, member: Member, conversation: Conversation, call: SpawnCall) -> None:
-        self.member = member
+    def __init__(self, call: SpawnCall, member: Member, conversation: Conversation) -> None:
+        context, self.member = call.context, member
         self._spec, self._monitor = member.spec, member.monitor
         self._context, self._conversation, self._call = context, conversation, call
         self._permit = partial(_permit, context, member.spec)  # The member keeps it, so it must not hold this run.
@@ -87,20 +107,20 @@ class SubagentRun:
         self._entry = context.merge_queue.join(call.id if apart else "", self._spec.verify, call.queue_position)
 
     @classmethod
-    def announce(cls, context: DelegationContext, spec: SubagentSpec, call: SpawnCall) -> Self:
+    def announce(cls, call: SpawnCall, spec: SubagentSpec) -> Self:
         """Store the subagent, so that it can be resumed even if it never leaves the queue, and then show it."""
-        parent = context.parent
+        context, parent = call.context, call.context.parent
         parent.conversation.append(records.SpawnRecord(call.id, spec.agent_id))
         conversation = parent.conversation.of(spec.agent_id)
         subagent = conversation.append(_run_record(call.id, spec, spec.selections[0], None)).child
         task = _store_prompt(conversation, spec.prompt)
-        monitor = SubagentMonitor(
-            context, subagent, FileAuthor(conversation.history.changed), call.on_change, call.stop_swarm
-        )
+        author = FileAuthor(conversation.history.changed)
+        monitor = SubagentMonitor(context, subagent, author, call.on_change, call.stop if call.swarm else None)
         member = Member(spec, parent.account.subagent(), monitor)
         member.monitor.emit(task)
         context.running[spec.agent_id] = member.scope
-        run = cls(context, member, conversation, call)
+        call.members.append(member)
+        run = cls(call, member, conversation)
         member.account.on_charge = run._charged
         return run
 
@@ -227,7 +247,7 @@ class SubagentRun:
         failure = ""
         for retry in (False, True):
             if retry:
-                self._prompt(prompts.retry_prompt(failure))
+                self._prompt(_RETRY.format(failure=failure))
             attempt = Attempt(recording.selection, Caller(self.member.account.subagent(), self._permit))
             recording.attempts.append(attempt)
             if (ended := await self._run_attempt(attempt)).status != "completed":
@@ -269,7 +289,7 @@ class SubagentRun:
             return problem
         if line and (result := await work.check_alone(line)):
             if result.verdict != "passed":
-                return self._judge(attempt, result, prompts.failed_alone(result))
+                return self._judge(attempt, result, f"The check {result.report}")
             recording.passed_alone()
         attempt.verdict = "not confirmed"
         result = await self._submit()
@@ -281,9 +301,10 @@ class SubagentRun:
             return ""
         if not work.isolated:  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict
-            raise Failure(prompts.failed_together(result))
+            raise Failure(_FAILED_TOGETHER.format(report=result.report))
         await work.catch_up()
-        failure = self._judge(attempt, result, prompts.failed_when_applied(result, self._context.local.cwd))
+        failure = _FAILED_WHEN_APPLIED.format(folder=self._context.local.cwd, report=result.report)
+        failure = self._judge(attempt, result, failure)
         await self._slot.enter_async_context(self._context.slots)
         return failure
 
@@ -292,7 +313,7 @@ class SubagentRun:
         unwritten = self._call.preflight.lacks_requested_script(self._spec.verify or "", result)
         attempt.verdict = "failed" if unwritten else result.verdict
         if attempt.verdict == "could not start":
-            raise Failure(f"{failure}\n{prompts.SETUP_ADVICE}")
+            raise Failure(f"{failure}\n{SETUP_ADVICE}")
         return failure
 
     async def _submit(self) -> CheckResult:
@@ -310,7 +331,9 @@ class SubagentRun:
         except Failure as refusal:
             raise Failure(f"{refusal}, so the task was not escalated. {failure}") from None
         self._move(selection, self._monitor.subagent.cwd)
-        self._prompt(prompts.escalation_prompt(self._spec.prompt, self._conversation.history.answer, failure))
+        self._prompt(
+            _ESCALATION.format(task=self._spec.prompt, report=self._conversation.history.answer, failure=failure)
+        )
 
     @property
     def _changes(self) -> Changes:

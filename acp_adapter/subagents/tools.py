@@ -13,7 +13,7 @@ from acp_adapter.project.profiles import Profile
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.items import ITEM
 from acp_adapter.subagents.context import DelegationContext
-from acp_adapter.subagents.specs import SpawnOptions, Task, new_specs, resumed_spec
+from acp_adapter.subagents.specs import SpawnOptions, SubagentSpec, Task, new_specs, resumed_spec
 from acp_adapter.text import as_title
 from acp_adapter.tools.arguments import Arguments
 from acp_adapter.tools.base import Action, Tool, ToolContext, ToolError
@@ -91,19 +91,21 @@ def delegation_specs(
 def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContext) -> tuple[Tool, Tool]:
     """What runs subagents is imported at the first call, since the first request needs only the specs."""
 
-    async def prepare_agent(call_id: str, given: Json, _: ToolContext) -> Action:
+    def action(call_id: str, title: str, members: list[SubagentSpec], *, swarm: bool, background: bool) -> Action:
         from acp_adapter.subagents.delegation import Delegation
+        from acp_adapter.subagents.run import SpawnCall
 
+        return Delegation(SpawnCall(context, call_id, members, swarm=swarm, background=background), title).action()
+
+    async def prepare_agent(call_id: str, given: Json, _: ToolContext) -> Action:
         call, settings = _AgentArguments.parse(given), context.settings()
         if call.resume:
             specs = [resumed_spec(context, settings, call.options, call.resume, call.title, call.prompt)]
         else:
             specs = new_specs(context, settings, call.options, [Task(call.title, call.prompt)])
-        return Delegation(context, call_id, call.title, specs, swarm=False).action(background=call.run_in_background)
+        return action(call_id, call.title, specs, swarm=False, background=call.run_in_background)
 
     async def prepare_swarm(call_id: str, given: Json, _: ToolContext) -> Action:
-        from acp_adapter.subagents.delegation import Delegation
-
         call, settings = _SwarmArguments.parse(given), context.settings()
         _check_swarm(call)
         tasks = [Task(as_title(item), call.prompt_template.replace(ITEM, item), item) for item in call.items]
@@ -111,7 +113,7 @@ def delegation_tools(specs: tuple[ToolSpec, ToolSpec], context: DelegationContex
         specs += [
             resumed_spec(context, settings, call.options, id_, None, to) for id_, to in call.resume_agent_ids.items()
         ]
-        return Delegation(context, call_id, call.title, specs, swarm=True).action(background=False)
+        return action(call_id, call.title, specs, swarm=True, background=False)
 
     return Tool(specs[0], prepare_agent, "delegates"), Tool(specs[1], prepare_swarm, "delegates")
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home
-from acp_adapter.trial.commits import Commit
+from acp_adapter.subagents.checks.original_tree import redirected
+from acp_adapter.trial.commits import Commit, Roles
 from acp_adapter.trial.lock import folder_prefix
 from acp_adapter.trial.python import with_own_environments
-from acp_adapter.trial.roles import Roles
 from acp_adapter.workspace.git.apply import put
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
@@ -42,18 +42,16 @@ class Copy:
         (here := self.top / cwd.relative_to(self._original)).mkdir(parents=True, exist_ok=True)
         return replace(local_workspace(here, (), hidden, machine), roots=(self.top,), original=self._original)
 
-    async def sandboxed(self, workspace: Workspace) -> Workspace:
-        """`workspace`, with commands that see this copy in place of the user's tree, and its installed packages."""
-        folders = [name for name in await ignored(self._repository.git) if _holds_packages(self._original / name)]
+    async def with_packages(self, workspace: Workspace, check: str) -> Workspace:
+        """`workspace`, with commands that have the user's installed packages, but import the project from this copy."""
+        names = await ignored(self._repository.git)
+        if not workspace.has_sandbox:
+            return with_own_environments(workspace, self._original, [self._original / name for name in names], check)
+        folders = [name for name in names if _holds_packages(self._original / name)]
         view = project_view(self.top, self._original, workspace.cwd, folders, at_original=True, always_confined=True)
         if not (history := self._repository.common_dir).is_relative_to(self._original):  # as in a linked worktree
             view = replace(view, shared=(Place(str(history), "hidden"),))
-        return replace(workspace, view=view)
-
-    async def unsandboxed(self, workspace: Workspace, check: str) -> Workspace:
-        """`workspace`, with commands whose Python imports the project from this copy."""
-        folders = [self._original / name for name in await ignored(self._repository.git)]
-        return with_own_environments(workspace, self._original, folders, check)
+        return redirected(replace(workspace, view=view))
 
     async def mark_start(self) -> None:
         self._start, _ = await self._files.record()

@@ -15,9 +15,8 @@ from acp_adapter.providers.binding import Binding
 from acp_adapter.settings.discovery import Discovery
 from acp_adapter.settings.settings import Settings
 from acp_adapter.subagents.checks.definition import scripts_run_by
-from acp_adapter.trial.commits import MOST_SOURCE_FILES, Commit, find_commits
+from acp_adapter.trial.commits import MOST_SOURCE_FILES, Commit, Roles, find_commits
 from acp_adapter.trial.copy import open_store
-from acp_adapter.trial.roles import Roles
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 
 _CANDIDATES_PER_TASK = 5  # Many commits turn out unusable, and each costs two runs of the check to find out.

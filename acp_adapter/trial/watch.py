@@ -20,21 +20,18 @@ from acp_adapter.workspace.git.watcher import Watcher, WatchReport
 async def watch_tree(top: Path, model: str, warn: Callable[[str], None]) -> AsyncIterator[None]:
     """Raises `Failure` if the tree at `top` changes while `model` works, even if that work is cancelled."""
     with TemporaryDirectory(prefix=folder_prefix(top), dir=ensure_home()) as folder:
-        watcher = await _start(Path(folder), top, warn)
+        try:
+            watcher = await Watcher.create(Path(folder), top, ensure_home().resolve())
+            await watcher.look(report=False)
+        except Failure as failure:
+            warn(f"A change to {top} would go unnoticed: {failure}")
+            watcher = None
         try:
             yield
         finally:
             if watcher:
                 with anyio.CancelScope(shield=True):
                     await _raise_if_changed(top, model, await watcher.look(report=True))
-
-
-async def _start(folder: Path, top: Path, warn: Callable[[str], None]) -> Watcher | None:
-    try:
-        return await Watcher.create(folder, top, ensure_home().resolve())
-    except Failure as failure:
-        warn(f"A change to {top} would go unnoticed: {failure}")
-        return None
 
 
 async def _raise_if_changed(top: Path, model: str, report: WatchReport) -> None:

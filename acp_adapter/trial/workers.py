@@ -28,10 +28,8 @@ from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession
-from acp_adapter.subagents.authorship import Authorship
 from acp_adapter.subagents.checks.command import CheckResult, run_check
-from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected
-from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original
 from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.member import Member
 from acp_adapter.subagents.run import SpawnCall, SubagentRun
@@ -94,17 +92,9 @@ class Workers:
             isolated=False,
             verify=plan.options.verify,
         )
-        context = self._delegation(tool_context)
-        call = SpawnCall(
-            id=spec.agent_id,
-            background=False,
-            preflight=Preflight([prompt], context.local.cwd),
-            authorship=Authorship(copy.top, context.authors),
-            queue_position=context.merge_queue.position,
-            on_change=lambda: None,
-            stop_swarm=None,
-        )
-        await (run := SubagentRun.announce(context, spec, call)).run()
+        call = SpawnCall(self._delegation(tool_context), spec.agent_id, [spec], swarm=False, background=False)
+        run = SubagentRun.announce(call, spec)
+        await run.run()
         return run.member
 
     async def _prepare(self, copy: Copy) -> ToolContext:
@@ -124,10 +114,7 @@ class Workers:
         setup = settings.file.subagent.worktree_setup
         if setup and (result := await run_check(setup, self._calls, context, "Setup")).verdict != "passed":
             raise Failure(f"A copy could not be set up (subagent.worktree_setup). {result.report}")
-        if plain.has_sandbox:
-            context.workspace = redirected(await copy.sandboxed(plain))
-        else:
-            context.workspace = await copy.unsandboxed(plain, plan.options.verify)
+        context.workspace = await copy.with_packages(plain, plan.options.verify)
         if command_leaves_copy(plan.options.verify, context.workspace):
             top = plan.repository.top
             raise Failure(f"--verify leads into {top}, and so would not test the copy. Use relative paths.")

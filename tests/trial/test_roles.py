@@ -1,6 +1,6 @@
 """Which of a commit's files a trial takes for tests, and which for source."""
 
-from acp_adapter.trial.roles import Roles
+from acp_adapter.trial.commits import Roles
 
 
 def test_files_are_told_apart_in_the_usual_layouts():

@@ -5,13 +5,19 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from acp_adapter.subagents.authorship import Changes, is_test
+from acp_adapter.subagents.authorship import Changes
 from acp_adapter.subagents.checks.original_tree import RECIPES
 
 RUNNER_CONFIG = re.compile(
     r"""\.?pytest\.(ini|toml) | tox\.(ini|toml) | (conftest|noxfile|sitecustomize)\.py | \.coveragerc | \.rspec
       | (jest|vitest|playwright|cypress|karma|ava)\.(conf|config|setup|workspace)\.\w+ | \.mocharc\.\w+
       | phpunit\.xml(\.dist)? | nextest\.toml""",
+    re.VERBOSE,
+)
+_TEST = re.compile(
+    r"""(^|/)( ([Tt]ests?|specs?|e2e|__(tests|snapshots|mocks)__|testdata|[^/]+\.Tests)/
+              | (test_[^/]*|conftest|tests?)\.\w+$ )
+      | ( [._-](test|spec) | [A-Za-z](Tests?|Spec) )\.\w+$""",
     re.VERBOSE,
 )
 _SHARED_CONFIG = ("pyproject.toml", "setup.cfg")
@@ -38,6 +44,11 @@ def changed_tests(changes: Changes, line: str, cwd: Path) -> list[str]:
         )
 
     return list(filter(defines_check, [*changes.paths, *changes.unsure]))
+
+
+def is_test(name: str) -> bool:
+    """Whether a relative path has one of the usual names for a test or its data."""
+    return bool(_TEST.search(name))
 
 
 def _configures_runner(path: str) -> bool:

@@ -12,10 +12,13 @@ import anyio
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.shell_line import plain_commands
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, result_of, run_allowed, words_of
-from acp_adapter.subagents.checks.prompts import SETUP_ADVICE
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.tools.shell import run_command
 
+SETUP_ADVICE = (
+    "Correct verify, or install what it needs. A worktree can lack ignored files such as .venv and node_modules, "
+    "which the user can supply with subagent.worktree_setup in the config."
+)
 _SECONDS = 3  # A check that still runs by then has started, and is stopped.
 _NOT_FOUND = re.compile(r"^.*(?:No such file|not found|Permission denied|Cannot find).*$", re.MULTILINE)
 

@@ -67,7 +67,7 @@ class SandboxedCommands:
             except OSError as error:
                 raise CannotStart(f"The sandbox could not be set up: {error}.") from None
             launcher = [*launcher, *context.workspace.machine.sandbox.launcher(policy)]
-            if CAN_MOUNT and not policy.keeps_daemons and _STARTS_CHILD.search(line):
+            if CAN_MOUNT and _STARTS_CHILD.search(line):
                 launcher += (shell(), "-c", _WAIT_FOR_CHILDREN, "-1" if self._background else "20")
             running = await stack.enter_async_context(context.workspace.commands.start(line, launcher))
             if self._watch:

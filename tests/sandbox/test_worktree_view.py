@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness.delegation import delegating, header, members, spawn, swarm
 from tests.harness.editor import CHILD_SESSIONS
-from tests.harness.editor_workspace import bash, edit, read, workbench
+from tests.harness.editor_workspace import bash, edit, read
 from tests.harness.provider import call, say
 from tests.harness.repository import commit, files_in, git, git_state
 from tests.harness.sandbox import HAS_OVERLAYS, needs_sandbox
@@ -142,10 +142,10 @@ async def test_another_acp_agent_cannot_change_the_original_either(world):
     assert [(world.cwd / name).read_text() for name in ("a.txt", "b.txt")] == ["a\n", "b\n"]
 
 
-async def test_a_setup_can_link_to_the_users_tree_but_not_change_it(world):
-    commit(world, {"a.txt": "a\n", ".gitignore": "node_modules\n"})
+async def test_a_setup_that_links_to_the_users_tree_keeps_working(world):
+    commit(world, {"a.txt": "a\n", ".gitignore": "node_modules\nhard.js\n"})
     library = world.write("node_modules/index.js", "library\n")
-    setup = f"ln -s {world.cwd}/node_modules . && touch ~/outside && ! touch {world.cwd}/planted"
+    setup = f"ln -s {world.cwd}/node_modules . && ln {library} hard.js && touch ~/outside"
     world.configure(POOL + f'worktree_setup = "{setup}"\n')
     line = f"cat node_modules/index.js > b.txt; echo x > node_modules/index.js; echo x > {world.cwd}/a.txt"
     calls = spawn("Work", isolation="worktree", verify="test -s node_modules/index.js")
@@ -156,29 +156,12 @@ async def test_a_setup_can_link_to_the_users_tree_but_not_change_it(world):
     assert len(world.last_editor.questions) == 1
 
 
-async def test_a_setup_keeps_its_daemon_and_may_need_privileges(world):
-    # Like sudo, this refuses to work in a sandbox.
-    refusal = 'sudo: The "no new privileges" flag is set'
-    commit(world, {"sudo": f"test -w {world.cwd} || {{ echo '{refusal}'; exit 1; }}"})
+async def test_a_setup_keeps_its_daemon(world):
+    commit(world, {"a.txt": "a\n"})
     daemon = "setsid sh -c 'until [ -e asked ]; do sleep 0.01; done; touch answered' >/dev/null 2>&1 &"
+    world.configure(POOL + f'worktree_setup = "{daemon}"\n')
     line = "touch asked; until [ -e answered ]; do sleep 0.01; done; rm asked answered"
-    runs = world.home.parent / "runs"
-    async with workbench(world) as bench:
-        for step, times in (("{ sh sud?; true; }", 1), ("sh sudo make", 1), ("sh sud?", 2)):
-            runs.write_text("")
-            setup = f"echo >> ~/runs; mkdir .git/once build && {step} || exit; {daemon}"
-            world.configure(POOL + f'worktree_setup = "{setup}"\n')
-            main = delegating(world, ISOLATED, running(line))
-            await bench.editor.prompt(await bench.editor.new_session("yolo"), "Go")
-            assert header(main.results[0])["status"] == "completed", step
-            assert len(runs.read_text()) == times, step
-
-
-async def test_a_setup_can_write_its_caches_where_the_project_holds_the_home(world):
-    world.cwd = world.home.parent
-    commit(world, {".gitignore": ".acp-adapter\n.cache\n"})
-    world.configure(POOL + 'worktree_setup = "mkdir ~/.cache"\n')
-    assert header(await delegate(world, running("true"), ISOLATED))["status"] == "completed"
+    assert header(await delegate(world, running(line), ISOLATED))["status"] == "completed"
 
 
 async def test_with_a_bubblewrap_that_has_no_overlays_ignored_folders_are_read_only(world):

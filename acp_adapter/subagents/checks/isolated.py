@@ -2,12 +2,9 @@
 
 import dataclasses
 import os
-import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal
-
-from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.errors import Failure
@@ -19,14 +16,7 @@ from acp_adapter.subagents.worktree.applying import Applier
 from acp_adapter.subagents.worktree.worktree import Worktree
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.workspace.interfaces import Workspace
-from acp_adapter.workspace.sandbox.policy import CAN_MOUNT
-from acp_adapter.workspace.sandbox.view import setup_view, uses_daemon
-
-# These programs cannot work in any sandbox. A script may run them too, and then this is how they say so.
-_NEEDS_NO_SANDBOX = re.compile(r"(?<![\w.-])(sudo|doas|ssh|podman|snap)\s")
-_REFUSED_SANDBOX = re.compile(
-    r'"no new privileges" flag|sudo: .*(owned by uid|setuid)|Bad owner or permissions on /etc/|newuidmap|snap-confine'
-)
+from acp_adapter.workspace.sandbox.view import uses_daemon
 
 
 class IsolatedWork:
@@ -105,17 +95,8 @@ class IsolatedWork:
         await self.worktree.refresh()
 
     async def _run_setup(self, line: str) -> None:
-        """It runs the project's own scripts, so the user's tree is read-only to it. Raises `Failure` if it fails."""
-        worktree, copy, view = self.worktree, self.context.workspace, None
-        can_confine = copy.has_sandbox and CAN_MOUNT and not _NEEDS_NO_SANDBOX.search(line)
-        # A project that holds the home also holds the caches that an installer must write.
-        if can_confine and not Path.home().resolve().is_relative_to(worktree.original):
-            view = setup_view(worktree.top, worktree.original, copy.cwd)
-        viewed = dataclasses.replace(self.context, workspace=replace(copy, view=view))
-        result = await run_check(line, self._calls, viewed, "Setup", confinable=False)
-        if view and result.verdict != "passed" and _REFUSED_SANDBOX.search(result.report):
-            await worktree.start_over()
-            result = await run_check(line, self._calls, self.context, "Setup", confinable=False)
+        """It is the user's own command, so it runs outside the sandbox. Raises `Failure` if it fails."""
+        result = await run_check(line, self._calls, self.context, "Setup", confinable=False)
         if result.verdict != "passed":
             raise Failure(f"The worktree could not be set up (subagent.worktree_setup). {result.report}")
 

@@ -98,12 +98,6 @@ class Worktree:
             "Changes that were uncommitted when you began are the user's: do not reset, stash or commit them."
         )
 
-    async def start_over(self) -> None:
-        """Make the copy anew, without what half a setup has left in it."""
-        await self.checkout.remove()
-        self.checkout, self._ignored = await Checkout.create(self.original, self.top, self.checkout.earlier_writes)
-        self.workspace.cwd.mkdir(parents=True, exist_ok=True)
-
     async def refresh(self) -> None:
         """Catch up with the user's files, so that a check here does not fail for want of newer work by others."""
         await self._thaw()

@@ -14,9 +14,7 @@ _KEPT_BY_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--
 
 def arguments(policy: SandboxPolicy, empty: str) -> list[str]:
     """`empty` is a folder to put under each overlay, since one that is read-only must have two layers."""
-    words = [*(_CONFINED if policy.confined else _UNCONFINED)]
-    if not policy.keeps_daemons:
-        words += _PROCESSES
+    words = [*(_CONFINED if policy.confined else _UNCONFINED), *_PROCESSES]
     if policy.confined and os.getuid() == 0:
         words += _KEPT_BY_ROOT
     if not policy.network:

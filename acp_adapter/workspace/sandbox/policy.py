@@ -39,7 +39,6 @@ class SandboxPolicy:
     """The places and the network of one command.
 
     Unless it is `confined`, the command has all that the user has, and only the places differ.
-    All that it starts ends with it, unless it `keeps_daemons`.
     """
 
     def __init__(
@@ -49,11 +48,10 @@ class SandboxPolicy:
         *,
         confined: bool,
         network: bool = True,
-        keeps_daemons: bool = False,
         env: dict[str, str] | None = None,
     ) -> None:
         self.cwd, self.env = cwd, env or {}
-        self.confined, self.network, self.keeps_daemons = confined, network, keeps_daemons
+        self.confined, self.network = confined, network
         self._places = {place.path: place for place in (Place("/", "read" if confined else "write"), *places)}
         self._shown = [place for place in self._places.values() if place.access not in ("hidden", "link")]
 

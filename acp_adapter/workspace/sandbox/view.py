@@ -22,7 +22,6 @@ class ProjectView(Struct, frozen=True, kw_only=True):
     borrowed: tuple[Path, ...]  # the user's ignored folders, which commands see and cannot change
     shared: tuple[Place, ...] = ()  # whatever else the copy needs
     always_confined: bool = False
-    for_setup: bool = False  # A setup may start a server for later commands, and needs no more than the copy.
 
     @property
     def cwd(self) -> Path:
@@ -49,13 +48,7 @@ class ProjectView(Struct, frozen=True, kw_only=True):
     @property
     def policy(self) -> SandboxPolicy:
         """For a program that gets this view, and is otherwise as free as the user."""
-        cwd = str(self.cwd)
-        if not self.for_setup:
-            return SandboxPolicy(cwd, self.places, confined=False, env={"PWD": cwd})
-        places = [Place(str(self.original), "read")]
-        if self.copy.is_relative_to(self.original):  # Otherwise a mount would only stop hard links from a cache.
-            places.append(Place(str(self.copy), "write"))
-        return SandboxPolicy(cwd, places, confined=False, keeps_daemons=True)
+        return SandboxPolicy(str(self.cwd), self.places, confined=False, env={"PWD": str(self.cwd)})
 
     def borrows(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.borrowed))
@@ -88,11 +81,6 @@ def project_view(
         borrowed=borrowed,
         always_confined=always_confined,
     )
-
-
-def setup_view(copy: Path, original: Path, cwd: Path) -> ProjectView:
-    """For the user's own command that prepares a copy. It only finds the user's tree read-only."""
-    return ProjectView(copy=copy, original=original, cwd_in_copy=cwd, at_original=False, borrowed=(), for_setup=True)
 
 
 def uses_daemon(script: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import anyio
+from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.agent import compaction, environment, records
@@ -26,14 +27,36 @@ from acp_adapter.host import Host, HostWrapper
 from acp_adapter.messages import AssistantMessage, Prompt, Stop, Text, ToolCall
 from acp_adapter.permissions.rules import turns_off
 from acp_adapter.providers.binding import Binding
+from acp_adapter.settings.settings import Settings
 from acp_adapter.tools.base import Tool, ToolContext
 from acp_adapter.tools.on_demand import offer
 from acp_adapter.tools.runner import run_calls
 
 Ending = Stop | Literal["max_steps", "looping"]
+_CurrentModel = Callable[[], Binding]  # It is called at each step, since the user may switch models during a turn.
+_Cost = Callable[[], float | None]  # what the user is shown as this agent's cost so far
 _MAX_OUTPUT_LIMIT = 50_000
 _SMALL_WINDOW = 8000
 _SMALLEST_REAL_WINDOW = 1000
+
+
+class AgentFactory(Struct, frozen=True, kw_only=True):
+    """Builds the main agent and the subagents of one session, and holds what they have in common."""
+
+    gateway: Gateway
+    settings: Callable[[], Settings]  # the last ones that were valid
+    project: str  # the project's instructions and skills, for the system prompt
+    folder_instructions: Callable[[Path], Iterable[str]]  # what else applies to work on this file
+    place: str  # the working directory, for the system prompt
+
+    def build(
+        self, conversation: Conversation, context: ToolContext, caller: Caller, binding: _CurrentModel, cost: _Cost
+    ) -> Agent:
+        return Agent(self, conversation, context, caller, binding, cost)
+
+    def system_prompt(self, *role: str, isolated: bool = False) -> str:
+        """An isolated subagent learns its directory from a message, so that a swarm shares one cached prompt."""
+        return paragraphs(*role, self.project, "" if isolated else self.place)
 
 
 class Agent:
@@ -41,27 +64,24 @@ class Agent:
 
     def __init__(
         self,
+        factory: AgentFactory,
         conversation: Conversation,
         context: ToolContext,
-        *,
-        binding: Callable[[], Binding],
-        gateway: Gateway,
         caller: Caller,
-        attempts: int,
-        cost: Callable[[], float | None],
-        folder_instructions: Callable[[Path], Iterable[str]],
+        binding: _CurrentModel,
+        cost: _Cost,
     ) -> None:
         self.conversation = conversation
         self.context = context
-        self.binding = binding  # It is called at each step, since the user may switch models during a turn.
-        self.gateway = gateway
+        self.binding = binding
+        self.gateway = factory.gateway
         self.caller = caller
         self.calls = CallLog(conversation, context.host)
         self._woken = anyio.Event()
         self._history = conversation.history
-        self._attempts = attempts
+        self._attempts = factory.settings().file.loop_control.max_attempts_per_step
         self._cost = cost
-        self._folder_instructions = folder_instructions
+        self._folder_instructions = factory.folder_instructions
         self._usage: UsageChanged | None = None
         self._warned_of_truncation = False
         self._continuations = 0  # how often a Stop hook has sent this agent back to work

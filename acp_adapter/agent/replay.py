@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from acp_adapter.agent import records
-from acp_adapter.agent.message_ids import MessageIds, command_answer_id
+from acp_adapter.agent.conversation import MessageIds, command_answer_id
 from acp_adapter.events import (
     Card,
     CompactionChanged,

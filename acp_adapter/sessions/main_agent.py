@@ -12,8 +12,7 @@ from anyio.abc import TaskGroup
 
 from acp_adapter.agent import records
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.agent.factory import AgentFactory
-from acp_adapter.agent.loop import Agent
+from acp_adapter.agent.loop import Agent, AgentFactory
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
 from acp_adapter.config.home import home, worktrees_folder
 from acp_adapter.costs.account import Account
@@ -187,9 +186,7 @@ class MainAgent:
             options.warn(warning)
         budget = TurnBudget(self._ledger, lambda: options.settings.file.budget, self._host, self._questions)
         caller = Caller(Account(budget, options.binding))
-        return self._factory.build(
-            self._conversation, self._context, caller=caller, binding=options.binding, cost=self._ledger.shown_cost
-        )
+        return self._factory.build(self._conversation, self._context, caller, options.binding, self._ledger.shown_cost)
 
     async def _tools(self, loop: Agent, turn_tasks: TaskGroup) -> tuple[Tool, ...]:
         options = self._options

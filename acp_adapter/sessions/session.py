@@ -11,8 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp_adapter.agent import records
-from acp_adapter.agent.conversation import MAIN, Conversation, read_log
-from acp_adapter.agent.message_ids import command_answer_id
+from acp_adapter.agent.conversation import MAIN, Conversation, command_answer_id, read_log
 from acp_adapter.agent.replay import replay
 from acp_adapter.config.home import home
 from acp_adapter.costs.ledger import Ledger

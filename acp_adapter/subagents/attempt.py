@@ -52,7 +52,7 @@ class Attempt:
             external = ExternalRun(target, profile.instructions, conversation, tool_context, self.account)
             return self._ended(await external.run())
         tool_context = dataclasses.replace(tool_context, read_only=profile.read_only)
-        agent = context.factory.build(conversation, tool_context, caller=self.caller, binding=lambda: target, cost=cost)
+        agent = context.factory.build(conversation, tool_context, self.caller, lambda: target, cost)
         system = context.factory.system_prompt(SUBAGENT_ROLE, profile.instructions, isolated=spec.isolated)
         tools = [tool for tool in context.tools if profile.allows(tool, has_sandbox=tool_context.workspace.has_sandbox)]
         return self._ended(await agent.run(system, tools, file.subagent.max_steps))

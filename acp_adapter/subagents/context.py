@@ -10,8 +10,7 @@ from msgspec import Struct, field
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import Conversation
-from acp_adapter.agent.factory import AgentFactory
-from acp_adapter.agent.loop import Agent
+from acp_adapter.agent.loop import Agent, AgentFactory
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.project.profiles import Profile

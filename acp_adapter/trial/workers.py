@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.agent.conversation import MAIN, Conversation
-from acp_adapter.agent.factory import AgentFactory
+from acp_adapter.agent.loop import AgentFactory
 from acp_adapter.agent.prompt import describe_place, describe_project
 from acp_adapter.config.home import home
 from acp_adapter.config.schema import PermissionRule

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acp_adapter.agent.repetition import LoopDetector
+from acp_adapter.agent.supervisor import LoopDetector
 from acp_adapter.agent.unfinished import reminder
 from acp_adapter.messages import Text, ToolCall, ToolResult
 from tests.harness.delegation import delegating, header, spawn

@@ -1,8 +1,10 @@
 """Runs tasks side by side, without the exception groups that would hide an error's message."""
 
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import anyio
@@ -45,3 +47,9 @@ async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]
     async with task_group() as tasks:
         one, other = tasks.create_task(first), tasks.create_task(second)
     return one.return_value, other.return_value
+
+
+async def import_in_thread(module: str) -> None:
+    """Load a slow module without holding up the event loop."""
+    if module not in sys.modules:
+        await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)

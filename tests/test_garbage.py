@@ -5,7 +5,7 @@ import sys
 
 CYCLES = """
 import gc, weakref
-from acp_adapter.cli.garbage import start_collecting
+from acp_adapter.cli.commands import start_collecting
 
 class Session:
     def __init__(self):

@@ -1,11 +1,11 @@
 """Starts the front end that the arguments name. Only that one is imported."""
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 
-from acp_adapter.cli.garbage import start_collecting
 from acp_adapter.cli.log import start_log
 from acp_adapter.config.home import journal_folder
 from acp_adapter.errors import Failure
@@ -33,6 +33,18 @@ def run(words: list[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def start_collecting() -> None:
+    """Freeze what start-up has made, and collect from here on, less often than Python does by default.
+
+    What we import is many objects and no garbage, so the collector need not search it. Nothing is frozen later: a
+    frozen session would stay in memory, with all its history, after it was closed.
+    """
+    gc.freeze()
+    gc.set_threshold(30_000)  # The first collection comes after the first prompt's imports.
+    gc.callbacks.append(lambda *_: gc.set_threshold(10_000, 1, 2))  # Old garbage then waits no longer than usual.
+    gc.enable()
 
 
 def _parse(words: list[str]) -> SimpleNamespace:

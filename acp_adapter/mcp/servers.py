@@ -1,18 +1,21 @@
 """A session's MCP servers. They start in the background, and a dead or slow one does not block the session."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
+from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.jsontext import Json
 from acp_adapter.mcp.channel import ServerSetup
 from acp_adapter.mcp.client import Catalog, McpConnection
 from acp_adapter.mcp.results import McpResult
 from acp_adapter.mcp.tool import ToolNames, as_tool, describe_server
 from acp_adapter.settings.secrets import secrets_in
+from acp_adapter.settings.settings import Settings
 from acp_adapter.tools.base import Tool, ToolError
 
 _FIRST_PROMPT_SECONDS = 4  # A prompt waits for the servers until this long after their launch.
@@ -24,7 +27,16 @@ _log = logging.getLogger(__name__)
 class McpServers:
     """Starts the servers, and offers the tools of them all under unique names."""
 
-    def __init__(self, setups: Iterable[ServerSetup], tasks: TaskGroup, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        configs: Mapping[str, McpServerConfig],
+        cwd: Path,
+        settings: Callable[[], Settings],
+        tasks: TaskGroup,
+        warn: Callable[[str], None],
+    ) -> None:
+        withhold = settings().mcp_tokens.add
+        setups = (ServerSetup(*each, cwd, lambda: settings().key_variables, withhold) for each in configs.items())
         self._servers = [_Server(setup, tasks, warn) for setup in setups]
         self._names = ToolNames()
         self._listed: list[Catalog] = []

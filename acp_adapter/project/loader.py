@@ -1,8 +1,10 @@
 """Loads everything that a project and the user's own folders supply to a session."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from pathlib import Path
 
+from acp_adapter.config.home import home
 from acp_adapter.errors import Failure
 from acp_adapter.pool.choose import ModelRequest, choose
 from acp_adapter.project.files import ProjectFiles
@@ -26,8 +28,8 @@ _UNMAPPED = (
 class Project:
     """The instructions, skills, commands and profiles of one working directory."""
 
-    def __init__(self, files: ProjectFiles, mcp_servers: Collection[str]) -> None:
-        self.files = files
+    def __init__(self, cwd: Path, config: Path, settings: Callable[[], Settings], mcp_servers: Collection[str]) -> None:
+        self.files = files = ProjectFiles(cwd, home(), config, lambda: settings().rules)
         self.instructions = Instructions(files)
         skills = load_skills(files).values()
         self.profiles = load_profiles(files)

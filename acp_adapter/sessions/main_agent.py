@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import anyio
@@ -15,6 +15,7 @@ from acp_adapter.agent.conversation import Conversation
 from acp_adapter.agent.loop import Agent, AgentFactory
 from acp_adapter.agent.prompt import MAIN_ROLE, describe_place, describe_project, paragraphs
 from acp_adapter.config.home import home, worktrees_folder
+from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.costs.account import Account
 from acp_adapter.costs.budget import OverBudget, TurnBudget
 from acp_adapter.costs.ledger import Ledger
@@ -22,14 +23,16 @@ from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.events import Input, Notice, StopReason
 from acp_adapter.gateway.gateway import Caller, Gateway
-from acp_adapter.messages import Image, ToolCall, new_call_id
+from acp_adapter.messages import Image, ToolCall, ToolSpec, new_call_id
 from acp_adapter.permissions.authorization import Permissions
+from acp_adapter.permissions.rules import turns_off
 from acp_adapter.project.loader import Project
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.plan import ask_about_plan
 from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup, scratch_folder
 from acp_adapter.settings.discovery import Discovery
+from acp_adapter.settings.settings import Settings
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.subagents.context import DelegationContext, Parent
 from acp_adapter.subagents.tools import delegation_specs, delegation_tools
@@ -38,6 +41,7 @@ from acp_adapter.tools.base import Outcome, Tool, ToolContext
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.tools.hooks import Hooks
 from acp_adapter.tools.jobs import Jobs
+from acp_adapter.tools.on_demand import offer
 from acp_adapter.tools.runner import run_calls
 from acp_adapter.undo.recorder import ChangeRecorder, checkpoints_of
 from acp_adapter.workspace.local import local_workspace
@@ -74,7 +78,7 @@ class MainAgent:
         self._recorder = AttemptRecorder(stored.database, stored.id, str(project_folders(setup.cwd)[0]))
         self._shell_lines: tuple[str, ...] = ()  # those of the command that starts this turn
         self._local = local_workspace(
-            setup.cwd, map(Path, setup.extra_directories), self._key_variables, options.machine
+            setup.cwd, map(Path, setup.extra_directories), lambda: options.settings.key_variables, options.machine
         )
         self.changes = ChangeRecorder(checkpoints_of(stored.id), self._local.roots, options.warn)
         self._context = ToolContext(
@@ -227,8 +231,26 @@ class MainAgent:
             raise Failure(f"The image could not be saved in {scratch}: {error.strerror}") from error
         return f"(The attached image is saved at {path})"
 
-    def _key_variables(self) -> frozenset[str]:
-        return self._options.settings.key_variables
+
+async def session_tools(
+    settings: Settings, config_path: Path, servers: Mapping[str, McpServerConfig], warn: Callable[[str], None]
+) -> list[ToolSpec]:
+    """The tools that a new session in the current folder would list, so that a test of a model can send the same.
+
+    The MCP `servers` are started, asked and stopped.
+    """
+    from acp_adapter.mcp.servers import McpServers
+
+    def is_on(name: str) -> bool:
+        return settings.file.tools.allows(name) and not turns_off(settings.rules, name)
+
+    project = Project(Path.cwd(), config_path, lambda: settings, servers)
+    async with anyio.create_task_group() as tasks:
+        from_servers = await McpServers(servers, Path.cwd(), lambda: settings, tasks, warn).tools()
+        tasks.cancel_scope.cancel()
+    offered = offer(project.with_lookup(tuple(tool for tool in (*BUILTIN, *from_servers) if is_on(tool.spec.name))))
+    delegating = delegation_specs(settings, project.profiles, settings.default_model, None)
+    return [*(tool.spec for tool in offered.tools), *(spec for spec in delegating if is_on(spec.name))]
 
 
 async def _run_shell_lines(lines: Iterable[str], agent: Agent, tools: Iterable[Tool]) -> None:

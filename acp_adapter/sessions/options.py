@@ -17,8 +17,7 @@ from acp_adapter.pool.choose import pool_default
 from acp_adapter.pool.route import learns
 from acp_adapter.project.report import Problems
 from acp_adapter.providers.binding import Binding
-from acp_adapter.sessions.renames import follow_renames, with_addresses
-from acp_adapter.sessions.setup import State
+from acp_adapter.sessions.setup import State, follow_renames, with_addresses
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.sessions import StoredSession

@@ -21,10 +21,9 @@ from acp_adapter.host import Host
 from acp_adapter.jsontext import dumps
 from acp_adapter.keys import redact_json, redact_keys
 from acp_adapter.sessions.options import Options
-from acp_adapter.sessions.renames import with_addresses
 from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.session import Session
-from acp_adapter.sessions.setup import Setup, State, scratch_folder
+from acp_adapter.sessions.setup import Setup, State, scratch_folder, with_addresses
 from acp_adapter.settings.settings import Settings
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from acp_adapter.config.schema import McpServerConfig
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.setup import Setup
-from acp_adapter.sessions.warm_up import import_for_requests
+from acp_adapter.tasks import import_in_thread
 from acp_adapter.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -38,15 +38,12 @@ class SessionServers:
         configs = {**options.settings.file.mcp_servers, **self._setup.mcp_servers}
         if configs == self.configs:
             return
-        from acp_adapter.mcp.channel import ServerSetup
         from acp_adapter.mcp.servers import McpServers
 
         if self._running:
             self._running.stop()
         self.configs = configs
-        cwd, withhold = self._setup.cwd, options.settings.mcp_tokens.add
-        setups = (ServerSetup(*each, cwd, lambda: options.settings.key_variables, withhold) for each in configs.items())
-        self._running = McpServers(setups, self._tasks, options.warn)
+        self._running = McpServers(configs, self._setup.cwd, lambda: options.settings, self._tasks, options.warn)
         self._tokens = options.settings.mcp_tokens.current()
 
     async def tools(self) -> tuple[Tool, ...]:
@@ -56,5 +53,5 @@ class SessionServers:
         if (tokens := self._options.settings.mcp_tokens.current()) != self._tokens:
             self._tokens = tokens
             self._running.retry_hosted()
-        await import_for_requests()  # The servers go on starting meanwhile.
+        await import_in_thread("acp_adapter.providers.transport")  # The servers go on starting meanwhile.
         return await self._running.tools()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import anyio
@@ -13,7 +14,6 @@ from anyio.abc import TaskGroup
 from acp_adapter.agent import records
 from acp_adapter.agent.conversation import MAIN, Conversation, command_answer_id, read_log
 from acp_adapter.agent.replay import replay
-from acp_adapter.config.home import home
 from acp_adapter.costs.ledger import Ledger
 from acp_adapter.errors import Failure
 from acp_adapter.events import (
@@ -29,15 +29,15 @@ from acp_adapter.events import (
 )
 from acp_adapter.gateway.gateway import Gateway
 from acp_adapter.messages import Spend, Text
-from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.loader import Project
 from acp_adapter.sessions.commands import SlashCommands, parse_command
 from acp_adapter.sessions.options import Options
 from acp_adapter.sessions.servers import SessionServers
 from acp_adapter.sessions.setup import Setup
 from acp_adapter.sessions.turn import Turn
-from acp_adapter.sessions.warm_up import import_codec, import_for_turns, start_loading_certificates
 from acp_adapter.store.sessions import StoredSession
+from acp_adapter.system import ssl_context
+from acp_adapter.tasks import import_in_thread
 from acp_adapter.text import as_markdown, as_title
 
 if TYPE_CHECKING:
@@ -67,9 +67,8 @@ class Session:
         self._conversation = Conversation(stored, MAIN, lambda: options.settings.secrets)
         self._ledger = Ledger(stored)
         self._servers = servers
-        files = ProjectFiles(setup.cwd, home(), options.source.path, lambda: options.settings.rules)
-        self._project = Project(files, self._servers.configs)
-        options.warn_of(files.report.problems)
+        self._project = Project(setup.cwd, options.source.path, lambda: options.settings, servers.configs)
+        options.warn_of(self._project.files.report.problems)
         self._commands = SlashCommands(options, self._project, lambda: self._agent, stored)
 
     @cached_property
@@ -156,10 +155,13 @@ class Session:
         async def load() -> None:
             if self.turn:  # A prompt has already come, and must not share the GIL with imports that it may not need.
                 await self.turn.done.wait()
-            await import_for_turns()
+            for module in ("sessions.main_agent", "providers.transport", "subagents.delegation"):
+                await import_in_thread(f"acp_adapter.{module}")
             await self._agent.warm_up()
+            from acp_adapter.providers.wires import codec_for
+
             with suppress(Failure, OSError):  # The first prompt reports what is wrong.
-                await import_codec(self._options.binding().endpoint)
+                await anyio.to_thread.run_sync(codec_for, self._options.binding().endpoint.wire, abandon_on_cancel=True)
 
         self._load_certificates()
         self._tasks.start_soon(load)
@@ -175,9 +177,18 @@ class Session:
             self._agent.close()
 
     def _load_certificates(self) -> None:
-        """This makes no binding, since that may have to wait for the catalog of prices."""
+        """OpenSSL reads them without the GIL, so a thread runs beside our imports. A task would start only after those.
+
+        This makes no binding, since that may have to wait for the catalog of prices.
+        """
+
+        def load() -> None:
+            with suppress(OSError):  # The request reports it.
+                ssl_context()
+
         for model in self._options.settings.usable([self._options.state.model]):
-            start_loading_certificates(model.provider.url)
+            if model.provider.url.startswith("https:"):
+                Thread(target=load, daemon=True).start()
 
     def _start_turn(self, content: tuple[Input, ...], name: str, argument: str) -> Turn:
         with ExitStack() as lock:

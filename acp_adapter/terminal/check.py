@@ -6,12 +6,10 @@ from pathlib import Path
 
 import anyio
 
-from acp_adapter.config.home import home
 from acp_adapter.config.problems import ConfigInvalid, Problem
 from acp_adapter.errors import Failure
 from acp_adapter.pool.describe import pool_summary
 from acp_adapter.pool.route import lacks_prices
-from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.foreign import report_settings
 from acp_adapter.project.loader import Project
 from acp_adapter.providers.binding import Binding
@@ -76,9 +74,8 @@ def show(source: ConfigSource, settings: Settings) -> None:
 
 
 def _show_project(source: ConfigSource, settings: Settings) -> None:
-    files = ProjectFiles(Path.cwd(), home(), source.path, lambda: settings.rules)
-    project = Project(files, settings.file.mcp_servers)
-    report_settings(files)
+    project = Project(Path.cwd(), source.path, lambda: settings, settings.file.mcp_servers)
+    report_settings(files := project.files)
     lines = [*files.report.loaded_lines(), *files.report.problems.lines()]
     lines += project.model_problems(settings, settings.bind(settings.default_model)).lines()
     print_out(f"\nLoaded for {escape_controls(str(files.folders[-1]))}:")
@@ -108,7 +105,7 @@ async def _discover(settings: Settings) -> list[str]:
 
 def _try_models(source: ConfigSource, settings: Settings) -> int:
     from acp_adapter.gateway.probe import probe
-    from acp_adapter.sessions.first_request import session_tools
+    from acp_adapter.sessions.main_agent import session_tools
 
     def warn(text: str) -> None:
         print_err(escape_controls(f"Warning: {text}"))

@@ -8,7 +8,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.gateway.probe import probe
 from acp_adapter.jsontext import Json
 from acp_adapter.providers.listing import LISTING_SECONDS, model_names
-from acp_adapter.sessions.first_request import session_tools
+from acp_adapter.sessions.main_agent import session_tools
 from acp_adapter.tools.builtin import BUILTIN
 from acp_adapter.web.draft import DraftConfig
 from acp_adapter.web.redact import without_url_secrets

@@ -16,7 +16,6 @@ from acp_adapter.messages import AssistantMessage, UserMessage, text_of
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.pool.choose import ExternalAgent
 from acp_adapter.subagents.external.meter import Meter
-from acp_adapter.subagents.external.opening import open_session
 from acp_adapter.subagents.external.peer import Peer, launch
 from acp_adapter.subagents.external.updates import UpdateForwarder
 from acp_adapter.tools.base import ToolContext
@@ -70,19 +69,19 @@ class ExternalRun:
         history, name = self._conversation.history, self._agent.name
         stored = history.external_session
         earlier = stored.session_id if stored and stored.agent == name else None
-        session_id, continued = await open_session(peer, self._context.workspace.cwd, earlier, self._agent.model)
+        continued = await peer.open_session(self._context.workspace.cwd, earlier)
         # The task never comes first, because one that starts with a slash would be taken for a command.
         lead = "Next:" if continued else paragraphs(_ROLE, self._instructions, _recap(history), "# Task")
         text = paragraphs(lead, *(text_of(message.content) for message in history.waiting))
         self._meter.total = stored.cost if stored and continued else 0.0
-        self._conversation.append(records.ExternalSessionRecord(name, session_id, self._meter.total))
+        self._conversation.append(records.ExternalSessionRecord(name, peer.session_id, self._meter.total))
         while True:
             async with self._meter.reserving():
                 self._context.permissions.raise_if_denied(self._launch_access, self._context)
                 try:
-                    answer = await self._prompt(peer, session_id, text)
+                    answer = await self._prompt(peer, text)
                 finally:
-                    self._record_end(session_id)
+                    self._record_end(peer.session_id)
             if not (self._paused and answer.stop_reason == "cancelled"):
                 break
             text = _GO_ON
@@ -90,16 +89,16 @@ class ExternalRun:
             raise peer.failure(f"stopped before it was done ({answer.stop_reason[:100]}).")
         return _ENDINGS[answer.stop_reason]
 
-    async def _prompt(self, peer: Peer, session_id: str, text: str) -> acp.Prompted:
+    async def _prompt(self, peer: Peer, text: str) -> acp.Prompted:
         self._answer, self._answered, self._paused = None, anyio.Event(), False
-        self._updates.begin(session_id)
+        self._updates.begin(peer.session_id)
         asking = anyio.CancelScope(shield=True)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._request, peer, session_id, text, asking)
+            tasks.start_soon(self._request, peer, text, asking)
             try:
-                interruption = await self._supervise(peer, session_id)
+                interruption = await self._supervise(peer)
             finally:
-                await self._cancel_prompt(peer, session_id)
+                await self._cancel_prompt(peer)
                 asking.cancel()
         outcome = interruption or self._updates.failure or self._answer
         if isinstance(outcome, Failure):
@@ -107,16 +106,15 @@ class ExternalRun:
         assert outcome
         return outcome
 
-    async def _request(self, peer: Peer, session_id: str, text: str, scope: anyio.CancelScope) -> None:
-        params = {"sessionId": session_id, "prompt": [{"type": "text", "text": text}]}
+    async def _request(self, peer: Peer, text: str, scope: anyio.CancelScope) -> None:
         with scope:
             try:
-                self._answer = await peer.request("session/prompt", params, acp.Prompted)
+                self._answer = await peer.prompt(text)
             except Failure as failure:
                 self._answer = failure
             self._answered.set()
 
-    async def _supervise(self, peer: Peer, session_id: str) -> Failure | None:
+    async def _supervise(self, peer: Peer) -> Failure | None:
         """Wait until it answers, or there is a reason to stop it."""
         while not await self._answers_within(_TICK_SECONDS):
             self._updates.start_calls()
@@ -126,19 +124,19 @@ class ExternalRun:
                 return self._updates.failure
             if self._meter.must_pause:
                 self._paused = True
-                self._cancel(peer, session_id)
+                self._cancel(peer)
                 if not await self._answers_within(_PAUSE_SECONDS):
                     return OverBudget(f'"{self._agent.name}" did not pause at the budget, so it was stopped.')
         return None
 
-    async def _cancel_prompt(self, peer: Peer, session_id: str) -> None:
+    async def _cancel_prompt(self, peer: Peer) -> None:
         if not self._answered.is_set():
-            self._cancel(peer, session_id)
+            self._cancel(peer)
             with anyio.CancelScope(shield=True):
                 await self._answers_within(_CANCEL_SECONDS)
 
-    def _cancel(self, peer: Peer, session_id: str) -> None:
-        peer.notify("session/cancel", {"sessionId": session_id})
+    def _cancel(self, peer: Peer) -> None:
+        peer.cancel()
         self._updates.stop_asking()
 
     async def _answers_within(self, seconds: float) -> bool:

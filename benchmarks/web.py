@@ -10,7 +10,7 @@ import anyio
 import tomlkit
 
 from acp_adapter.messages import Spend, Usage
-from acp_adapter.store import usage
+from acp_adapter.store import sessions
 from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
 from benchmarks._gauges import milliseconds
@@ -55,11 +55,12 @@ def _record(home, requests):
             return cls.day
 
     last = Calendar.day
-    with closing(Database(home)) as database, patch.object(usage, "date", Calendar):
+    with closing(Database(home)) as database, patch.object(sessions, "date", Calendar):
         database.run("INSERT OR IGNORE INTO sessions VALUES (1, 'earlier', '/', NULL, 0, '')")
+        earlier = sessions.find(database, "earlier")
         for number in range(requests):
             Calendar.day = last - timedelta(number * DAYS // requests)
-            usage.add_spend(database, 1, SPENDS[number % len(SPENDS)])
+            earlier.add_spend(SPENDS[number % len(SPENDS)])
 
 
 def _record_attempts(home, count):

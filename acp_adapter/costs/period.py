@@ -15,7 +15,7 @@ from acp_adapter.jsontext import Json
 from acp_adapter.messages import Spend
 from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store.database import Database
-from acp_adapter.store.usage import daily_usage
+from acp_adapter.store.sessions import daily_usage
 
 
 class Period(Struct, frozen=True):

@@ -7,7 +7,7 @@ from math import sqrt
 from msgspec import Struct
 
 from acp_adapter.costs.saving import MainCosts, Saving, saving
-from acp_adapter.store.attempts import AttemptSum, sum_attempts, sum_main_attempts
+from acp_adapter.store.attempts import AttemptSum, sum_attempts
 from acp_adapter.store.database import Database
 
 RECENT_DAYS = 90  # Models and prices change, so older results say little.
@@ -57,7 +57,7 @@ def read_results(
     start = since if since is not None else 0 if session else recent
     if not (sums := sum_attempts(database, since=start, project=project, session=session)):
         return Results([], None)
-    main_costs = MainCosts(sum_main_attempts(database, recent if since is None else min(since, recent)))
+    main_costs = MainCosts(sum_attempts(database, since=recent if since is None else min(since, recent), on_main=True))
     saved = saving((each for each in sums if not each.in_trial), main_costs)
     return Results(_scores(sums, main_costs), saved if saved.cost or saved.cost_on_main else None)
 

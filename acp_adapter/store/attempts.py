@@ -97,18 +97,12 @@ _ALIKE = "project, profile, model, effort, main_model, escalated, verdict, sessi
 
 
 def sum_attempts(
-    database: Database, *, since: float = 0, project: str | None = None, session: str | None = None
+    database: Database, *, since: float, project: str | None = None, session: str | None = None, on_main: bool = False
 ) -> list[AttemptSum]:
-    return _sums(database, *_where(since, project, session))
-
-
-def sum_main_attempts(database: Database, since: float) -> list[AttemptSum]:
-    """Only the attempts that a main model made itself."""
-    return _sums(database, "time >= ? AND model = main_model", [since])
-
-
-def _sums(database: Database, condition: str, values: list[object]) -> list[AttemptSum]:
-    """SQLite adds them up, so a year's record is quick to read."""
+    """SQLite adds them up, so a year's record is quick to read. `on_main` keeps only a main model's own attempts."""
+    condition, values = _where(since, project, session)
+    if on_main:
+        condition += " AND model = main_model"
     query = (
         f"SELECT {_ALIKE}, count(*), sum(cost), sum(cost_on_main) FROM attempts WHERE {condition}"
         f" GROUP BY {_ALIKE}, cost IS NULL, cost_on_main IS NULL"

@@ -1,4 +1,4 @@
-"""Creates, finds and changes stored sessions. Their state and records are opaque bytes here."""
+"""Creates, finds and changes stored sessions, and sums their spending. State and records are opaque bytes here."""
 
 from __future__ import annotations
 
@@ -6,16 +6,22 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
+from typing import Any
 
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.messages import Spend
-from acp_adapter.store import usage
+from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.database import Database
 
 _COLUMNS = "number, id, cwd, title, updated, state"
 _PAGE = 100
+_SUMS = ("requests", "input", "cached_input", "cache_write", "output", "cost")
+_SPEND_COLUMNS = f"model, delegated, priced, {', '.join(_SUMS)}"
+_ADD = f"VALUES (?{', ?' * 9}) ON CONFLICT DO UPDATE SET {', '.join(f'{c} = {c} + excluded.{c}' for c in _SUMS)}"
+# The values of `priced`. Each has a row of its own, so that an unknown cost, which is NULL, erases no known one.
+_UNKNOWN, _KNOWN, _ESTIMATED = range(3)
 
 Position = tuple[int, int]  # where a page of sessions ended: the last one's `updated` and `number`
 
@@ -59,10 +65,18 @@ class StoredSession(Struct):
         self.title = title
 
     def add_spend(self, spend: Spend) -> None:
-        usage.add_spend(self.database, self.number, spend)
+        """Spending is kept as running totals, so that reading it takes no longer as requests pile up."""
+        usage, database = spend.usage, self.database
+        tokens = (usage.input, usage.cached_input, usage.cache_write, usage.output)
+        priced = _UNKNOWN if spend.cost is None else _ESTIMATED if spend.estimated else _KNOWN
+        row = (spend.model, spend.delegated, priced, spend.requests, *tokens, spend.cost)
+        with database.transaction():
+            database.run(f"INSERT INTO session_spending (session, {_SPEND_COLUMNS}) {_ADD}", (self.number, *row))
+            database.run(f"INSERT INTO daily_spending (day, {_SPEND_COLUMNS}) {_ADD}", (date.today().isoformat(), *row))
 
     def spending(self) -> list[Spend]:
-        return usage.session_spending(self.database, self.number)
+        rows = self.database.run(f"SELECT {_SPEND_COLUMNS} FROM session_spending WHERE session = ?", (self.number,))
+        return [_spend(*row) for row in rows]
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -129,6 +143,17 @@ def page(database: Database, cwd: str | None, after: Position | None) -> tuple[l
     )
     found = [StoredSession(database, *row) for row in rows[:_PAGE]]
     return found, (found[-1].updated, found[-1].number) if len(rows) > _PAGE else None
+
+
+def daily_usage(database: Database, first: date) -> list[tuple[str, Spend]]:
+    """The local days from `first` on, oldest first. Deleting a session does not change them."""
+    query = f"SELECT day, {_SPEND_COLUMNS} FROM daily_spending WHERE day >= ? ORDER BY day"
+    return [(day, _spend(*row)) for day, *row in database.run(query, (first.isoformat(),))]
+
+
+def _spend(model: str, delegated: int, priced: int, requests: int, *sums: Any) -> Spend:
+    *tokens, cost = sums
+    return Spend(model, bool(delegated), requests, Usage(*tokens), cost, estimated=priced == _ESTIMATED)
 
 
 def _now() -> int:

@@ -11,7 +11,7 @@ from acp_adapter.costs.results import read_results
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.attempts import add_attempt, find_attempts
 from acp_adapter.store.database import Database
-from acp_adapter.store.usage import add_spend
+from acp_adapter.store.sessions import find
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, spawn
 from tests.harness.editor_workspace import eventually
@@ -113,7 +113,7 @@ async def test_pool_and_usage_show_the_same_scores_and_one_row_for_a_model_with_
     with closing(Database(world.home)) as database:
         database.run("INSERT INTO sessions VALUES (1, 's', '/', NULL, 0, '')")
         for name in ("cheap", "fake:cheap-model"):
-            add_spend(database, 1, Spend(name, True, 1, DIME, 0.1))
+            find(database, "s").add_spend(Spend(name, True, 1, DIME, 0.1))
     row = ["cheap", "4", "75%", "30% to 95%", "$1.00", "$1.33", "loses money"]
     async with world.editor() as editor:
         await editor.prompt(await editor.new_session(), "/pool")

@@ -12,7 +12,7 @@ import pytest
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
-from acp_adapter.store.usage import add_spend
+from acp_adapter.store.sessions import find
 from tests.harness.attempts import attempt
 from tests.harness.provider import FakeProvider, call
 from tests.harness.settings_page import COMMAND, CONFIG, environment, problems, provider_patch, settings_server
@@ -192,7 +192,7 @@ async def test_usage_is_summed_by_day_and_model_and_read_while_a_session_writes(
             *[Spend("fast", True, 1, Usage(input=100, output=10), 0.25, 2.0)] * 2,
             Spend("local", True, 1, Usage(input=7), None, 1.0),
         ):
-            add_spend(database, 1, spend)
+            find(database, "s").add_spend(spend)
         for cost in (0.5, None):
             add_attempt(database, attempt(session="s", cost=cost, cost_on_main=4.0))
     with closing(sqlite3.connect(database.path, isolation_level=None)) as writer:

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from acp_adapter.messages import Spend, Usage
 from acp_adapter.store.attempts import add_attempt
 from acp_adapter.store.database import Database
-from acp_adapter.store.usage import add_spend
+from acp_adapter.store.sessions import find
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, header, spawn
 from tests.harness.page import add, button, come_back, enter, field, opened, row, save
@@ -315,7 +315,7 @@ async def test_usage_plots_the_scores_on_return_and_shows_a_loss_and_long_names_
         add_attempt(database, attempt(model="fake:twin"))
         await come_back(page)  # The period has results, and no spending yet.
         await expect(page.locator(".chart:not(.plot) .ticks span")).to_have_text(["4", "3", "2", "1", "0"])
-        add_spend(database, 1, Spend(name, True, 1, Usage(input=1), 2.0))
+        find(database, "s").add_spend(Spend(name, True, 1, Usage(input=1), 2.0))
     await page.set_viewport_size({"width": 360, "height": 700})
     await come_back(page)
     await expect(page.locator(".bar[role]")).to_be_visible()

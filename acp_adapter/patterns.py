@@ -1,11 +1,18 @@
-"""Regular expressions that are compiled on first use, for modules that load at start-up and seldom need them."""
+"""Helpers for patterns: regular expressions that are compiled on first use, and braces in globs."""
 
 import re
 from typing import Any, cast
 
+from acp_adapter.errors import Failure
+
+_MAX_GLOBS = 256
+
 
 def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Has a pattern's methods, but cannot be passed to the functions of `re`."""
+    """For a module that loads at start-up and seldom needs the pattern.
+
+    It has a pattern's methods, but cannot be passed to the functions of `re`.
+    """
     return cast(re.Pattern[str], _LazyPattern(source, flags))
 
 
@@ -17,3 +24,14 @@ class _LazyPattern:
         found = getattr(re.compile(self._source, self._flags), name)
         setattr(self, name, found)  # Later calls go straight to the compiled pattern.
         return found
+
+
+def expand_braces(glob: str) -> list[str]:
+    """Expands `{a,b}`, which git's globs lack."""
+    globs, braces = [glob], re.compile(r"\{([^{}]*,[^{}]*)\}")
+    while found := next(filter(None, map(braces.search, globs)), None):
+        globs.remove(found.string)
+        globs += [found.string[: found.start()] + word + found.string[found.end() :] for word in found[1].split(",")]
+        if len(globs) > _MAX_GLOBS:
+            raise Failure(f"The glob has over {_MAX_GLOBS} alternatives. Use a simpler one.")
+    return globs

@@ -19,7 +19,6 @@ from msgspec.structs import replace
 from acp_adapter.errors import Failure
 from acp_adapter.system import FILE_CLOCK_LAG_SECONDS
 from acp_adapter.workspace.disk import digest, plain, styled_like
-from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.interfaces import Commands, Running, Settlement
 
 Newer = Literal["same", "editor", "disk", "both", "unknown"]
@@ -102,6 +101,8 @@ def _only_adds(old: bytes, new: bytes) -> bool:
 
 async def _is_in_git(path: Path, *forms: bytes) -> bool:
     """Whether the repository that holds `path` has stored a text in one of these forms."""
+    from acp_adapter.workspace.git.command import Git
+
     with suppress(Failure):
         git = Git(path.parent)
         for text in set(forms):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from acp_adapter.patterns import lazy_pattern
 
+# How many folders are searched for them, nearest to the root first. This keeps one such as the home from stalling us.
+MAX_FOLDERS = 5000
 _SECRET = lazy_pattern(
     r"""/(
         \.env(rc|[.*_-][^/]*)? | [^/]+\.env | \.dev\.vars

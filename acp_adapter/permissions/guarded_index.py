@@ -14,13 +14,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from acp_adapter.permissions.guarded_files import is_secret, runs_by_itself
+from acp_adapter.permissions.guarded_files import MAX_FOLDERS, is_secret, runs_by_itself
 from acp_adapter.permissions.rules import matches_path
 from acp_adapter.system import FILE_TIME_STEP_SECONDS, is_on_plain_disk
 
-# How many folders are searched, nearest to the root first. The bounds keep a folder such as the home from stalling us.
-MAX_FOLDERS = 5000
-MAX_SANDBOX_FOLDERS = 50_000
+MAX_SANDBOX_FOLDERS = 50_000  # in place of `MAX_FOLDERS`, for a sandbox
 _POLLED_FOLDERS = 50  # The nearest folders are never left to a watch, so a small tree needs none.
 _POLLED_REMOTE_FOLDERS = 300  # A watch misses what another machine writes.
 _SHARE = 10  # The user's editor and build tools need watches too, so a session takes a tenth of the allowance at most.

@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from acp_adapter.errors import Failure, did_you_mean
+from acp_adapter.patterns import expand_braces
 from acp_adapter.permissions.access import Access, AccessRequest
 from acp_adapter.permissions.guarded_files import fold_path, is_under
 from acp_adapter.permissions.shell_line import Words, possible_commands
-from acp_adapter.workspace.search import expand_braces
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

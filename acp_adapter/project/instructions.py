@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.permissions.guarded_index import MAX_FOLDERS
+from acp_adapter.patterns import expand_braces
+from acp_adapter.permissions.guarded_files import MAX_FOLDERS
 from acp_adapter.permissions.rules import matches_path
 from acp_adapter.project.files import ProjectFiles, UnusableFile
 from acp_adapter.project.front_matter import is_list_of_text, parse_document
 from acp_adapter.workspace.project import user_paths
-from acp_adapter.workspace.search import expand_braces
 
 _CLAUDE_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _ALL_NAMES = frozenset({"agents.md", "agents.override.md", "claude.md", "claude.local.md", ".claude"})

@@ -1,12 +1,17 @@
 """Keeps the model's lists of skills and profiles short, and gives it a tool to search what they leave out."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from acp_adapter.project.skills import Skill
 from acp_adapter.tools.base import Tool
-from acp_adapter.tools.keyword_search import Described, best_matches, search_tool
+
+if TYPE_CHECKING:
+    from acp_adapter.tools.keyword_search import Described
 
 LOOKUP = "Lookup"
 MAX_LIST_BYTES = 10_000
@@ -37,16 +42,17 @@ def list_for_model(entries: Collection[Described]) -> Listing:
 
 
 def lookup_tool(entries: Sequence[Described]) -> Tool:
+    from acp_adapter.tools.keyword_search import best_matches, search_tool  # Most sessions open without this tool.
+
+    def search(query: str) -> str:
+        matches = best_matches(entries, query)
+        lines = [_line(entry, "skill " if isinstance(entry, Skill) else "subagent_type ") for entry in matches]
+        if len(lines) > _MAX_RESULTS:
+            lines[_MAX_RESULTS:] = [f"{len(lines) - _MAX_RESULTS:,} more match. Use other words to see them."]
+        return "\n".join(lines)
+
     description = "Find skills and subagent types by name or keywords. Gives their descriptions, and each skill's file."
-    return search_tool(LOOKUP, description, "Look up", lambda query: _search(entries, query))
-
-
-def _search(entries: Sequence[Described], query: str) -> str:
-    matches = best_matches(entries, query)
-    lines = [_line(entry, "skill " if isinstance(entry, Skill) else "subagent_type ") for entry in matches]
-    if len(lines) > _MAX_RESULTS:
-        lines[_MAX_RESULTS:] = [f"{len(lines) - _MAX_RESULTS:,} more match. Use other words to see them."]
-    return "\n".join(lines)
+    return search_tool(LOOKUP, description, "Look up", search)
 
 
 def _line(entry: Described, kind: str = "") -> str:

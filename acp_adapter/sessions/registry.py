@@ -29,7 +29,6 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions as store
 from acp_adapter.store.database import Database
 from acp_adapter.text import as_title
-from acp_adapter.undo.recorder import checkpoints_of
 from acp_adapter.workspace.disk import explained
 from acp_adapter.workspace.machine import Machine
 
@@ -100,6 +99,8 @@ class Sessions:
             return await self._start(store.find(self._database, session_id), setup, settings, make_host)
 
     async def fork(self, session_id: str, setup: Setup, make_host: MakeHost) -> Session:
+        from acp_adapter.undo.recorder import checkpoints_of
+
         settings = self.source.current()
         original = store.find(self._database, session_id)
         state = State.decode(original.state)
@@ -113,6 +114,8 @@ class Sessions:
 
     async def delete(self, session_id: str) -> None:
         """Delete a session but not its worktrees, which may hold work that was never applied."""
+        from acp_adapter.undo.recorder import checkpoints_of
+
         async with self._opening:
             if session := self._open.get(session_id):
                 await self._close(session)

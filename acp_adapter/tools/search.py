@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from acp_adapter.events import Card, Verbatim
+from acp_adapter.patterns import expand_braces
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.text import list_names, valid_utf8
 from acp_adapter.tools.arguments import Arguments, define
@@ -13,7 +14,7 @@ from acp_adapter.tools.base import Action, Outcome, ToolContext, ToolError
 from acp_adapter.tools.paths import Target, label, locate, suggestion
 from acp_adapter.tools.read import SNIFF_BYTES, require_text
 from acp_adapter.workspace.disk import explained, open_regular
-from acp_adapter.workspace.search import Grep, Match, expand_braces, find_files
+from acp_adapter.workspace.search import Grep, Match, find_files
 from protocol_schemas.model import Field
 
 _MAX_RESULTS = 500

@@ -22,13 +22,11 @@ from acp_adapter.workspace.posix_regex import TOKEN, posix_options
 from acp_adapter.workspace.project import repository_of
 
 _RECORD_BYTES = 8192  # a path and the start of a line
-_MAX_GLOBS = 256
 _NEGATED_CLASSES = {r"\S": r"[^\s]", r"\W": r"[^\w]", r"\D": r"[^\d]"}
 _NOT_UTF8_LINE = (
     r"^(?!(?:[\x00-\x09\x0b-\x7f]++|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3})*+$)"
 )
 _PIECE = re.compile(rf"{TOKEN.pattern}|.")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class Match(Struct, frozen=True):
@@ -60,17 +58,6 @@ class Tree(Struct, frozen=True):
                         return
             if await process.wait() not in (0, 1):
                 raise GitFailed(f"The search failed: {errors[-500:].decode(errors='replace').strip()}")
-
-
-def expand_braces(glob: str) -> list[str]:
-    """Expands `{a,b}`, which git's globs lack."""
-    globs = [glob]
-    while found := next(filter(None, map(_BRACES.search, globs)), None):
-        globs.remove(found.string)
-        globs += [found.string[: found.start()] + word + found.string[found.end() :] for word in found[1].split(",")]
-        if len(globs) > _MAX_GLOBS:
-            raise Failure(f"The glob has over {_MAX_GLOBS} alternatives. Use a simpler one.")
-    return globs
 
 
 async def find_files(folder: Path, root: Path | None, globs: Sequence[str], limit: int) -> list[str]:

@@ -218,6 +218,8 @@ async def test_serving_imports_only_what_the_work_needs(world):
     async with world.editor(command=adapter_after(LISTING_IMPORTS)) as editor:
         session = await editor.new_session()
         for_turns = {"httpx", "acp_adapter.agent.loop", "acp_adapter.tools.builtin", "acp_adapter.subagents.run"}
+        for_tools = ("workspace.search", "workspace.git.command", "permissions.guarded_index", "undo.recorder")
+        for_turns |= {f"acp_adapter.{name}" for name in (*for_tools, "tools.arguments")}
         assert await imported() & (never | for_turns | {"anyio"}) == {"anyio"}
         for prompt in ("Go", "/usage", "/pool"):
             await editor.prompt(session, prompt)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
@@ -152,8 +153,6 @@ class Sessions:
             await session.ended.wait()
 
     def _remove_unused_scratch(self, owner: str) -> None:
-        import shutil
-
         if (folder := scratch_folder(owner)).exists() and not store.is_known(self._database, owner):
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -134,7 +134,9 @@ class _EventParser(httpx.Response):
         self._piece = b""
 
     def parse(self, whole_events: bytes) -> Iterator[ServerSentEvent]:
-        piece = whole_events.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        piece = whole_events.removeprefix(BOM_UTF8)
+        if b"\r" in piece:  # A search for one byte is many times as fast as one for two.
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         piece = _ALIKE_EVENTS.sub(_as_one_event, b"\n\n" + piece)
         # Older llama.cpp servers send an error in a field that no event has, and then [DONE].
         self._piece = piece.replace(b'\nerror: {"', b'\nevent: error\ndata: {"').lstrip(b"\n")

@@ -15,6 +15,8 @@ from acp_adapter.errors import first_cause
 A = TypeVar("A")
 B = TypeVar("B")
 
+_HEAD_START = 4  # passes of the event loop; a subagent takes several to connect and send its request
+
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
@@ -32,7 +34,8 @@ async def start_staggered(tasks: TaskGroup, work: Callable[[], Coroutine[Any, An
     Tasks that start together move in step, so no subagent's request would leave until all of them were set up.
     """
     tasks.start_soon(work)
-    await anyio.lowlevel.cancel_shielded_checkpoint()
+    for _ in range(_HEAD_START):
+        await anyio.lowlevel.cancel_shielded_checkpoint()
 
 
 async def on_stop_signal(stop: Callable[[], object]) -> None:

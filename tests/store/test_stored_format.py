@@ -84,7 +84,8 @@ async def test_a_stored_session_loads_replays_and_continues(world, dump, type):
 
     *_, child, last = world.provider.requests
     assert header(main.results[0])["status"] == "completed"
-    assert child.user_texts == ["Unfinished task", "Go on"]
+    # A conversation that was stored on an earlier day is also told today's date.
+    assert [text for text in child.user_texts if not text.startswith("<system>Date: ")] == ["Unfinished task", "Go on"]
     assert last.system.startswith("Be brief.")
     assert all(map(last.asked, ("The summary.", "Second request", "A background subagent", "Last request")))
     assert not last.asked("Refused request")

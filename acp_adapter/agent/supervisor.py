@@ -1,6 +1,5 @@
 """Keeps a model on track during one run of the loop, with notes that only the model sees."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -10,6 +9,7 @@ from msgspec import json
 from acp_adapter.agent import records, text_calls, unfinished
 from acp_adapter.agent.conversation import Conversation
 from acp_adapter.messages import AssistantMessage, Text, ToolCall, ToolResult, text_of
+from acp_adapter.patterns import lazy_pattern
 
 LoopAction = Literal["go_on", "correct", "stop"]
 
@@ -20,10 +20,10 @@ _CORRECTION = (
 )
 _REPEATS = 3  # A step that occurs this often brings the correction, and twice as often the stop.
 _REPEATS_WHILE_WAITING = 15  # A quiet build or server gives the same result for a long time.
-_SLEEP = re.compile(r"\bsleep +[1-9]")
+_SLEEP = lazy_pattern(r"\bsleep +[1-9]")
 # We make these up anew for each result: the name of a file of saved output, and the id of a job or a subagent.
-_RANDOM_NAMES = re.compile(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|agent_id: \w+")
-_DURATION = re.compile(r"\b\d+\.\d+ ?(?:m?s|seconds)\b")
+_RANDOM_NAMES = lazy_pattern(r"output-[0-9a-f]{8}\.txt|job-[0-9a-f]{6}|agent_id: \w+")
+_DURATION = lazy_pattern(r"\b\d+\.\d+ ?(?:m?s|seconds)\b")
 
 
 class Supervisor:

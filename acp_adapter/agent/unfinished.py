@@ -15,9 +15,10 @@ _ACTIONS = (
     "|save|implement|apply|make|do|correct|refactor|clean|set|revert|install|build|commit|stop the|delegate|launch"
     r"|use (?:the )?\w+ (?:tool|to)"
 )
+_OPENINGS = ("let me", "let's", "i'll", "i will", "i'm going to", "i am going to", "i need to")
 _INTENT = lazy_pattern(
     r"(?:^|[,;—] ?)\W*(?:(?:ok|okay|now|next|first|then|so|finally),? )*"
-    r"(?:let me|let's|I'll|I will|I'm going to|I am going to|I need to) "
+    rf"(?:{'|'.join(_OPENINGS)}) "
     rf"(?:(?:now|first|also|just|then|next|\w+ly|go ahead and) )*(?:re-?)?(?:{_ACTIONS})\b",
     re.IGNORECASE,
 )
@@ -36,6 +37,8 @@ def last_sentence(text: str) -> str:
 
 def states_intent(sentence: str) -> bool:
     """Whether this is a sentence such as "Now let me edit the file"."""
+    if not any(opening in sentence.lower() for opening in _OPENINGS):  # Most replies need no pattern compiled.
+        return False
     return bool(_INTENT.search(sentence)) and not _NOT_NOW.search(sentence)
 
 

@@ -24,10 +24,10 @@ _GIT_DIFF = lazy_pattern(
 )
 _ASSIGNMENT = lazy_pattern(r"(?<!\w)(\w++) *+= *+([^\r\n]+)")
 _SECRET_VALUES = (
-    re.compile(r"""(?i)(?:key|token|secret|pass|pwd|auth)\w{0,40}["']?[ =:]+["']?(?![/.~$])([^\s"',]+)"""),
-    re.compile(r"://[^\s:/]*:([^\s@/]+)@"),  # A password in a URL.
-    re.compile(r"""=["']?((?=[\w+-]*\d)[\w+-]{20,})"""),  # A long token, under any name.
-    re.compile(r"(?m)^([A-Za-z0-9+/=]{16,})\r?$"),  # A line of a PEM file.
+    lazy_pattern(r"""(?i)(?:key|token|secret|pass|pwd|auth)\w{0,40}["']?[ =:]+["']?(?![/.~$])([^\s"',]+)"""),
+    lazy_pattern(r"://[^\s:/]*:([^\s@/]+)@"),  # A password in a URL.
+    lazy_pattern(r"""=["']?((?=[\w+-]*\d)[\w+-]{20,})"""),  # A long token, under any name.
+    lazy_pattern(r"(?m)^([A-Za-z0-9+/=]{16,})\r?$"),  # A line of a PEM file.
 )
 
 

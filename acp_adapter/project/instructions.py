@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
-from acp_adapter.patterns import expand_braces
+from acp_adapter.patterns import expand_braces, lazy_pattern
 from acp_adapter.permissions.guarded_files import MAX_FOLDERS
 from acp_adapter.permissions.rules import matches_path
 from acp_adapter.project.files import ProjectFiles, UnusableFile
@@ -25,7 +25,7 @@ _NOT_THE_PROJECTS = frozenset({"node_modules", "site-packages", ".git", ".claude
 _MAX_IMPORT_DEPTH = 5
 _MAX_CHARACTERS = 256 * 1024  # for the system prompt, and again for each subfolder
 # An import is the last group. The first two alternatives pass over code, where `@name` means something else.
-_IMPORT = re.compile(
+_IMPORT = lazy_pattern(
     r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![^\s(*])@((?:\\ |[^\s`*)]){1,1000})", re.MULTILINE | re.DOTALL
 )
 

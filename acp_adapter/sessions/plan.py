@@ -12,10 +12,11 @@ from acp_adapter.agent.loop import Agent
 from acp_adapter.events import Card, ModeChanged, PermissionOption, PermissionRequest
 from acp_adapter.host import ask_on_card
 from acp_adapter.messages import AssistantMessage, Text
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.sessions.options import Options
 from acp_adapter.tools.base import Outcome
 
-_HEADING = re.compile(r"^ {0,3}(?:(?:#+ |\*\*).{0,60}\bplan\b|plan:)", re.IGNORECASE | re.MULTILINE)
+_HEADING = lazy_pattern(r"^ {0,3}(?:(?:#+ |\*\*).{0,60}\bplan\b|plan:)", re.IGNORECASE | re.MULTILINE)
 _NAME = "ApprovePlan"
 _CARD = Card("Go ahead with this plan?", "switch_mode")
 # Each id is the mode to go on in. No two that are offered share a kind, since some editors bind a key to each kind.

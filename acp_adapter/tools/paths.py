@@ -13,6 +13,7 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.text import valid_utf8
 from acp_adapter.tools.base import ToolContext, ToolError
@@ -21,7 +22,7 @@ from acp_adapter.workspace.search import find_files
 
 _MAX_PATH = 4096
 # Not every editor escapes # and ? in a name, so only a line or symbol suffix is cut off.
-_POSITION_SUFFIX = re.compile(r"(\?(symbol|column)=[^/#]*)?(#L\d[\dL:-]*)?$")
+_POSITION_SUFFIX = lazy_pattern(r"(\?(symbol|column)=[^/#]*)?(#L\d[\dL:-]*)?$")
 
 _MAX_OFFERED = 3
 _MAX_PARTS = 12

@@ -1,6 +1,5 @@
 """The Bash tool, and the Job tool for its background commands."""
 
-import re
 import signal
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, Display, Terminal, ToolUpdated, Verbatim
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest, Confinement
 from acp_adapter.permissions.file_commands import only_reads
 from acp_adapter.permissions.shell_line import plain_commands
@@ -30,7 +30,7 @@ _STRAGGLER_SECONDS = 1  # A child may outlive the shell by this long, as the `te
 _LAST_OUTPUT_SECONDS = 0.3  # A cancel waits this long for the output so far.
 _CARD_CHARACTERS = 4000
 _KILLED = {128 + each: signal.strsignal(each) for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV)}
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
+_ESCAPES = lazy_pattern(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 
 
 class BashArguments(Arguments):

@@ -1,13 +1,12 @@
 """Translates Perl-style regexes to POSIX's extended syntax, for a git that was built without PCRE."""
 
-import re
-
 from acp_adapter.errors import Failure
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.system import POSIX_WORD_BOUNDARY
 
 _SETS = {r"\d": "0-9", r"\s": "[:space:]", r"\w": "[:alnum:]_", r"\t": "\t", r"\r": "\r"}
-TOKEN = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|\(\?.|[*+?}]\?|\$")
-_MEMBER = re.compile(r"\[:\w+:\]|\\?.-\\?.|\\?.")
+TOKEN = lazy_pattern(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|\(\?.|[*+?}]\?|\$")
+_MEMBER = lazy_pattern(r"\[:\w+:\]|\\?.-\\?.|\\?.")
 _SPECIAL_IN_SETS = ("]", "[", "^", "-")
 
 

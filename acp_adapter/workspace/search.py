@@ -16,6 +16,7 @@ import anyio
 from msgspec import Struct
 
 from acp_adapter.errors import Failure
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.workspace.disk import is_utf8
 from acp_adapter.workspace.git.command import Git, GitFailed, collect, make_git_dir
 from acp_adapter.workspace.posix_regex import TOKEN, posix_options
@@ -26,7 +27,7 @@ _NEGATED_CLASSES = {r"\S": r"[^\s]", r"\W": r"[^\w]", r"\D": r"[^\d]"}
 _NOT_UTF8_LINE = (
     r"^(?!(?:[\x00-\x09\x0b-\x7f]++|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3})*+$)"
 )
-_PIECE = re.compile(rf"{TOKEN.pattern}|.")
+_PIECE = lazy_pattern(rf"{TOKEN.pattern}|.")
 
 
 class Match(Struct, frozen=True):

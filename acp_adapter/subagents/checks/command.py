@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from acp_adapter.agent.calls import CallLog
 from acp_adapter.events import Card, Verbatim
+from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest
 from acp_adapter.subagents.checks.pipelines import strict_pipelines
 from acp_adapter.tools.base import Action, Outcome, ToolContext
@@ -21,10 +22,10 @@ _SECONDS = 3600
 _OUTPUT_LIMIT = 6000
 _CANNOT_START = (126, 127)  # the shell's "not executable" and "not found"
 # `python -m` and `uv run` report a missing tool with an exit code that a failing test also has.
-_MISSING_TOOL = re.compile(
+_MISSING_TOOL = lazy_pattern(
     r"\S+: No module named (pytest|mypy|ruff|tox|nox|coverage)$|error: Failed to spawn: ", re.MULTILINE
 )
-_WORD = re.compile(r"[\w~$/.{}@+-]+")
+_WORD = lazy_pattern(r"[\w~$/.{}@+-]+")
 
 
 class CheckResult(Struct, frozen=True):

@@ -42,10 +42,14 @@ class MainCosts:
                 self._tries[_kind(each)] += each.tries
 
     def measured_for(self, attempts: AttemptSum) -> float | None:
-        """What the main model has cost for as many tasks of this kind. None if it has done none."""
+        """What the main model has cost for as many tasks of this kind. None if they must go by their tokens."""
         if (kind := _kind(attempts)) not in self._tries:
             return None
-        return attempts.tries * self._costs[kind] / self._tries[kind]
+        measured = attempts.tries * self._costs[kind] / self._tries[kind]
+        # With no check, a model may only have said that it was done, so it gets credit for no more than its tokens.
+        if attempts.verdict == "unchecked" and attempts.cost_on_main is not None and attempts.cost_on_main < measured:
+            return None
+        return measured
 
 
 def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:

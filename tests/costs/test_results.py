@@ -19,6 +19,7 @@ from tests.harness.provider import call, say
 from tests.harness.repository import commit
 
 MAIN = {"model": "fake:main-model"}
+UNCHECKED = {"verdict": "unchecked"}
 DIME = Usage(input=50_000, output=10_000)  # on `cheap`; it is a dollar on `main`
 
 
@@ -43,6 +44,8 @@ def results_of(home, *attempts):
         ([{}, MAIN | {"cost": 0.3, "project": "/other"}], 0.9, "the same tokens"),
         ([{}, MAIN | {"cost": 50.0}], 49.9, "measured cost per task (1 task). If these tasks were smaller"),
         ([{}, MAIN | {"cost": 50.0}], 49.9, "go by their tokens at its prices: $1.00."),
+        ([UNCHECKED, MAIN | UNCHECKED | {"cost": 50.0}], 0.9, "based on the same tokens at its prices (1 task)."),
+        ([UNCHECKED, MAIN | UNCHECKED | {"cost": 0.3}], 0.2, "based on its measured cost per task (1 task)."),
         ([{}, {"cost": None}, {"cost_on_main": None}], 0.9, "This leaves out 2 attempts with no known price."),
         ([{}, {"verdict": "failed", "cost_on_main": None}], 0.9, "leaves out 1 attempt with"),
         ([{}, {"session": ""}], 0.9, "(1 task)"),  # A trial spares the user nothing.
@@ -67,6 +70,15 @@ async def test_a_subagent_that_loops_is_a_loss(world):
     for printed in ((await world.run("run", "Go")).stderr, (await world.run("usage")).stdout):
         assert "That is a loss of $" in printed
         assert "saving" not in printed
+
+
+@pytest.mark.anyio
+async def test_a_subagent_that_only_says_done_is_not_credited_with_a_whole_task(world):
+    results_of(world.home, MAIN | UNCHECKED | {"project": str(world.cwd), "cost": 5.0})
+    delegating(world, spawn("Rewrite the parser"), lambda request: say("Done.", usage=Usage(input=500, output=100)))
+    await world.run("run", "Go")
+    saving = json.loads((await world.run("usage", "--json")).stdout)["saving"]
+    assert (saving["cost"], saving["cost_on_main"]) == pytest.approx((0.001, 0.01))
 
 
 @pytest.mark.anyio

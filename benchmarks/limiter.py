@@ -1,7 +1,7 @@
 """A swarm of 64 against providers that answer 429 beyond their limit.
 
-The real process meets a provider that takes 250 ms a request and names no wait. Then the gateway alone, on a virtual
-clock, meets limits and latencies drawn at random, with and without `Retry-After: 1`.
+The real process meets a provider that takes 250 ms a request. Then the gateway alone, on a virtual clock, meets limits
+and latencies drawn at random. Each case runs with and without `Retry-After: 1`.
 """
 
 import logging
@@ -29,6 +29,7 @@ from tests.harness.provider import fail, say
 from tests.harness.world import POOL, open_world
 
 MEMBERS, PARALLEL, LATENCY = 64, 32, 0.25
+HINTS = {"no wait named": {}, "Retry-After: 1": {"retry-after": "1"}}
 LIMITS = {
     "1 at once": lambda: at_once(1),
     "2 at once": lambda: at_once(2),
@@ -42,15 +43,15 @@ LIMITS = {
 
 
 class Limited:
-    def __init__(self, limit):
-        self.limit, self.first, self.last = limit, None, None
+    def __init__(self, limit, headers):
+        self.limit, self.headers, self.first, self.last = limit, headers, None, None
         self.active = self.rejected = 0
 
     async def __call__(self, request):
         self.first = self.first or time.perf_counter()
         if self.limit(time.perf_counter() - self.first, self.active) is not None:
             self.rejected += 1
-            return fail(429, "Too many requests")
+            return fail(429, "Too many requests", self.headers)
         self.active += 1
         await anyio.sleep(LATENCY)
         self.active -= 1
@@ -73,17 +74,16 @@ async def _overhead_microseconds(calls=5000):
     return (time.perf_counter() - start) / calls * 1e6
 
 
-async def _run(limit, parallel):
+async def _run(server, parallel):
     async with open_world(strict=False) as world, world.editor() as editor:
         world.configure(f"{POOL}max_parallel = {parallel}\n")
-        main = delegating(world, swarm([str(number) for number in range(MEMBERS)]), server := Limited(limit))
+        main = delegating(world, swarm([str(number) for number in range(MEMBERS)]), server)
         await editor.prompt(await editor.new_session(), "Go")
     assert header(main.results[0])["completed"] == str(MEMBERS), main.results[0][:1000]
-    return server
 
 
-async def _add_case(figures, name, limit, parallel):
-    server = await _run(limit(), parallel)
+async def _add_case(figures, name, limit, parallel, headers):
+    await _run(server := Limited(limit(), headers), parallel)
     ideal = ideal_seconds(limit(), MEMBERS, LATENCY, parallel)
     figures[f"{name}: time, multiple of the ideal {ideal:g} s"] = (server.last - server.first) / ideal
     figures[f"{name}: rejected requests"] = server.rejected
@@ -118,9 +118,9 @@ def _simulated_figures(seeds=range(901, 906), draws=40):
     for dice in (dice for dice in map(random.Random, seeds) for _ in range(draws)):
         latency, jitter = dice.choice([0.15, 0.4, 0.7, 2, 3, 8, 20]), dice.uniform(0, 0.4)
         for kind, limit in _draw_limits(dice).items():
-            ideal = ideal_seconds(limit(), MEMBERS, latency, PARALLEL)
-            for hint, hints in (("no wait named", False), ("Retry-After: 1", True)):
-                seconds, rejected = _simulate(limit(), latency, jitter, hints)
+            ideal = ideal_seconds(limit(), MEMBERS, latency, PARALLEL, jitter)
+            for hint, headers in HINTS.items():
+                seconds, rejected = _simulate(limit(), latency, jitter, bool(headers))
                 multiples.setdefault(f"{kind}, {hint}", []).append(seconds / ideal)
                 rejections.setdefault(hint, []).append(rejected)
     figures = {
@@ -138,12 +138,15 @@ def _simulated_figures(seeds=range(901, 906), draws=40):
 async def measure() -> dict[str, float]:
     """Time runs from the first member's request to the last answer. The ideal is that of a client told the limit."""
     figures = {"the gateway's own time for a request, µs": await _overhead_microseconds()}
-    await _add_case(figures, "no limit", lambda: unlimited, PARALLEL)
+    await _add_case(figures, "no limit", lambda: unlimited, PARALLEL, {})
     async with anyio.create_task_group() as tasks:
-        # This one mostly waits, for a minute, so the others run meanwhile.
-        tasks.start_soon(_add_case, figures, "40 in any minute", lambda: sliding_window(40, 60), PARALLEL)
-        for name, limit in LIMITS.items():
-            await _add_case(figures, name, limit, PARALLEL)
-        await _add_case(figures, f"4 at once, max_parallel = {MEMBERS}", LIMITS["4 at once"], MEMBERS)
+        for hint, headers in HINTS.items():
+            # This one mostly waits, for a minute, so the others run meanwhile.
+            minute = partial(sliding_window, 40, 60)
+            tasks.start_soon(_add_case, figures, f"40 in any minute, {hint}", minute, PARALLEL, headers)
+            for name, limit in LIMITS.items():
+                await _add_case(figures, f"{name}, {hint}", limit, PARALLEL, headers)
+            wide = f"4 at once, max_parallel = {MEMBERS}, {hint}"
+            await _add_case(figures, wide, LIMITS["4 at once"], MEMBERS, headers)
     logging.disable(logging.WARNING)  # The gateway logs every rejection.
     return figures | await anyio.to_thread.run_sync(_simulated_figures)

@@ -138,7 +138,8 @@ class _Rate:
         pause = max(in_vain + BACK_OFF * self._held, 0.0 if start.gap else FIRST_PAUSE)
         self.gap = start.gap
         if crowded and self._starts:  # A stall that follows no accepted start measures no rate.
-            gap = max(MARGIN * span / burst, start.gap if burst == self._burst else 0.0)
+            # A burst that was cut short is no reason to go faster.
+            gap = max(MARGIN * span / burst, start.gap if burst <= self._burst else 0.0)
             # A long stall may be an outage, so the gap grows only in steps from the one that was really tried.
             self.gap, self._burst = min(gap, 2 * self._held + 1, (MINUTE + self.round_trip) / burst), burst
         if crowded or idle:

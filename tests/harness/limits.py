@@ -2,7 +2,9 @@
 None to admit one more, or else the seconds until it would."""
 
 from collections import deque
+from heapq import heappop, heappush
 from math import floor
+from random import Random
 
 
 def unlimited(now, active):
@@ -58,14 +60,21 @@ def naming_one_second(limit):
     return lambda now, active: None if limit(now, active) is None else 1.0
 
 
-def ideal_seconds(limit, requests, latency, parallel):
+def latencies(mean, jitter):
+    """How long each admitted request takes. Every client meets the same series."""
+    dice = Random(0)
+    while True:
+        yield mean * (1 + dice.uniform(-jitter, jitter))
+
+
+def ideal_seconds(limit, requests, latency, parallel, jitter=0):
     """How soon a client that knew the limit would finish, to within a hundredth of the latency."""
-    ends, tick = deque(), 0
+    ends, tick, ticks = [], 0, latencies(100, jitter)
     while True:
         while ends and ends[0] <= tick:
-            ends.popleft()
+            heappop(ends)
         while len(ends) < parallel and limit(tick * latency / 100, len(ends)) is None:
-            ends.append(tick + 100)
+            heappush(ends, tick + int(next(ticks)))
             if not (requests := requests - 1):
-                return ends[-1] * latency / 100
+                return max(ends) * latency / 100
         tick += 1

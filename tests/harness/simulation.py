@@ -17,6 +17,7 @@ from acp_adapter.gateway.gateway import Caller, Gateway
 from acp_adapter.messages import AssistantMessage, Prompt, Text, Usage
 from acp_adapter.providers.binding import Binding, Endpoint, Price, Quirks
 from acp_adapter.providers.errors import ProviderError
+from tests.harness.limits import latencies
 
 USAGE = Usage(input=1000, output=100)
 PRICE = Price(50, 500, 5, 50)  # so USAGE costs ten cents
@@ -66,7 +67,8 @@ class Server:
     """One model's behaviour: it admits what `limit` allows, and `fault` may give an error to fail with."""
 
     def __init__(self, limit=None, *, latency=0.25, hints=False, fault=None, jitter=0.0):
-        self.limit, self.latency, self.hints, self.fault, self.jitter = limit, latency, hints, fault, jitter
+        self.limit, self.latency, self.hints, self.fault = limit, latency, hints, fault
+        self._latencies = latencies(latency, jitter)
         self.arrivals = []
         self.active = self.peak = self.rejected = 0
 
@@ -82,7 +84,7 @@ class Server:
         self.active += 1
         self.peak = max(self.peak, self.active)
         try:
-            await anyio.sleep(self.latency * (1 + random.uniform(-self.jitter, self.jitter)))
+            await anyio.sleep(next(self._latencies))
         finally:
             self.active -= 1
         listener.used(USAGE)

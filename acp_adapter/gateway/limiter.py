@@ -86,7 +86,7 @@ class _Concurrency:
         if start.time >= self._rejected_at and (start.streak or not start.is_probe):
             self._failing_since = start.time
         self._rejected_at, self._active_at_rejection = now, active
-        pause = max(BACK_OFF * (now - self._failing_since), 0.0 if start.streak else FIRST_PAUSE)
+        pause = max(BACK_OFF * (now - self._failing_since), 0.0 if start.streak else FIRST_PAUSE / 2)
         self.next_probe = start.time + min(pause, MINUTE) if self.limit and latency else -inf
 
 
@@ -217,6 +217,9 @@ class Throttle:
         self._concurrency = self._concurrency or _Concurrency(start.time, self.active)
         self._concurrency.rejected(now, start, self.active, self._latency)
         self._rate.rejected(now, start, wait, crowded=crowded, idle=not self.active)
+        # Those in flight show what rate is taken. Without this, a concurrency limit that falls would teach a crawl.
+        if self.active and self._latency:
+            self._rate.gap = min(self._rate.gap, MARGIN * self._latency / self.active)
         # One second is the least that Retry-After can say, so it tells the others nothing.
         if not self.active and wait != 1 and wait <= SHORT_WAIT:
             self._held_until = max(self._held_until, now + wait)

@@ -121,6 +121,8 @@ async def test_answers_that_outlast_a_rate_limit_do_not_make_it_a_concurrency_li
         (lambda: token_bucket(1, 2), 0.15, 0.1),
         (lambda: token_bucket(1, 18), 2, 0.3),
         (lambda: token_bucket(2, 20), 0.15, 0.09),
+        (lambda: token_bucket(1, 17), 0.4, 0.06),
+        (lambda: changing(at_once(20), 3.4, at_once(15)), 2, 0.36),
         (lambda: changing(at_once(3), 1.45, at_once(19)), 0.4, 0.1),
         (lambda: at_once(2), 20, 0.2),
     ],

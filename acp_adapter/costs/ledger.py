@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from acp_adapter.messages import Spend, Usage
@@ -21,6 +21,7 @@ class Tally:
         self.estimated_cost = 0.0  # What providers probably billed but did not report.
         self.cost_on_main: float | None = 0.0  # None if any part of it is unknown.
         self.unpriced = False  # Some of the requests have no known cost.
+        self.unpriced_tokens = 0  # of those requests; the others among them came with no token counts
         for spend in spending:
             self.add(spend)
 
@@ -42,6 +43,7 @@ class Tally:
         self.usage += spend.usage
         self.known_cost += spend.cost or 0.0
         self.unpriced |= spend.cost is None
+        self.unpriced_tokens += spend.usage.total if spend.cost is None else 0
         self.cost_on_main = sum_costs([self.cost_on_main, spend.cost_on_main])
 
 
@@ -67,6 +69,14 @@ class Ledger:
     def add(self, spend: Spend) -> None:
         self.tally.add(spend)
         self._stored.add_spend(spend)
+
+
+def cost_of_work(tallies: Sequence[Tally]) -> float | None:
+    """Their joint cost. An answer with no token counts goes by its estimate, so that it erases no known cost."""
+    if (exact := sum_costs(each.cost for each in tallies)) is not None:
+        return exact
+    partly_known = any(each.known_cost for each in tallies) and not any(each.unpriced_tokens for each in tallies)
+    return sum(each.spent for each in tallies) if partly_known else None
 
 
 def sum_costs(costs: Iterable[float | None]) -> float | None:

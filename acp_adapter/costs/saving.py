@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from acp_adapter.store.attempts import AttemptSum
 
+_FINISHED = ("passed", "unchecked")
 _DEARER = 1.3  # A task that another model failed first is harder, and costs this many times the usual one.
 
 
@@ -31,13 +32,16 @@ class Saving(Struct):
 
 
 class MainCosts:
-    """What each main model has cost per task, for each project and profile, with a check and without."""
+    """What each main model has cost per finished task, for each project and profile, with a check and without.
+
+    Its failures are left out: they are long runs on hard tasks, unlike those that a cheaper model finishes.
+    """
 
     def __init__(self, own_attempts: Iterable[AttemptSum]) -> None:
         self._costs: defaultdict[tuple[str, str, str, bool], float] = defaultdict(float)
         self._tries: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
         for each in own_attempts:
-            if each.cost is not None and each.verdict != "inconclusive":
+            if each.cost is not None and each.verdict in _FINISHED:
                 self._costs[_kind(each)] += each.cost / _DEARER if each.escalated else each.cost
                 self._tries[_kind(each)] += each.tries
 
@@ -64,7 +68,7 @@ def saving(sums: Iterable[AttemptSum], main_costs: MainCosts) -> Saving:
             total.left_out += each.tries
             continue
         total.cost += each.cost
-        if each.verdict not in ("passed", "unchecked"):
+        if each.verdict not in _FINISHED:
             total.lost += each.cost
             continue
         total.cost_on_main += on_main

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from acp_adapter.costs.ledger import sum_costs
+from acp_adapter.costs.ledger import cost_of_work, sum_costs
 from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
 from acp_adapter.pool.choose import ModelSelection, identity_of
@@ -40,7 +40,7 @@ class Recording:
         """Its work passed the check by itself, and has yet to be checked with that of others."""
         if self._unconfirmed is None:
             self._unconfirmed = Evidence.of_one(
-                passed=True, cost=sum_costs(each.account.cost for each in self.attempts)
+                passed=True, cost=cost_of_work([each.account for each in self.attempts])
             )
             self._recorder.unconfirmed[self._subject] += self._unconfirmed
             self._recorder.running[self.selection.identity] -= 1
@@ -95,7 +95,7 @@ class Recording:
             main_model=identity_of(spec.caller)[0],
             escalated=self.escalated,
             verdict=verdict,
-            cost=sum_costs(account.cost for account in accounts),
+            cost=cost_of_work(accounts),
             cost_on_main=sum_costs(account.cost_on_main for account in accounts),
             steps=sum(account.requests for account in accounts),
             seconds=time.monotonic() - self._started,

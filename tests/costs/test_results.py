@@ -15,7 +15,7 @@ from acp_adapter.store.sessions import find
 from tests.harness.attempts import attempt
 from tests.harness.delegation import delegating, spawn
 from tests.harness.editor_workspace import eventually
-from tests.harness.provider import call, say
+from tests.harness.provider import call, events, say
 from tests.harness.repository import commit
 
 MAIN = {"model": "fake:main-model"}
@@ -41,6 +41,8 @@ def results_of(home, *attempts):
         ([{"verdict": "failed"}, MAIN | {"escalated": True, "cost": 1.0}], -0.1, "a loss of $0.1000"),
         ([{}, {}, MAIN | {"cost": 0.3}, MAIN | {"cost": 0.5}], 0.6, "based on its measured cost per task (2 tasks)."),
         ([{}, MAIN | {"cost": 0.3, "session": ""}], 0.2, "measured"),  # by a trial
+        ([{}, MAIN | {"cost": 50.0, "verdict": "failed"}], 0.9, "the same tokens"),
+        ([{}, MAIN | {"cost": 50.0, "verdict": "failed"}, MAIN | {"cost": 0.3}], 0.2, "measured"),
         ([{}, MAIN | {"cost": 0.3, "project": "/other"}], 0.9, "the same tokens"),
         ([{}, MAIN | {"cost": 50.0}], 49.9, "measured cost per task (1 task). If these tasks were smaller"),
         ([{}, MAIN | {"cost": 50.0}], 49.9, "go by their tokens at its prices: $1.00."),
@@ -70,6 +72,18 @@ async def test_a_subagent_that_loops_is_a_loss(world):
     for printed in ((await world.run("run", "Go")).stderr, (await world.run("usage")).stdout):
         assert "That is a loss of $" in printed
         assert "saving" not in printed
+
+
+@pytest.mark.anyio
+async def test_one_answer_with_no_token_counts_does_not_hide_a_loss(world):
+    world.write("a.txt", "a")
+    uncounted = events({"choices": [{"delta": {"content": "No."}, "finish_reason": "content_filter"}]}, "[DONE]")
+    steps = [call(("Read", {"path": "a.txt"}), usage=DIME), uncounted]
+    delegating(world, spawn("Look"), lambda request: steps.pop(0))
+    await world.run("run", "Go")
+    saving = json.loads((await world.run("usage", "--json")).stdout)["saving"]
+    assert -0.2 < saving["saved"] < -0.1, "the counted answer, and a guess at the other"
+    assert saving["left_out"] == 0
 
 
 @pytest.mark.anyio

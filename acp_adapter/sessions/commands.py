@@ -36,7 +36,7 @@ _BUILT_IN = (
     Command("secondary-model", "Save the default model for subagents", "name"),
 )
 _UNDO = ("undo", "redo", "diff")
-_BETWEEN_TURNS = ("compact", *_UNDO)  # These wait for a running turn to end.
+ON_EARLIER_TURNS = ("compact", *_UNDO)  # These also wait for a running turn to end.
 
 
 def parse_command(content: tuple[Input, ...]) -> tuple[str, str]:
@@ -67,7 +67,9 @@ class SlashCommands:
 
     def needs_own_turn(self, name: str) -> bool:
         """Whether this command must wait for a running turn to end."""
-        return name in _BETWEEN_TURNS if name in self else name in self._custom and has_shell_lines(self._custom[name])
+        if name in self:
+            return name in ON_EARLIER_TURNS
+        return name in self._custom and has_shell_lines(self._custom[name])
 
     def listed(self) -> tuple[Command, ...]:
         """The built-in commands, then the skills and the custom commands."""

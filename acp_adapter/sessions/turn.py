@@ -15,12 +15,13 @@ _Work = Callable[[], Coroutine[Any, Any, object]]
 class Turn:
     """The work that one prompt or slash command starts. A session runs one turn at a time.
 
-    Front ends use `id`, `wait`, `cancel` and `command_failed`. The rest is for the session.
+    Front ends use `id`, `wait`, `cancel`, `is_command` and `command_failed`. The rest is for the session.
     """
 
     def __init__(self, turn_id: str, *, joinable: bool) -> None:
         self.id = turn_id
         self.joinable = joinable  # whether a prompt that comes now would still reach the model
+        self.is_command = not joinable  # It runs a built-in slash command, and no prompt.
         self.command_failed = False  # The turn still ends as usual, with the reason as the slash command's answer.
         self.done = anyio.Event()
         self._scope = anyio.CancelScope()

@@ -14,6 +14,7 @@ from acp_adapter.costs.ledger import Tally
 from acp_adapter.costs.saving import Saving
 from acp_adapter.errors import Failure
 from acp_adapter.messages import Spend, Text
+from acp_adapter.sessions.commands import ON_EARLIER_TURNS, parse_command
 from acp_adapter.sessions.registry import Sessions, Summary, open_sessions
 from acp_adapter.sessions.session import Session
 from acp_adapter.sessions.setup import Setup
@@ -39,6 +40,10 @@ class RunOptions(Struct, frozen=True):
     continue_latest: bool
     wait_for_stdin: bool
     as_json: bool
+
+    @property
+    def continues(self) -> bool:
+        return self.continue_latest or self.resume is not None
 
 
 class _Result(Struct):
@@ -95,6 +100,8 @@ def _read_stdin(*, to_the_end: bool) -> str:
 
 
 async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...]) -> _Result:
+    if not task.continues and (command := parse_command(prompt)[0]) in ON_EARLIER_TURNS:
+        raise Failure(f"/{command} works on a session's earlier turns. Add --continue, or --resume with its id.")
     result, host = _Result(), TerminalHost()
     async with open_sessions(source) as sessions, anyio.create_task_group() as tasks:
         try:
@@ -109,6 +116,9 @@ async def _run(source: ConfigSource, task: RunOptions, prompt: tuple[Text, ...])
             result.answer = host.answer
             if not turn.command_failed:
                 result.status = "completed" if stop == "end_turn" else stop
+            if turn.is_command and not task.continues:  # Otherwise --continue would take this for the latest work.
+                await sessions.delete(session.id)
+                result.session_id = None
         except Failure as failure:
             result.error = str(failure)
         tasks.cancel_scope.cancel()

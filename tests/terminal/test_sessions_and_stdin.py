@@ -32,6 +32,15 @@ async def test_sessions_are_listed_by_folder_and_continued_by_age_or_prefix(worl
     assert world.provider.requests[-1].user_texts == ["Far", "More"]
 
 
+async def test_a_built_in_command_does_not_take_the_place_of_the_latest_session(world):
+    await world.run("run", "First")
+    undo, pool = await world.run("run", "/undo"), await world.run("run", "--json", "/pool")
+    assert (undo.returncode, "Add --continue" in undo.stderr) == (1, True)
+    assert (pool.returncode, json.loads(pool.stdout)["session_id"]) == (0, None)
+    await world.run("run", "--continue", "More")
+    assert world.provider.requests[-1].user_texts == ["First", "More"]
+
+
 async def test_piped_input_is_sent_with_the_task(world):
     await world.run("run", "Review this", input=b"-old\n+new \xff\n")
     [sent] = world.provider.requests[-1].user_texts

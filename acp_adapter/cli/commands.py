@@ -10,7 +10,7 @@ from acp_adapter.cli.log import start_log
 from acp_adapter.config.home import journal_folder
 from acp_adapter.errors import Failure
 from acp_adapter.settings.source import ConfigSource
-from acp_adapter.text import escape_controls
+from acp_adapter.text import terminal_text
 
 _HINT = "acp-adapter is waiting for an editor on stdio. In a terminal, try `acp-adapter setup` or `acp-adapter --help`."
 
@@ -29,7 +29,7 @@ def run(words: list[str]) -> int:
     except BrokenPipeError:  # as after `| head`
         return 141
     except (Failure, OSError) as failure:
-        print(f"acp-adapter: {escape_controls(str(failure))}", file=sys.stderr)
+        print(f"acp-adapter: {terminal_text(str(failure))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

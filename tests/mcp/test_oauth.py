@@ -75,3 +75,8 @@ async def test_a_wrong_name_says_what_to_do(world):
     world.configure(f"{POOL}[mcp_servers.notes]\ncommand = 'notes'\n")
     done = await world.run("mcp", "login", "note")
     assert (done.returncode, 'did you mean "notes"?' in done.stderr, "give its URL" in done.stderr) == (1, True, True)
+
+
+async def test_an_error_of_several_lines_keeps_its_line_breaks(world):
+    world.config.unlink()
+    assert "Run `acp-adapter setup`.\n\nOr set" in (await world.run("mcp", "login", "notes")).stderr

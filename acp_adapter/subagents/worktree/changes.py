@@ -37,7 +37,7 @@ async def find_work(checkout: Checkout, written: Set[str]) -> WorktreeDiff:
     copy = checkout.copy
     (tree, repositories), made = await together(copy.record(written, _MOST_BYTES), _made_in_ignored_places(checkout))
     changes = await _read_changes(checkout, tree, repositories)
-    made -= {change.name for change in changes}
+    made -= {change.name for change in changes} | written
     if made and (wanted := await _wanted(copy.top, made, changes)):
         tree, _ = await copy.record(wanted, _MOST_BYTES)
         changes, made = await _read_changes(checkout, tree, repositories), made - wanted
@@ -80,7 +80,7 @@ def may_have_changed_uncommitted(checkout: Checkout) -> bool:
 
 async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -> list[Change]:
     copy = checkout.copy
-    differences = await copy.store.compare(checkout.base, tree)
+    differences = await _differences(checkout, tree)
     if (copy.top / ".git/info/sparse-checkout").exists():  # Narrowing a sparse checkout deletes nothing.
         skipped = {record[2:] for record in await list_clone(copy.top, "-t") if record[0] == "S"}
         differences = [each for each in differences if each.after or each.name not in skipped]
@@ -94,6 +94,17 @@ async def _read_changes(checkout: Checkout, tree: str, repositories: Set[str]) -
         Change(change.name, change.before, change.after and copy.with_permissions(change.name, change.after))
         for change in await copy.store.read(differences)
     ]
+
+
+async def _differences(checkout: Checkout, tree: str) -> list[Difference]:
+    """An ignored file of the user's joins the base once it is part of the work, or it would count as a new file."""
+    store = checkout.store
+    differences = await store.compare(checkout.base, tree)
+    common = ((each.name, read_version(checkout.common_versions, each.name)) for each in differences if not each.before)
+    if entries := {name: await store.write(version) for name, version in common if version}:
+        await checkout.move_base(entries)
+        return await store.compare(checkout.base, tree)
+    return differences
 
 
 def _misuses_placeholder(checkout: Checkout, difference: Difference) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -19,9 +20,10 @@ from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.clone import clone
 from acp_adapter.workspace.git.journal import Journal
 from acp_adapter.workspace.git.repository import NoRepository, Repository
-from acp_adapter.workspace.git.scan import ignored
+from acp_adapter.workspace.git.scan import TreeEntry, ignored
 from acp_adapter.workspace.git.snapshot import Snapshot, take_snapshot
 from acp_adapter.workspace.git.store import SnapshotStore
+from acp_adapter.workspace.git.versions import read_version, same, status_of
 from acp_adapter.workspace.git.working_copy import WorkingCopy
 
 _TRASH = ".trash"
@@ -73,6 +75,11 @@ class Checkout(Struct):
     def copy(self) -> WorkingCopy:
         return WorkingCopy(self.store, Path(self.place))
 
+    @property
+    def common_versions(self) -> Path:
+        """A folder of files as both the user and the worktree had them, since no snapshot holds an ignored file."""
+        return self.store.path / "common"
+
     @classmethod
     def find(cls, place: Path) -> Self | None:
         record = place.with_suffix(".json")
@@ -116,6 +123,23 @@ class Checkout(Struct):
         if self.in_use and self.base:
             (self.store.path / "refs/base").write_text(f"{self.base}\n")  # for the user's own `git diff`
 
+    async def move_base(self, entries: Mapping[str, TreeEntry | None], source: str | None = None) -> None:
+        """Do this last. If the base held the user's change before the file did, the apply would undo that change."""
+        self.base, self.source = await self.store.amend(self.base, entries), source or self.source
+        self.uncommitted.update(entries)
+        self.pinned = False  # The new versions may be objects that the user has made since.
+        await self.save()
+        for name in entries:  # From now on the base has the say, also if it drops the file.
+            if status_of(self.common_versions, name):
+                (self.common_versions / name).unlink()
+
+    def save_if_common(self, name: str) -> None:
+        """Call it before a file changes. It may be an ignored one that the setup or a command took from the user."""
+        top = Path(self.place)
+        with suppress(OSError):
+            if (version := read_version(top, name)) and same(version, read_version(Path(self.original), name)):
+                copy_file(top, self.common_versions, name)
+
     async def remove(self) -> None:
         """It is gone at once. A large one's files are deleted in the background, or next time if we exit first."""
         place = Path(self.place)
@@ -144,6 +168,17 @@ class Checkout(Struct):
         await self.copy.check_out(snapshot)
         (await clone(repository, self.copy, snapshot.absent, snapshot.unwatched)).rename(f"{self.place}/.git")
         return snapshot
+
+
+def copy_file(source: Path, target: Path, name: str) -> None:
+    """Copy a file or a link from one tree to another, whole or not at all."""
+    (path := target / name).parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}")
+    try:
+        shutil.copy2(source / name, draft, follow_symlinks=False)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _empty(trash: Path) -> None:

@@ -6,11 +6,12 @@ was rewritten, or if a file tool removed it: a model that edits a line has seen 
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
+import anyio
 from msgspec import Struct
 
 from acp_adapter.workspace.disk import DiskFiles, plain
@@ -42,8 +43,8 @@ class Intent(Struct, frozen=True):
 class ToolEdits:
     """The files of a worktree as the file tools get them. It logs a hash of each line that they add or remove."""
 
-    def __init__(self, log: Path) -> None:
-        self._log = log
+    def __init__(self, log: Path, before_write: Callable[[Path], None]) -> None:
+        self._log, self._before_write = log, before_write
         self._disk = DiskFiles()
 
     async def read(self, path: Path) -> FileContent | None:
@@ -51,6 +52,7 @@ class ToolEdits:
 
     async def write(self, path: Path, data: bytes) -> bytes:
         old = await self._disk.read(path)
+        await anyio.to_thread.run_sync(self._before_write, path)
         written = await self._disk.write(path, data)
         before, after = _lines(Version(old.data, 0) if old else None), _lines(Version(data, 0))
         with self._log.open("a") as log:

@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import anyio
 from msgspec.structs import replace
 
 from acp_adapter.permissions.guarded_files import is_secret
-from acp_adapter.subagents.worktree.checkout import Checkout, snapshot_of
+from acp_adapter.subagents.worktree.checkout import Checkout, copy_file, snapshot_of
 from acp_adapter.tasks import together
 from acp_adapter.workspace.git.command import Git
 from acp_adapter.workspace.git.repository import Repository
@@ -31,7 +30,7 @@ async def mount(checkout: Checkout, cwd: Path, names: list[str] | None, *, at_or
         names = await ignored(await Git.open(original))
     view = project_view(top, original, cwd, (name for name in names if name.endswith("/")), at_original=at_original)
     if view.at_original and not checkout.in_use:
-        await anyio.to_thread.run_sync(_supply, top, original, view, names)
+        await anyio.to_thread.run_sync(_supply, checkout, view, names)
     # The copy's git directory borrows the user's objects, which the copy itself may now cover.
     lender = os.path.realpath(store.lender)
     objects = [Place(str(store.pinned), "read")]
@@ -54,8 +53,9 @@ async def shows_users_files(checkout: Checkout, view: ProjectView, tree: str) ->
     return all((top / name / "CACHEDIR.TAG").exists() or _is_same(top / name, original / name) for name in own)
 
 
-def _supply(top: Path, original: Path, view: ProjectView, names: list[str]) -> None:
+def _supply(checkout: Checkout, view: ProjectView, names: list[str]) -> None:
     """Make the mount points, and copy the single ignored files, such as a generated `_version.py`, except secrets."""
+    top, original = Path(checkout.place), Path(checkout.original)
     for folder in view.borrowed:
         (top / folder.relative_to(original)).mkdir(parents=True, exist_ok=True)
     room = _COPIED_BYTES
@@ -65,8 +65,8 @@ def _supply(top: Path, original: Path, view: ProjectView, names: list[str]) -> N
             wanted = not (name.endswith("/") or is_secret(name) or view.borrows(source) or os.path.lexists(target))
             if wanted and (source.is_symlink() or source.is_file()) and (size := source.lstat().st_size) <= room:
                 room -= size
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(source, target, follow_symlinks=False)
+                copy_file(original, checkout.common_versions, name)
+                copy_file(checkout.common_versions, top, name)  # The user may have changed theirs by now.
 
 
 def _is_same(first: Path, second: Path) -> bool:

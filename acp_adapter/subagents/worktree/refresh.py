@@ -1,6 +1,5 @@
 """Brings into a worktree what has changed in the user's files since it was made, with markers where that conflicts."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from acp_adapter.subagents.worktree.checkout import Checkout, journal, snapshot_of
@@ -9,7 +8,6 @@ from acp_adapter.workspace.disk import DiskFiles
 from acp_adapter.workspace.git.apply import Patch
 from acp_adapter.workspace.git.merge import with_markers
 from acp_adapter.workspace.git.repository import Repository
-from acp_adapter.workspace.git.scan import TreeEntry
 from acp_adapter.workspace.git.versions import Change, Version
 
 
@@ -29,7 +27,7 @@ async def refresh(checkout: Checkout) -> None:
         if not step.before and step.name in now.permissions:
             (copy.top / step.name).chmod(now.permissions[step.name])
     if entries := {each.name: each.after for each in incoming if each.name not in conflicts}:
-        await _move_base(checkout, entries, await store.amend(checkout.source, entries))
+        await checkout.move_base(entries, await store.amend(checkout.source, entries))
 
 
 async def mark_conflict(checkout: Checkout, change: Change, ours: Version | None) -> bool:
@@ -40,7 +38,7 @@ async def mark_conflict(checkout: Checkout, change: Change, ours: Version | None
     marked = await with_markers(base.data, ours.data, theirs.data)
     await checkout.copy.write(change.name, Version(marked, theirs.mode))
     entry = await checkout.store.write(Version(ours.data, (change.before or ours).mode))
-    await _move_base(checkout, {change.name: entry}, checkout.source)
+    await checkout.move_base({change.name: entry})
     return True
 
 
@@ -53,11 +51,3 @@ def conflict_advice(marked: list[str], others: list[str], original: Path) -> str
         and f"These cannot be merged; make them as they are under {original}, and report it: {list_names(others)}.",
     )
     return " ".join(part for part in parts if part)
-
-
-async def _move_base(checkout: Checkout, entries: Mapping[str, TreeEntry | None], source: str) -> None:
-    """Do this last. If the base held the user's change before the file did, the apply would undo that change."""
-    checkout.base, checkout.source = await checkout.store.amend(checkout.base, entries), source
-    checkout.uncommitted.update(entries)
-    checkout.pinned = False  # The new versions may be objects that the user has made since.
-    await checkout.save()

@@ -40,7 +40,7 @@ class Worktree:
     ) -> None:
         self.checkout, self._written, self._ignored = checkout, written, ignored
         self.top, self.original = Path(checkout.place), Path(checkout.original)
-        self._tool_edits = ToolEdits(checkout.store.path / "tool-edits")
+        self._tool_edits = ToolEdits(checkout.store.path / "tool-edits", self._before_write)
         self._heartbeat = checkout.store.path / "checking"
         self._checked: WorktreeDiff | None = None  # what the last check of this process saw
         self.exists = True
@@ -164,8 +164,16 @@ class Worktree:
         return self.top / folder.relative_to(self.original) if folder.is_relative_to(self.original) else folder
 
     def _written_names(self) -> set[str]:
-        paths = (Path(os.path.realpath(path)) for path in set(self._written[self.checkout.earlier_writes :]))
-        names = (path.relative_to(self.top) for path in paths if path.is_relative_to(self.top))
+        return self._names_of(set(self._written[self.checkout.earlier_writes :]))
+
+    def _before_write(self, path: Path) -> None:
+        for name in self._names_of([path]):
+            self.checkout.save_if_common(name)
+
+    def _names_of(self, paths: Iterable[str | Path]) -> set[str]:
+        """The names of those that are among the worktree's files."""
+        real = (Path(os.path.realpath(path)) for path in paths)
+        names = (path.relative_to(self.top) for path in real if path.is_relative_to(self.top))
         return {str(name) for name in names if ".git" not in name.parts}
 
     async def _beat(self) -> None:

@@ -30,6 +30,29 @@ _SECRET_VALUES = (
     lazy_pattern(r"(?m)^([A-Za-z0-9+/=]{16,})\r?$"),  # A line of a PEM file.
 )
 
+# A whole line of a dotenv, INI, YAML or JSON file.
+_SETTING = lazy_pattern(
+    r"""^[ \t#]*+(?:export\ )?["']?(?P<name>[\w.-]++)["']?\ *+[=:]\ *+
+    (?P<quote>["']?)(?P<value>[^"'\r\n]{0,200}?)(?P=quote),?(?P<comment>\ ++\#[^\r\n]*+)?\ *+\r?$""",
+    re.MULTILINE | re.VERBOSE,
+)
+# These match inside words too, as in APIKEY or USERPIN, so the harmless words have to be listed.
+_SECRET_WORD = lazy_pattern(
+    r"key|token|secret|pass|pw|psk|auth|pin(?!g)|puk|otp|[2m]fa|code|cv[vc]|cred|login|salt|seed|licen[cs]e|hook|dsn"
+)
+_HARMLESS_WORD = lazy_pattern(r"(?:tokeni[sz]ers?|author(?:s|ity)?|keyboard|keywords?)(?![a-z])")
+_PASSWORD_NAME = lazy_pattern(r"(?:pass(?:word|wd|phrase)?|pwd?|secret|pin)$")
+_AMOUNT_NAME = lazy_pattern(
+    r"[_.-](?:port|ttl|timeout|length|size|limit|count|age|expiry|expires_in|days|hours|minutes|seconds|ms)$|max_\w*tokens$"
+)
+_ADDRESS_NAME = lazy_pattern(r"(?:^|[_.-])(?:ur[il]|endpoint|issuer|origin|host|domain)$")
+_SECRET_ADDRESS = lazy_pattern(r"(?i)secret|private|hook|dsn")  # Knowing such an address is enough to use it.
+_BOOLEAN = lazy_pattern(r"(?i)true|false|yes|no|on|off|[01]")
+_SMALL_NUMBER = lazy_pattern(r"-?\d{1,5}(?:\.\d{1,3})?")
+_ADDRESS = lazy_pattern(r"(?P<scheme>[a-z][a-z\d+]*://)?[a-z\d._-]*(?::\d{1,5})?(?:/[a-z\d._/-]*)?")
+_WORDS = lazy_pattern(r"[\w .,@/<>()#-]*")
+_SHORT_WORD = lazy_pattern(r"[^\W\d]{0,13}(?:\d{1,3}[a-z]?)?|\d{1,5}")
+
 
 def redact_files(output: str, cwd: Path, secret_files: Iterable[str], is_hidden: Callable[[str], bool]) -> str:
     """Withholds a hidden file's lines in the output of grep and git, and the values in the hidden `secret_files`."""
@@ -47,13 +70,50 @@ def redact_files(output: str, cwd: Path, secret_files: Iterable[str], is_hidden:
     contents = [_read(path).strip() for path in secret_files if is_hidden(path)]
     if not (content := "\n".join(contents)):
         return output
-    # A short value, such as "true", is withheld only after its own name.
+    content = _SETTING.sub(lambda line: "" if _is_ordinary(line) else line[0], content)
+    # A short value, such as a PIN, is withheld only after its own name.
     assignments = {(name, value.rstrip()) for name, value in _ASSIGNMENT.findall(content)}
     output = _ASSIGNMENT.sub(
-        lambda found: f"{found[1]}={WITHHELD}" if (found[1], found[2].rstrip()) in assignments else found[0], output
+        lambda found: _without_value(found) if (found[1], found[2].rstrip()) in assignments else found[0], output
     )
     values = {value for pattern in _SECRET_VALUES for value in pattern.findall(content)}
     return redact_encoded(redact_keys(output, values), {*values, *contents})
+
+
+def _is_ordinary(setting: re.Match[str]) -> bool:
+    """Whether a line of a secret file plainly holds no secret. In doubt it is taken to hold one."""
+    name, value, comment = setting["name"].lower(), setting["value"], setting["comment"] or ""
+    if not _is_words(comment) or _SECRET_WORD.search(comment.lower()):
+        return False
+    if not value:
+        return bool(setting["quote"])  # Without quotes it may be the last line of a key in base64.
+    if _BOOLEAN.fullmatch(value):
+        return not _PASSWORD_NAME.search(name)
+    secret_name = _SECRET_WORD.search(_HARMLESS_WORD.sub(" ", name))
+    if _SMALL_NUMBER.fullmatch(value):
+        return bool(not secret_name or _AMOUNT_NAME.search(name))
+    if (address := _ADDRESS.fullmatch(value)) and (
+        _ADDRESS_NAME.search(name) or (address["scheme"] and not secret_name)
+    ):
+        return not (_SECRET_ADDRESS.search(f"{name} {value}") or _has_token(value))
+    return bool(_HARMLESS_WORD.search(name)) and not secret_name and _is_words(value)
+
+
+def _is_words(text: str) -> bool:
+    return bool(_WORDS.fullmatch(text)) and not _has_token(text)
+
+
+def _has_token(text: str) -> bool:
+    """Whether a part of it is long, or mixes letters and digits more than `oauth2` or `cl100k` do."""
+    return bool(re.search(r"[\w-]{24}", text)) or not all(map(_SHORT_WORD.fullmatch, re.split(r"[\W_]+", text)))
+
+
+def _without_value(assignment: re.Match[str]) -> str:
+    """Spaces and quotes stay, so that the rest of the line reads as it does in its file."""
+    value = assignment[2].rstrip()
+    quote = value[0] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else ""
+    before = assignment[0].removesuffix(assignment[2])
+    return f"{before}{quote}{WITHHELD}{quote}{assignment[2].removeprefix(value)}"
 
 
 def _read(path: str) -> str:

@@ -88,3 +88,63 @@ async def test_a_tool_gets_its_arguments_as_the_model_wrote_them(world):
     assert (world.cwd / "a").read_text() == "0123456789 12345678"
     assert (world.cwd / "b").read_text() == "12345678\n"
     assert bench.results[2] == f"1\t0123456789 {WITHHELD}"
+
+
+async def output_beside(world, secret_files, text):
+    """What the model sees when a command prints `text`, in a workspace with these secret files."""
+    for name, content in (secret_files | {"public.txt": text}).items():
+        world.write(name, content)
+    async with workbench(world, mode="default") as bench:
+        return await bench.do(bash("cat public.txt"), answer="allow_once")
+
+
+async def test_ordinary_settings_in_a_secret_file_do_not_change_other_text(world):
+    settings = """\
+NEXTAUTH_URL=http://localhost:3000
+DEBUG=True
+PORT=3000
+export WORKERS="4"
+TIMEOUT=2.5  # in seconds
+USE_AUTH=false\r
+MAX_TOKENS=4096
+TOKEN_TTL=3600
+API_KEY=""
+AUTH_HOST=login.example.com
+DATABASE_URL=postgres://127.0.0.1:5432/app
+TOKENIZER=cl100k_base
+GIT_AUTHOR_NAME=Wolfgang-Amadeus Mozart
+"""
+    files = {".env": settings + ENV, "credentials.json": '{\n  "token_uri": "https://oauth2.example.com/token",\n}'}
+    text = f"""{settings}Open http://localhost:3000/login or https://oauth2.example.com/token at login.example.com
+DEBUG = True
+ALG = "cl100k_base"  # by Wolfgang-Amadeus"""
+    assert (await output_beside(world, files, text)).splitlines() == text.splitlines()
+
+
+async def test_secrets_that_look_like_settings_are_withheld(world):
+    short = """PIN=1234 SIM_PIN=0000 USERPIN=4321 DB_PASS=123 DB_PW=4711 PASSWORD=true DOOR_CODE=2580 CVV=123 OTP=99999
+        AUTHOR_PIN=1111 APIKEY=42 AUTH=5150 ADMIN=hunter2 ACCOUNT=123456 PASSPORT=12345 ADMIN_HOST=root:toor
+        SENTRY_DSN=https://errors.example.com/1 DB=postgres://me:pw@db/app CACHE_URL=redis://:pw@cache
+        ALERT_WEBHOOK_URL=https://example.com/alerts CHAT_URL=https://hooks.example.com/team/alerts
+        CHAT=https://chat.example.com/services/T01AB/B02CD/aBcDeFgHiJ FEED_URL=https://example.com/feed?k=abc
+        PING_URL=https://example.com/0b1f6c1e-7d52-4b0a-9a51-3c2f7e8d9a10 RPC_URL=https://e7f3a9c2b1d4.example.com
+        SHARE_URL=https://example.com/correct-horse-battery-staple"""
+    long = """NEXTAUTH_SECRET=opensesameplease AUTHTOKEN=letmein-please APIKEY=abcd1234 DB_PASS=12345678
+        AUTHORIZATION=swordfishswordfish TOKENIZER_KEY=wordpiece-large AUTHOR_PASSWORD=marktwain1835
+        TOKENIZER=hf_a1B2c3D4e5F6g7H8i9J0 SECRET_URL=https://example.com/backdoor API_TOKEN=https://example.com/mine
+        AUTH_URL=https://example.com/in?code=abc AUTHOR_PIN=87654321"""
+    lines = [*short.split(), *long.split(), "PORT=3000 PASS=abc", "DEBUG=true # the password is abc"]
+    values = [line.partition("=")[2] for line in long.split()]
+    output = await output_beside(world, {".env": "\n".join(lines)}, "\n".join(lines + values))
+    assert output.splitlines() == [f"{line.partition('=')[0]}={WITHHELD}" for line in lines] + [WITHHELD] * len(values)
+
+
+async def test_the_padded_end_of_a_key_is_not_taken_for_an_empty_setting(world):
+    end = "bm90IGEgcmVhbCBrZXkgZW5kcyE="
+    assert await output_beside(world, {"server.pem": f"{end}\n"}, end) == WITHHELD
+
+
+async def test_the_text_around_a_withheld_value_stays(world):
+    text = "  PIN = 1234  \nDB_PASS  ='abc'\nend"
+    output = await output_beside(world, {".env": "PIN=1234\nDB_PASS='abc'\n"}, f"start\n{text}")
+    assert output == "start\n" + text.replace("1234", WITHHELD).replace("abc", WITHHELD)

@@ -82,6 +82,7 @@ class ToolContext:
     secrets: Callable[[], Set[str]] = frozenset
     read_only: bool = False
     before_check: Callable[[], Awaitable[None]] | None = None  # A trial puts the tests back here.
+    check_seconds: int = 3600  # A trial lowers it, since it knows how long its check takes.
     cut_output: dict[str, str] = field(default_factory=dict)  # what each cancelled command had printed, by call id
     # These two follow the model that is in use.
     output_limit: int = 30_000

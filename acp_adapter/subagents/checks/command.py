@@ -18,7 +18,6 @@ from acp_adapter.tools.shell import CommandResult, run_command
 
 CheckVerdict = Literal["passed", "failed", "could not start"]
 
-_SECONDS = 3600
 _OUTPUT_LIMIT = 6000
 _CANNOT_START = (126, 127)  # the shell's "not executable" and "not found"
 # `python -m` and `uv run` report a missing tool with an exit code that a failing test also has.
@@ -44,9 +43,8 @@ async def run_check(
     async def run() -> Outcome:
         if context.before_check:
             await context.before_check()
-        results.append(
-            result := result_of(line, await run_allowed(line, _SECONDS, context, confinable=confinable), context)
-        )
+        finished = await run_allowed(line, context.check_seconds, context, confinable=confinable)
+        results.append(result := result_of(line, finished, context))
         card = Card(title, "execute", (Verbatim(result.report.partition(f"`{line}` ")[2]),))
         return Outcome(content=result.report, card=card, failed=result.verdict != "passed")
 
@@ -74,7 +72,7 @@ def result_of(line: str, finished: CommandResult, context: ToolContext) -> Check
     verdict: CheckVerdict = "passed" if finished.exit_code == 0 else "failed"
     if finished.exit_code in _CANNOT_START or (finished.exit_code and _MISSING_TOOL.match(finished.output)):
         verdict = "could not start"
-    ending = "timed out after an hour" if finished.timed_out else f"exit code {finished.exit_code}"
+    ending = f"timed out after {context.check_seconds} s" if finished.timed_out else f"exit code {finished.exit_code}"
     output = clip(finished.output, _OUTPUT_LIMIT, context.scratch, keep="tail")
     return CheckResult(verdict, f"`{line}` {verdict}: {ending}\n{output}")
 

@@ -22,11 +22,12 @@ from acp_adapter.costs.report import format_cost
 from acp_adapter.errors import Failure
 from acp_adapter.events import Card, PermissionOption
 from acp_adapter.host import Host, ask_on_card
-from acp_adapter.messages import Text
+from acp_adapter.messages import Prompt, Text, Usage
 from acp_adapter.providers.binding import DEFAULT_OUTPUT, Binding
 
 if TYPE_CHECKING:
     from acp_adapter.config.schema import BudgetSection
+    from acp_adapter.providers.errors import ProviderError
 
 LONGEST_ANSWER = 128_000  # tokens; assumed of a model whose output limit is not known
 UNKNOWN_AGENT_USD = 3.0  # A long answer from a dear model, assumed of another agent until it reports a cost.
@@ -121,9 +122,12 @@ class TurnBudget:
             self._paused, self._asking_since = self.paused_seconds, None
             self._wake_waiters()
 
-    def fit(self, binding: Binding, tokens: int) -> Binding:
-        """The binding to send a prompt of `tokens` with. A stricter budget lowers its output limit, or raises."""
+    def fit(self, binding: Binding, prompt: Prompt) -> Binding:
+        """The binding to send the prompt with. A stricter budget lowers its output limit, or raises."""
         return binding
+
+    def settle(self, binding: Binding, prompt: Prompt, outcome: Usage | ProviderError | None) -> None:
+        """Tells a stricter budget of a charged request's final usage, or of an error that came before any answer."""
 
     def answer_was_cut(self) -> None:
         """A stricter budget raises `OverBudget` if the limit that cut it was its own."""

@@ -107,7 +107,7 @@ class ModelCall:
     async def _run_attempts(self, transport: Transport, prompt: Prompt) -> Completion:
         while True:
             upstream = await self._admit()
-            binding = self._caller.account.budget.fit(upstream.binding, self._tokens)
+            binding = self._caller.account.budget.fit(upstream.binding, prompt)
             if self._shown:
                 self._notices.restarting()
             probing = self._retries.priority != "eager" and upstream.limiter.throttle.is_full
@@ -141,15 +141,21 @@ class ModelCall:
     async def _attempt(self, binding: Binding, transport: Transport, prompt: Prompt) -> AssistantMessage:
         listener, message = AttemptListener(self._audience, self._notices.once), None
         budget = self._caller.account.budget
+        outcome: Usage | ProviderError | None = None
         with budget.reserve(budget.estimate_request(binding, self._tokens)):
             try:
                 message = await transport.attempt(binding, prompt, listener, self._conversation)
+                outcome = listener.usage
+            except ProviderError as error:
+                outcome = None if listener.began or listener.usage else error
+                raise
             except anyio.get_cancelled_exc_class():
                 listener.began = True  # A model may think for a long time before it sends anything.
                 raise
             finally:
                 self._shown = listener.shown
                 self._charge(binding, listener, finished=message is not None)
+                budget.settle(binding, prompt, outcome)
         if message.stop == "max_tokens":
             budget.answer_was_cut()
         return message

@@ -1,10 +1,12 @@
 """A throwaway copy of the project as it was at one commit, with no way back to the project's history."""
 
-from collections.abc import AsyncIterator, Callable, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import anyio
 from msgspec.structs import replace
 
 from acp_adapter.config.home import ensure_home
@@ -12,7 +14,7 @@ from acp_adapter.subagents.checks.original_tree import redirected
 from acp_adapter.trial.commits import Commit, Roles
 from acp_adapter.trial.lock import folder_prefix
 from acp_adapter.trial.python import with_own_environments
-from acp_adapter.workspace.git.apply import put
+from acp_adapter.trial.unrecorded import UnrecordedFiles
 from acp_adapter.workspace.git.command import Git, GitFailed
 from acp_adapter.workspace.git.repository import NoRepository, Repository
 from acp_adapter.workspace.git.scan import SUBMODULE, ignored, scan
@@ -34,8 +36,6 @@ class Copy:
         self.top = files.top
         self._files, self._repository, self._commit = files, repository, commit
         self._original = repository.top
-        self._start = ""  # the snapshot that a model begins with
-        self._ignored_at_start: set[str] = set()
 
     def workspace(self, cwd: Path, hidden: Callable[[], Set[str]], machine: Machine) -> Workspace:
         """For work in the copy of `cwd`. `hidden` gives the variables to keep from commands."""
@@ -53,28 +53,29 @@ class Copy:
             view = replace(view, shared=(Place(str(history), "hidden"),))
         return redirected(replace(workspace, view=view))
 
-    async def mark_start(self) -> None:
-        self._start, _ = await self._files.record()
-        self._ignored_at_start = await self._ignored()
+    async def mark_start(self, roles: Roles) -> Callable[[], Awaitable[None]]:
+        """Note the files that a model begins with. Gives the function that puts the tests back."""
+        start, _ = await self._files.record()
+        backup = self._files.store.path / "unrecorded"
+        unrecorded = await anyio.to_thread.run_sync(UnrecordedFiles, self.top, backup, await self._names_in(start))
+        return partial(self._put_tests_back, roles, start, unrecorded)
 
-    async def put_tests_back(self, roles: Roles) -> None:
+    async def _put_tests_back(self, roles: Roles, start: str, unrecorded: UnrecordedFiles) -> None:
         """Undo every change but those to the source, so that weakening the tests or their settings is no pass."""
-        # A new file that changes the check is found even if an ignore rule hides it.
-        hidden = filter(roles.defines_check, await self._ignored() - self._ignored_at_start)
-        store, (now, _) = self._files.store, await self._files.record(also=hidden)
         withheld = {each.name: each for each in self._commit.withheld}
-        changes = await store.compare(self._start, now)
+        # The commit may have added a file in spite of an ignore rule.
+        store, (now, _) = self._files.store, await self._files.record(also=withheld)
+        changes = await store.compare(start, now)
         undone = [each for each in changes if not roles.may_stay(each, withheld.get(each.name))]
-        for added in (each for each in undone if not each.before):
-            await put(self.top, added.name, None)
+        # What the setup installed does not become source when a model drops its ignore rule.
+        unwanted = {each.name for each in undone} | (unrecorded.names - withheld.keys())
+        await anyio.to_thread.run_sync(unrecorded.put_back, await self._names_in(now) - unwanted)
         with store.draft(self.top) as index:  # Git writes through no link that a model has left.
-            await index.git.run("read-tree", self._start)
+            await index.git.run("read-tree", start)
             await index.git.feed((each.name for each in undone if each.before), "checkout-index", "-f", "-z", "--stdin")
 
-    async def _ignored(self) -> set[str]:
-        with self._files.store.draft(self.top) as index:
-            await index.read_tree(self._start)
-            return set(await ignored(index.git))
+    async def _names_in(self, tree: str) -> set[str]:
+        return set(await self._files.store.git().records("ls-tree", "-r", "-z", "--name-only", tree))
 
 
 def _holds_packages(folder: Path) -> bool:

@@ -22,7 +22,6 @@ from acp_adapter.settings.source import ConfigSource
 from acp_adapter.store import sessions
 from acp_adapter.store.attempts import StoredAttempt, Verdict, find_attempts
 from acp_adapter.store.database import Database
-from acp_adapter.subagents.checks.command import CheckResult
 from acp_adapter.tasks import task_group
 from acp_adapter.text import list_names
 from acp_adapter.trial.commits import Commit
@@ -30,7 +29,7 @@ from acp_adapter.trial.copy import open_copy
 from acp_adapter.trial.lock import folder_prefix, only_trial
 from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.trial.watch import watch_tree
-from acp_adapter.trial.workers import Workers
+from acp_adapter.trial.workers import TimedCheck, Workers
 from acp_adapter.workspace.machine import Machine
 
 _PROMPT = """\
@@ -102,21 +101,21 @@ class Trial:
         """
         plan, tasks, last_report = self._plan, 0, ""
         cut_short = [model for model in plan.models if any(self._was_cut(each, model) for each in plan.candidates)]
-        postponed: list[tuple[Commit, ModelSelection, CheckResult]] = []
+        postponed: list[tuple[Commit, ModelSelection, TimedCheck]] = []
         for commit in plan.candidates:
             self._progress(f"\n[{tasks + 1}/{plan.options.commits}] {commit.title}")
             if pending := [model for model in plan.models if not self._take_earlier_result(commit, model)]:
                 _stop_if_used_up(workers)
-                result, objection = await self._qualify(workers, commit)
+                check, objection = await self._qualify(workers, commit)
                 if objection:
                     self._progress(f"Skipped: {objection}.")
-                    last_report = result.report
+                    last_report = check.result.report
                     continue
                 for model in pending:
                     if model in cut_short:
-                        postponed.append((commit, model, result))
+                        postponed.append((commit, model, check))
                     else:
-                        await self._try_model(workers, commit, model, result)
+                        await self._try_model(workers, commit, model, check)
             if (tasks := tasks + 1) == plan.options.commits:
                 break
         if not tasks:
@@ -124,33 +123,35 @@ class Trial:
                 "No commit has a check that passes with its source change and fails without it, "
                 f"so no model was called. {_NO_TASK_ADVICE} The last time, the check {last_report}"
             )
-        for commit, model, result in postponed:
+        for commit, model, check in postponed:
             self._progress(f"\n[{model.target.name}] {commit.title}")
-            await self._try_model(workers, commit, model, result)
+            await self._try_model(workers, commit, model, check)
         if tasks < plan.options.commits:
             self._progress(f"\nOnly {tasks} of the {plan.options.commits} tasks could be made from recent commits.")
 
-    async def _qualify(self, workers: Workers, commit: Commit) -> tuple[CheckResult, str]:
+    async def _qualify(self, workers: Workers, commit: Commit) -> tuple[TimedCheck, str]:
         """The check's last result, and why the commit is no fair task, if it is not.
 
         A check that tests anything but the copy gives the same verdict both times, and so never qualifies.
         """
+        limit = None
         for solved, expected in ((True, "passed"), (False, "failed")):
             state = f"{'with' if solved else 'without'} its source change"
             async with open_copy(self._plan.repository, commit, solved=solved) as copy:
-                result = await workers.check(copy, f"Check {state}")
-            if result.verdict != expected:
-                return result, f"{state}, the check {result.verdict}"
-        return result, ""
+                check = await workers.check(copy, f"Check {state}", limit)
+            if check.result.verdict != expected:
+                return check, f"{state}, the check {check.result.verdict}"
+            limit = check.limit  # The commit may be the fix for an endless loop.
+        return check, ""
 
-    async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: CheckResult) -> None:
+    async def _try_model(self, workers: Workers, commit: Commit, model: ModelSelection, failure: TimedCheck) -> None:
         _stop_if_used_up(workers)
         tests = list_names(each.name for each in commit.tests if each.after)
-        prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.report)
+        prompt = _PROMPT.format(message=commit.message, tests=tests, report=failure.result.report)
         repository, name = self._plan.repository, model.target.name
         watch = nullcontext() if self._machine.sandbox.works else watch_tree(repository.top, name, self._progress)
         async with open_copy(repository, commit, solved=False) as copy, watch:
-            member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt)
+            member = await workers.solve(copy, model, self._task_id(commit), commit.id[:7], prompt, failure.limit)
         judged = self._judged(commit, model)
         verdict: Verdict = judged.verdict if judged else "inconclusive"
         if member.account.requests or not workers.budget.used_up:
@@ -173,7 +174,7 @@ class Trial:
 
     def _was_cut(self, commit: Commit, model: ModelSelection) -> bool:
         attempts = self._attempts(commit, model)
-        return any(each.cost for each in attempts) and not any(each.judged for each in attempts)
+        return any(each.steps for each in attempts) and not any(each.judged for each in attempts)
 
     def _attempts(self, commit: Commit, model: ModelSelection) -> list[StoredAttempt]:
         since, project = time.time() - RECENT_DAYS * 86_400, str(self._plan.repository.top)

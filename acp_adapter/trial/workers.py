@@ -1,10 +1,11 @@
 """Runs checks and subagents in a trial's copies, with the parts that a session uses and nobody to ask."""
 
+import math
 import os
-from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import Struct
 from msgspec.structs import replace
 
 from acp_adapter.agent.calls import CallLog
@@ -27,6 +28,8 @@ from acp_adapter.project.files import ProjectFiles
 from acp_adapter.project.instructions import Instructions
 from acp_adapter.project.profiles import BUILT_IN
 from acp_adapter.settings.source import ConfigSource
+from acp_adapter.store.attempts import StoredAttempt
+from acp_adapter.store.database import Database
 from acp_adapter.store.sessions import StoredSession
 from acp_adapter.subagents.checks.command import CheckResult, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original
@@ -42,6 +45,17 @@ from acp_adapter.trial.budget import HardBudget
 from acp_adapter.trial.copy import Copy
 from acp_adapter.trial.plan import TrialPlan
 from acp_adapter.workspace.machine import Machine
+
+# A check may take this much longer than with the commit's own change, since a solution or the machine may be slower.
+_SLOWDOWN = 10
+_GRACE_SECONDS = 15
+
+
+class TimedCheck(Struct, frozen=True):
+    """A run of the check with no model's work."""
+
+    result: CheckResult
+    limit: int  # in seconds, for later runs on this commit
 
 
 class Workers:
@@ -62,9 +76,9 @@ class Workers:
         self._host, settings = _Unattended(host), plan.settings
         self._conversation = Conversation(stored, MAIN, lambda: settings.secrets)
         self._calls = CallLog(self._conversation, self._host)
-        self._recorder = AttemptRecorder(stored.database, "", str(plan.repository.top))
         self._private = (home(), source.path)
         self.budget = HardBudget(Ledger(stored), settings.file.budget, self._host, plan.options.budget)
+        self._recorder = _Recorder(stored.database, str(plan.repository.top), self.budget)
         self._account = Account(self.budget, lambda: plan.main)
         # Commands run unasked. The user's other allowances are dropped, since they could open their own tree.
         restrictions = [rule for rule in settings.rules if rule.decision != "allow"]
@@ -73,14 +87,19 @@ class Workers:
         guards = [hook for hook in settings.file.hooks if hook.event == "PreToolUse"]
         self._hooks = Hooks(lambda: guards, stored.id, plan.cwd, lambda text: host.emit(Notice(text)))
 
-    async def check(self, copy: Copy, label: str) -> CheckResult:
-        return await run_check(self._plan.options.verify, self._calls, await self._prepare(copy), label)
+    async def check(self, copy: Copy, label: str, limit: int | None) -> TimedCheck:
+        """If no `limit` is known yet, the usual one for checks applies, and this run sets it."""
+        context = await self._prepare(copy)
+        context.check_seconds = limit or context.check_seconds
+        start = anyio.current_time()
+        result = await run_check(self._plan.options.verify, self._calls, context, label)
+        generous = math.ceil((anyio.current_time() - start) * _SLOWDOWN) + _GRACE_SECONDS
+        return TimedCheck(result, limit or min(generous, context.check_seconds))
 
-    async def solve(self, copy: Copy, model: ModelSelection, task: str, title: str, prompt: str) -> Member:
+    async def solve(self, copy: Copy, model: ModelSelection, task: str, title: str, prompt: str, limit: int) -> Member:
         """Give one model the task, with a retry. It is recorded under an id that begins with `task`."""
         plan, tool_context = self._plan, await self._prepare(copy)
-        await copy.mark_start()
-        tool_context.before_check = partial(copy.put_tests_back, plan.roles)
+        tool_context.before_check, tool_context.check_seconds = await copy.mark_start(plan.roles), limit
         spec = SubagentSpec(
             agent_id=f"{task}-{os.urandom(4).hex()}",
             title=title,
@@ -162,6 +181,18 @@ def _kept_to_copy(tool: Tool) -> Tool:
         return action
 
     return replace(tool, prepare=prepare)
+
+
+class _Recorder(AttemptRecorder):
+    """Stores a try whose only request broke off as one that was begun, so that a later run puts its model last."""
+
+    def __init__(self, database: Database, project: str, budget: HardBudget) -> None:
+        super().__init__(database, "", project)
+        self._budget = budget
+
+    def add(self, attempt: StoredAttempt, *, replacing: int | None = None) -> int:
+        steps = attempt.steps or int(attempt.model in self._budget.unreported)
+        return super().add(replace(attempt, steps=steps), replacing=replacing)
 
 
 class _Unattended(HostWrapper):

@@ -34,8 +34,9 @@ class Attempt:
         self.verdict: CheckVerdict | Literal["not reached", "not confirmed"] = "not reached"
         self.gave_up = False  # It looped, refused or ran out of steps, and so gave no report.
         self.stuck = False  # It looped or ran out of steps.
-        self.acted = False  # It wrote a file or ran a command.
-        self.changed_files = False  # This is known only once it has passed.
+        self.did_work = False  # Its model changed more than the check. This is known only once it has passed.
+        self.lacked_check = False  # The task's latest check was missing, perhaps through no fault of a model's.
+        self.seconds = 0.0  # its share of the time limit, less what the provider lost
 
     async def run(
         self,

@@ -60,11 +60,6 @@ class FileAuthor:
     def written(self) -> list[str]:
         return list(dict.fromkeys(self._written[self._written_before :]))
 
-    @property
-    def actions(self) -> int:
-        """How many writes and commands there have been."""
-        return len(self._written) - self._written_before + len(self.commands)
-
     def observe(self, event: Event) -> None:
         match event:
             case ToolStarted(call_id, name, Card(title, "execute" | "other"), arguments) if name not in OUR_CALLS:

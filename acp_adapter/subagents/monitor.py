@@ -18,6 +18,7 @@ from acp_adapter.events import (
     ThoughtDelta,
     ToolStarted,
     ToolUpdated,
+    UsageChanged,
     Verbatim,
 )
 from acp_adapter.host import Host, HostWrapper
@@ -53,6 +54,7 @@ class SubagentMonitor(HostWrapper):
         self.activity = "Queued"
         self.steps = LastSteps()
         self.author = author
+        self.delays = ProviderDelays()
 
     @property
     def waited(self) -> float:
@@ -75,6 +77,7 @@ class SubagentMonitor(HostWrapper):
     def emit(self, event: Event) -> None:
         self.steps.observe(event)
         self.author.observe(event)
+        self.delays.observe(event)
         match event:
             case TextDelta():
                 self.set_activity("Writing")
@@ -113,6 +116,32 @@ class SubagentMonitor(HostWrapper):
     def _set_pending(self, call_id: str, pending: bool) -> None:
         self._waited, self._pending_since = self.waited, anyio.current_time()
         (self._pending.add if pending else self._pending.discard)(call_id)
+
+
+class ProviderDelays:
+    """The time that went on requests with no answer, on the waits between them, and on the present silence."""
+
+    def __init__(self) -> None:
+        self._lost = 0.0
+        self._sent: float | None = None  # when the request began that has no answer yet
+        self._heard = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._lost + (0 if self._sent is None else anyio.current_time() - self._heard)
+
+    def sending(self) -> None:
+        now = anyio.current_time()
+        if self._sent is not None:
+            self._lost += now - self._sent
+        self._sent = self._heard = now
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case TextDelta() | ThoughtDelta():
+                self._heard = anyio.current_time()
+            case UsageChanged() | ToolStarted():  # These follow an answer.
+                self._sent = None
 
 
 class LastSteps:

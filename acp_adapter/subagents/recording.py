@@ -6,12 +6,13 @@ import time
 from acp_adapter.costs.ledger import cost_of_work, sum_costs
 from acp_adapter.costs.recorder import AttemptRecorder
 from acp_adapter.errors import Failure
-from acp_adapter.pool.choose import ModelSelection, identity_of
+from acp_adapter.pool.choose import ExternalAgent, ModelSelection, identity_of
 from acp_adapter.store.attempts import StoredAttempt, Verdict
 from acp_adapter.store.evidence import Evidence, Subject
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.specs import SubagentSpec
 
+_MOST_OF_THE_TIME = 0.8
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +46,7 @@ class Recording:
             self._recorder.unconfirmed[self._subject] += self._unconfirmed
             self._recorder.running[self.selection.identity] -= 1
 
-    def finish(self, *, timed_out: bool = False, changed_only_tests: bool = False) -> Verdict:
+    def finish(self, *, timed_out: bool = False) -> Verdict:
         if self._unconfirmed:
             self._recorder.unconfirmed[self._subject] += self._unconfirmed * -1
         else:
@@ -53,8 +54,6 @@ class Recording:
         if not self.attempts:
             return "inconclusive"
         verdict = self._verdict(timed_out)
-        if verdict == "passed" and changed_only_tests:  # Otherwise the route would favour a model that weakens tests.
-            verdict = "unchecked"
         self._store(verdict)
         return verdict
 
@@ -66,19 +65,26 @@ class Recording:
 
     def _verdict(self, timed_out: bool) -> Verdict:
         spec, last = self._spec, self.attempts[-1]
-        # The time limit covers the whole task, and a model that never got going may have had an outage.
-        gave_up = last.gave_up or (timed_out and not self.escalated and last.account.requests > 1)
+        gave_up = last.gave_up or (timed_out and self._used_up_the_time())
         if not spec.verify:
             return "unfinished" if gave_up else "unchecked" if last.verdict == "passed" else "inconclusive"
         failed_over_midway = len({name for each in self.attempts for name in each.account.models}) > 1
         if spec.resumed or spec.profile.read_only or failed_over_midway:
-            done = last.verdict == "passed" and (last.changed_files or spec.profile.read_only)
+            done = last.verdict == "passed" and (last.did_work or spec.profile.read_only)
             return "unchecked" if done else "inconclusive"
         if last.verdict == "passed":
-            return "passed" if last.changed_files else "inconclusive"
-        if self._unconfirmed:  # It passed alone, so the work of others may be to blame.
+            return "passed" if last.did_work else "inconclusive"
+        if self._unconfirmed or last.lacked_check:  # The work of others, or the check, may be to blame.
             return "inconclusive"
         return "failed" if gave_up or (last.verdict == "failed" and len(self.attempts) > 1) else "inconclusive"
+
+    def _used_up_the_time(self) -> bool:
+        """The limit also covers a setup, earlier models and outages. Another agent's outages cannot be seen."""
+        got_going = sum(each.account.requests for each in self.attempts) > 1
+        if not got_going or isinstance(self.selection.target, ExternalAgent):
+            return False
+        limit = self._spec.settings.file.subagent.timeout_ms / 1000
+        return sum(each.seconds for each in self.attempts) >= _MOST_OF_THE_TIME * limit
 
     def _stored(self, verdict: Verdict) -> StoredAttempt:
         spec, accounts = self._spec, [each.account for each in self.attempts]

@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import AsyncIterator, Sequence
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -23,8 +24,9 @@ from acp_adapter.pool.choose import ExternalAgent, ModelSelection, check_allowed
 from acp_adapter.providers.binding import Binding
 from acp_adapter.subagents.attempt import Attempt
 from acp_adapter.subagents.authorship import Authorship, Changes, FileAuthor
+from acp_adapter.subagents.checks.absence import Absence
 from acp_adapter.subagents.checks.command import CheckResult
-from acp_adapter.subagents.checks.definition import changed_tests
+from acp_adapter.subagents.checks.definition import changed_tests, holds_work, scripts_run_by
 from acp_adapter.subagents.checks.in_place import InPlaceWork
 from acp_adapter.subagents.checks.preflight import SETUP_ADVICE, Preflight
 from acp_adapter.subagents.context import DelegationContext
@@ -32,6 +34,7 @@ from acp_adapter.subagents.member import Member, WorktreeOutcome
 from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.recording import Recording
 from acp_adapter.subagents.specs import SubagentSpec, route_now
+from acp_adapter.subagents.takeover import FileStates, Takeover
 from acp_adapter.text import list_names
 from acp_adapter.workspace.project import repository_of
 
@@ -90,6 +93,7 @@ class SubagentRun:
         self._calls = CallLog(conversation, member.monitor)
         self._slot = AsyncExitStack()
         self._recording: Recording | None = None
+        self._takeover: Takeover | None = None  # set once a checked task has left its first model
         self._user_context = dataclasses.replace(
             context.parent.tool_context,
             host=member.monitor,
@@ -156,8 +160,7 @@ class SubagentRun:
         if (not_put_back := member.worktree.not_put_back) and ended.status != "completed":
             self._monitor.emit(Notice(f"{_NOT_PUT_BACK}: {list_names(dict.fromkeys(not_put_back))}."))
         if self._recording:
-            changed_only_tests = bool(member.changed_tests) and set(member.changes.paths) <= set(member.changed_tests)
-            self._recording.finish(timed_out=ended.status == "timed_out", changed_only_tests=changed_only_tests)
+            self._recording.finish(timed_out=ended.status == "timed_out")
         self._context.merge_queue.leave(self._entry)
         self._context.running.pop(self._spec.agent_id)
         usage = UsageChanged(history.tokens, history.window, self._lifetime_cost())
@@ -248,7 +251,8 @@ class SubagentRun:
         for retry in (False, True):
             if retry:
                 self._prompt(_RETRY.format(failure=failure))
-            attempt = Attempt(recording.selection, Caller(self.member.account.subagent(), self._permit))
+            caller = Caller(self.member.account.subagent(), partial(_before_request, self._monitor, self._permit))
+            attempt = Attempt(recording.selection, caller)
             recording.attempts.append(attempt)
             if (ended := await self._run_attempt(attempt)).status != "completed":
                 attempt.gave_up = True
@@ -263,19 +267,29 @@ class SubagentRun:
         return self._recording
 
     async def _run_attempt(self, attempt: Attempt) -> SubagentEnded:
-        context, earlier_actions = self._work.context, self._monitor.author.actions
-        self.member.attempts.append(attempt)
+        context, attempts = self._work.context, self.member.attempts
+        attempt.lacked_check = bool(attempts) and attempts[-1].lacked_check
+        attempts.append(attempt)
+        before = await self._file_states() if self._takeover else None
+        started = _clock(self.member) - self._monitor.delays.seconds
         try:
             ended = await attempt.run(self._context, self._spec, self._conversation, context, self._lifetime_cost)
         finally:
-            attempt.acted = self._monitor.author.actions > earlier_actions
+            attempt.seconds = _clock(self.member) - self._monitor.delays.seconds - started
             # A command that ran on would outlive its worktree, and could change files after they were checked.
             with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
                 await context.jobs.stop_all()
             if self._spec.edits_in_place:
                 await self._call.authorship.update(self._monitor.author)
         self.member.answer = self._conversation.history.answer
+        if self._takeover:
+            self._takeover.note(before, await self._file_states())
         return ended
+
+    async def _file_states(self) -> FileStates | None:
+        with suppress(Failure, OSError):  # The check or the apply reports what is wrong.
+            return await self._work.file_states()
+        return None
 
     async def _check(self, attempt: Attempt, recording: Recording) -> str:
         """Check the work alone and then with that of others, which also applies it.
@@ -289,32 +303,46 @@ class SubagentRun:
             return problem
         if line and (result := await work.check_alone(line)):
             if result.verdict != "passed":
-                return self._judge(attempt, result, f"The check {result.report}")
+                return await self._judge(attempt, recording, result, f"The check {result.report}")
             recording.passed_alone()
         attempt.verdict = "not confirmed"
         result = await self._submit()
         if result.verdict == "passed":
-            # The changes may all be those of a model that had the task before.
-            actors = [each for each in self.member.attempts if each.acted]
-            inherited = bool(actors) and actors[-1] not in recording.attempts
-            attempt.verdict, attempt.changed_files = "passed", bool(self._changes.paths) and not inherited
+            own = self._takeover.share_of(self._changes) if self._takeover else self._changes
+            attempt.verdict = "passed"
+            attempt.did_work = bool(line and holds_work(own, line, self._context.local.roots[0]))
             return ""
         if not work.isolated:  # Nothing shows whose edits are at fault, so nobody is paid to try again.
             attempt.verdict = result.verdict
             raise Failure(_FAILED_TOGETHER.format(report=result.report))
         await work.catch_up()
         failure = _FAILED_WHEN_APPLIED.format(folder=self._context.local.cwd, report=result.report)
-        failure = self._judge(attempt, result, failure)
+        failure = await self._judge(attempt, recording, result, failure)
         await self._slot.enter_async_context(self._context.slots)
         return failure
 
-    def _judge(self, attempt: Attempt, result: CheckResult, failure: str) -> str:
+    async def _judge(self, attempt: Attempt, recording: Recording, result: CheckResult, failure: str) -> str:
         """Record a check that did not pass, and give `failure` back if the subagent can do something about it."""
-        unwritten = self._call.preflight.lacks_requested_script(self._spec.verify or "", result)
-        attempt.verdict = "failed" if unwritten else result.verdict
+        attempt.verdict, attempt.lacked_check = result.verdict, False
+        if result.absence:
+            await self._judge_absence(attempt, result, result.absence, retried=len(recording.attempts) > 1)
         if attempt.verdict == "could not start":
+            attempt.lacked_check = True
             raise Failure(f"{failure}\n{SETUP_ADVICE}")
         return failure
+
+    async def _judge_absence(self, attempt: Attempt, result: CheckResult, absence: Absence, *, retried: bool) -> None:
+        """A missing check ends the task, unless a model may have broken it or may be meant to write it."""
+        line, preflight, cwd = self._spec.verify or "", self._call.preflight, self._context.local.roots[0]
+        states, scripts = await self._file_states() or {}, scripts_run_by(line, cwd)
+        touched = [path for path in states if path in scripts or absence.is_named_in([os.path.relpath(path, cwd)])]
+        if result.verdict == "could not start":
+            mendable = preflight.lacks_requested_script(line, result)
+        else:  # A model first sees the check in its retry. A trial has seen its check pass.
+            mendable = not retried or preflight.may_be_requested(absence) or not self._context.recorder.session
+        attempt.verdict = "failed" if mendable or touched else "could not start"
+        deleted = any(states[path] is None for path in touched)
+        attempt.lacked_check = bool(self._context.recorder.session) and not deleted
 
     async def _submit(self) -> CheckResult:
         queue = self._context.merge_queue
@@ -330,6 +358,7 @@ class SubagentRun:
             self._permit(selection.target)
         except Failure as refusal:
             raise Failure(f"{refusal}, so the task was not escalated. {failure}") from None
+        self._takeover = Takeover() if self._spec.verify else None
         self._move(selection, self._monitor.subagent.cwd)
         self._prompt(
             _ESCALATION.format(task=self._spec.prompt, report=self._conversation.history.answer, failure=failure)
@@ -381,13 +410,19 @@ def _permit(context: DelegationContext, spec: SubagentSpec, target: Binding | Ex
     check_allowed(context.source.last_parsed or spec.settings, target, spec.caller)
 
 
+def _before_request(monitor: SubagentMonitor, permit: Callable[[Binding], None], target: Binding) -> None:
+    monitor.delays.sending()
+    permit(target)
+
+
+def _clock(member: Member) -> float:
+    """The time as the subagent's limit counts it."""
+    return anyio.current_time() - member.monitor.waited - member.account.budget.paused_seconds
+
+
 async def _time_out(member: Member, limit: float, scope: anyio.CancelScope) -> None:
     """A cancelled task stays in memory for a while, so this one does not hold the run and its history."""
-
-    def clock() -> float:
-        return anyio.current_time() - member.monitor.waited - member.account.budget.paused_seconds
-
-    deadline = clock() + limit
-    while (left := deadline - clock()) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
+    deadline = _clock(member) + limit
+    while (left := deadline - _clock(member)) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
         await anyio.sleep(max(left, 0.05))
     scope.cancel()

@@ -11,6 +11,7 @@ from acp_adapter.agent.calls import CallLog
 from acp_adapter.events import Card, Verbatim
 from acp_adapter.patterns import lazy_pattern
 from acp_adapter.permissions.access import AccessRequest
+from acp_adapter.subagents.checks.absence import Absence, find_absence
 from acp_adapter.subagents.checks.pipelines import strict_pipelines
 from acp_adapter.tools.base import Action, Outcome, ToolContext
 from acp_adapter.tools.output import clip
@@ -32,6 +33,7 @@ class CheckResult(Struct, frozen=True):
 
     verdict: CheckVerdict
     report: str  # the command, the verdict and the end of the output, for a model to read
+    absence: Absence | None = None  # set if the output says that the check itself is missing
 
 
 async def run_check(
@@ -74,7 +76,10 @@ def result_of(line: str, finished: CommandResult, context: ToolContext) -> Check
         verdict = "could not start"
     ending = f"timed out after {context.check_seconds} s" if finished.timed_out else f"exit code {finished.exit_code}"
     output = clip(finished.output, _OUTPUT_LIMIT, context.scratch, keep="tail")
-    return CheckResult(verdict, f"`{line}` {verdict}: {ending}\n{output}")
+    absence = None
+    if verdict != "passed" and not finished.timed_out:
+        absence = find_absence(line, finished.output, shell_gave_up=verdict == "could not start")
+    return CheckResult(verdict, f"`{line}` {verdict}: {ending}\n{output}", absence)
 
 
 def words_of(text: str) -> list[str]:

@@ -28,6 +28,7 @@ _LAUNCHER = re.compile(
       | coverage | run | if | then | else | do | \d+[smh]? | \w+=.*""",
     re.VERBOSE,
 )
+_BY_PRODUCT = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis|\.nyc_output|\.coverage|[^/]+\.pyc)(/|$)")
 _COMMAND = re.compile(r"[^;&|()`\n]+")
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"<>]+)""")
 
@@ -44,6 +45,16 @@ def changed_tests(changes: Changes, line: str, cwd: Path) -> list[str]:
         )
 
     return list(filter(defines_check, [*changes.paths, *changes.unsure]))
+
+
+def holds_work(changes: Changes, line: str, cwd: Path) -> bool:
+    """Whether a pass may be due to more than a weaker check. Merely running the tests can leave caches behind."""
+    scripts = scripts_run_by(line, cwd)  # A new one counts too, since an empty script passes.
+    real = {path: os.path.realpath(path) for path in changes.paths}
+    names = {path: os.path.relpath(real[path], cwd) for path in real if real[path] not in scripts}
+    if tests := set(changed_tests(changes, line, cwd)):  # A new test beside these may be an old one that was moved.
+        tests |= {path for path, name in names.items() if is_test(name)}
+    return any(path not in tests and not _BY_PRODUCT.search(name) for path, name in names.items())
 
 
 def is_test(name: str) -> bool:

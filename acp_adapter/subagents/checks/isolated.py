@@ -11,6 +11,7 @@ from acp_adapter.errors import Failure
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, run_check
 from acp_adapter.subagents.checks.original_tree import command_leaves_copy, names_original, redirected, with_scripts
 from acp_adapter.subagents.checks.preflight import Preflight
+from acp_adapter.subagents.takeover import FileStates
 from acp_adapter.subagents.user_tree import confirming_lock, removing_leftovers
 from acp_adapter.subagents.worktree.applying import Applier
 from acp_adapter.subagents.worktree.worktree import Worktree
@@ -59,6 +60,10 @@ class IsolatedWork:
         if not self.worktree.resumed:  # Otherwise its own earlier work may be why the check cannot start.
             may_run = not command_leaves_copy(line, self.context.workspace)
             await preflight.try_once(line, self.context, self.worktree.frozen(), may_run=may_run)
+
+    async def file_states(self) -> FileStates:
+        changes, top = (await self.worktree.diff()).changes, self.worktree.original
+        return {os.path.realpath(top / each.name): hash(each.after) if each.after else None for each in changes}
 
     async def check_alone(self, line: str) -> CheckResult | None:
         """The verdict in the worktree, or None where that would say nothing about the change."""

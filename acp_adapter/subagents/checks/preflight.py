@@ -11,6 +11,7 @@ import anyio
 
 from acp_adapter.errors import Failure
 from acp_adapter.permissions.shell_line import plain_commands
+from acp_adapter.subagents.checks.absence import Absence
 from acp_adapter.subagents.checks.command import CheckResult, missing_paths, result_of, run_allowed, words_of
 from acp_adapter.tools.base import ToolContext
 from acp_adapter.tools.shell import run_command
@@ -57,6 +58,10 @@ class Preflight:
         """Whether the check missed a script that a task names, which the subagent may be meant to write."""
         scripts = (os.path.basename(word) for word in _not_found(line, result))
         return any(script in task for script in scripts if "." in script for task in self._tasks)
+
+    def may_be_requested(self, absence: Absence) -> bool:
+        """Whether a model may be meant to supply what the check lacked."""
+        return not absence.certain or absence.is_named_in(self._tasks)
 
     def _problem(self, line: str, result: CheckResult, cwd: Path) -> str:
         if result.verdict == "passed":

@@ -43,7 +43,8 @@ _SECRET_WORD = lazy_pattern(
 _HARMLESS_WORD = lazy_pattern(r"(?:tokeni[sz]ers?|author(?:s|ity)?|keyboard|keywords?)(?![a-z])")
 _PASSWORD_NAME = lazy_pattern(r"(?:pass(?:word|wd|phrase)?|pwd?|secret|pin)$")
 _AMOUNT_NAME = lazy_pattern(
-    r"[_.-](?:port|ttl|timeout|length|size|limit|count|age|expiry|expires_in|days|hours|minutes|seconds|ms)$|max_\w*tokens$"
+    r"(?:^|[_.-])(?:port|ttl|timeout|length|size|limit|count|age|expiry|expires_in|days|hours|minutes|seconds|ms)$"
+    r"|max_\w*tokens$"
 )
 _ADDRESS_NAME = lazy_pattern(r"(?:^|[_.-])(?:ur[il]|endpoint|issuer|origin|host|domain)$")
 _SECRET_ADDRESS = lazy_pattern(r"(?i)secret|private|hook|dsn")  # Knowing such an address is enough to use it.
@@ -91,7 +92,8 @@ def _is_ordinary(setting: re.Match[str]) -> bool:
         return not _PASSWORD_NAME.search(name)
     secret_name = _SECRET_WORD.search(_HARMLESS_WORD.sub(" ", name))
     if _SMALL_NUMBER.fullmatch(value):
-        return bool(not secret_name or _AMOUNT_NAME.search(name))
+        may_be_pin = value.isdecimal() and len(value) > 3  # under a name in any language
+        return bool(_AMOUNT_NAME.search(name) or not (secret_name or may_be_pin))
     if (address := _ADDRESS.fullmatch(value)) and (
         _ADDRESS_NAME.search(name) or (address["scheme"] and not secret_name)
     ):

@@ -33,7 +33,7 @@ class Title(Struct, frozen=True, tag="Title"):
 
 
 class Step(Struct, frozen=True, tag="Step"):
-    """One file before and after, or a folder that was empty at either time. None stands for nothing there."""
+    """One file before and after, or a folder that was empty or private at either time. None stands for nothing."""
 
     path: bytes  # absolute; bytes, because a file's name need not be UTF-8
     before: Version | None
@@ -41,6 +41,7 @@ class Step(Struct, frozen=True, tag="Step"):
     source: Source = "edit"
     since: int = 0  # It happened after this time, in nanoseconds.
     guessed: bool = False  # It counts as a program's work, though no line said that the program writes this file.
+    written: int | None = None  # the modification time of `after`, if a comparison found it
 
     @property
     def file(self) -> Path:
@@ -63,6 +64,7 @@ class Remark(Struct, frozen=True, tag="Remark"):
     """A sentence about something that cannot be taken back."""
 
     text: str
+    about: tuple[bytes, ...] = ()  # If it names files here, it holds only while the turn leaves one of them changed.
 
 
 class JobsEnded(Struct, frozen=True, tag="JobsEnded"):
@@ -93,8 +95,6 @@ class Checkpoint(Struct):
             match entry:
                 case Title(text):
                     self.title = text
-                case Remark(text) if text not in self.remarks:
-                    self.remarks.append(text)
                 case Step() if entry.is_folder:
                     self._add_folder(replace(entry, source="unknown" if entry.source in doubted else "command"))
                 case Step() if entry.source in doubted and not self._is_reversed_by(entry):
@@ -103,6 +103,9 @@ class Checkpoint(Struct):
                     self._add(entry, is_known=(entry.path, entry.before) in replaced)
                     replaced.add((entry.path, entry.before))
         self.steps = {file: steps for file, steps in sorted(self.steps.items()) if steps}
+        changed = set(map(bytes, (*self.steps, *self.doubtful)))
+        remarks = (each for each in entries if isinstance(each, Remark))
+        self.remarks = list(dict.fromkeys(each.text for each in remarks if not each.about or changed & {*each.about}))
         return self
 
     @property

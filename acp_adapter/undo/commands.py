@@ -149,8 +149,10 @@ class CommandRecorder:
         self._writer.add(self._judged(entries, runs))
 
     def _judged(self, entries: Sequence[Step | Remark], runs: Sequence[Run]) -> list[Step | Remark]:
-        attribution = Attribution(runs if entries else (), self._cwd, self._users_files)
-        return [attribution.judged(each) if isinstance(each, Step) else each for each in entries]
+        steps = [each for each in entries if isinstance(each, Step)]
+        attribution = Attribution(runs if steps else (), self._cwd, self._users_files)
+        judged = attribution.judged(steps, ignored_file_is_gone=self._watchers.ignored_file_is_gone)
+        return [*judged, *(each for each in entries if isinstance(each, Remark))]
 
 
 def _touch_if_we_are_killed(path: Path) -> AbstractAsyncContextManager[object]:

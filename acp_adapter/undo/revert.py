@@ -17,6 +17,7 @@ from acp_adapter.workspace.git.apply import Patch, put
 from acp_adapter.workspace.git.folders import remove_empty_folders
 from acp_adapter.workspace.git.journal import Journal
 from acp_adapter.workspace.git.merge import Conflict, merge
+from acp_adapter.workspace.git.moves import is_private_folder, make_private_folders
 from acp_adapter.workspace.git.versions import Change, Version
 from acp_adapter.workspace.interfaces import FileContent, Files, Workspace
 
@@ -37,10 +38,13 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     in_the_way = {path: step for path, step in checkpoint.folders.items() if path in checkpoint.steps and step.after}
     folders_done = list(_revert_folders(in_the_way, kept_folders))
     written: list[Step] = []
+    removed_folders: list[Step] = []
 
     def note(path: Path, before: Version | None, after: Version | None) -> None:
         if not (step := Step(bytes(path), before, after, since=time.time_ns())).is_folder:
             written.append(step)
+        elif not after:
+            removed_folders.append(step)
 
     changes, stuck = await _reversals(checkpoint, top)
     files = workspace.files if isinstance(workspace.files, DiskFiles) else _SettledFiles(workspace.files, dict(changes))
@@ -55,12 +59,14 @@ async def revert(checkpoints: Checkpoints, checkpoint: Checkpoint, onto: Stack, 
     saved_in = checkpoints.next_path("kept")
     for path in {*stuck, *checkpoint.doubtful}:
         await _save(saved_in, str(path.relative_to(top)), [*stuck.get(path, ()), *checkpoint.doubtful.get(path, ())])
-    await patch.apply()
+    _narrow_folders(checkpoint.folders)
+    await patch.apply(_private_modes(checkpoint.folders))
     # In this order, a crash at any point leaves a checkpoint that leads to the other state.
     try:
         if checkpoint.doubtful:
             checkpoints.push("rest", [Title(checkpoint.title), *_rest(checkpoint, stuck)])
-        checkpoints.push(onto, [Title(checkpoint.title), *map(Step.reversed, checkpoint.folders.values()), *written])
+        folder_steps = (*map(Step.reversed, checkpoint.folders.values()), *removed_folders)
+        checkpoints.push(onto, [Title(checkpoint.title), *folder_steps, *written])
     except OSError:
         await patch.take_back()
         raise
@@ -96,13 +102,29 @@ def _rest(checkpoint: Checkpoint, stuck: Mapping[Path, Sequence[Step]]) -> list[
     return [replace(step, source="command") for step in (*sorted(files, key=lambda step: step.since), *folders)]
 
 
+def _private_modes(steps: Mapping[Path, Step]) -> dict[Path, int]:
+    """The modes that the private ones among these folders had."""
+    modes = {path: step.before.mode for path, step in steps.items() if step.before}
+    return {path: mode for path, mode in modes.items() if is_private_folder(mode)}
+
+
+def _narrow_folders(steps: Mapping[Path, Step]) -> None:
+    """A private folder that was removed and made anew must be private again before its files return."""
+    for path, mode in _private_modes(steps).items():
+        with suppress(OSError):
+            if (after := steps[path].after) and mode != after.mode == path.lstat().st_mode:
+                path.chmod(stat.S_IMODE(after.mode & (mode | stat.S_IRWXU)))
+
+
 def _revert_folders(steps: Mapping[Path, Step], kept: Collection[Path]) -> Iterator[Step]:
     """Remove the empty folders that were made, and make those that were removed. Gives what could be done."""
+    modes = _private_modes(steps)
     for path, step in sorted(steps.items(), reverse=True):
         if step.only_keeps_folder or os.path.realpath(path) != str(path):
             continue
         with suppress(OSError):
             if step.before:
+                make_private_folders(path, modes)
                 path.mkdir(stat.S_IMODE(step.before.mode), parents=True)
             else:
                 path.rmdir()

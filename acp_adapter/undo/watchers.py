@@ -34,6 +34,7 @@ class Watchers:
         self._place = checkpoints.folder / "watched"
         self._watchers: dict[Path, Watcher] = {}
         self._looked = 0
+        self.ignored_file_is_gone = False  # whether the last call of `changes` missed one
 
     async def catch_up(self) -> None:
         """Take note of the files as they are. What has changed since the last look is not the agent's work."""
@@ -51,10 +52,13 @@ class Watchers:
         """What has changed since the last look, and what may have changed unseen."""
         since, self._looked = self._looked, time.time_ns()
         entries: list[Step | Remark] = []
+        self.ignored_file_is_gone = False
         for folder, watcher in list(self._watchers.items()):
             try:
                 with anyio.fail_after(_SECONDS):
-                    entries += _entries(watcher.top, await watcher.look(report=True), source, since)
+                    report = await watcher.look(report=True)
+                entries += _entries(watcher.top, report, source, since)
+                self.ignored_file_is_gone |= bool(report.ignored_gone)
             except (Failure, OSError) as error:
                 entries.append(_unwatched([folder], _reason(error)))
                 del self._watchers[folder]
@@ -123,7 +127,10 @@ class Watchers:
 
 def _entries(top: Path, report: WatchReport, source: Source, since: int) -> Iterator[Step | Remark]:
     for change in report.changes:
-        yield Step(os.fsencode(top / change.name), change.before, change.after, source, since)
+        path, written = os.fsencode(top / change.name), report.written.get(change.name)
+        yield Step(path, change.before, change.after, source, since, written=written)
+    if report.ignored_moved:
+        yield Remark(f"These are ignored, so they stay where a command put them: {list_names(report.ignored_moved)}.")
     if report.unrecorded:
         why = "too large, ignored until then, or a new repository"
         yield Remark(f"These were not recorded ({why}): {list_names(report.unrecorded)}.")

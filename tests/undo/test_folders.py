@@ -42,3 +42,29 @@ async def test_empty_folders_come_and_go_with_their_turn(world):
         await user.turn(bash("mkdir made"), (world.cwd / "mine").mkdir, bash("rm logs/a.log; touch empty/a.log"))
         assert "- deleted made/\n\n" in await user.command("/undo")
     assert tree(world).keys() ^ start.keys() == {"mine", "logs/a.log", "empty/a.log"}
+
+
+async def test_a_private_folder_comes_back_private(world):
+    commit(world, {"own/committed": "a\n"})
+    for name in ("d/untracked", "d/open/inner/file"):
+        world.write(name, "private\n")
+    (world.cwd / "nest/empty").mkdir(parents=True)
+    for name, mode in {"own": 0o700, "d": 0o700, "d/open/inner": 0o750, "nest": 0o700}.items():
+        (world.cwd / name).chmod(mode)
+    start = tree(world)
+    async with scripted(world) as user:
+        for line in ("rm -r d own nest", "mkdir -m 700 new; touch new/file", "rm -r d; touch d", None):
+            if line:
+                await user.turn(bash(line))
+            else:
+                delegating(world, spawn("Work", isolation="worktree"), running("rm -r own"))
+                await user.command("Go")
+            after = tree(world)
+            assert after != start
+            for command, expected in (("/undo", start), ("/redo", after), ("/undo", start)):
+                await user.command(command)
+                assert tree(world) == expected, (line, command)
+
+        await user.turn(bash("rm -r d; mkdir d; touch d/other"))
+        await user.command("/undo")
+    assert tree(world) == start

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence, Set
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -55,6 +55,7 @@ class Patch:
         self._entry: JournalEntry | None = None
         self._written: list[Change] = []
         self._private_folders: dict[Path, int] = {}
+        self._removed_folders: dict[Path, Version] = {}  # the private ones that went with their last file
 
     @classmethod
     def applied_earlier(cls, entry: JournalEntry, journal: Journal) -> Self:
@@ -85,11 +86,15 @@ class Patch:
         async with self._file_locks():  # Another patch may have been half written.
             return await self._plan()
 
-    async def apply(self) -> list[Change]:
-        """Write the changes and give the steps taken. After a `Failure` the files are as they were."""
+    async def apply(self, folder_modes: Mapping[Path, int] | None = None) -> list[Change]:
+        """Write the changes and give the steps taken. After a `Failure` the files are as they were.
+
+        `folder_modes` is for folders that may have to be made.
+        """
         async with self._file_locks():
             steps = await self._plan()
-            self._private_folders = private_folders(self._top, steps)
+            self._private_folders = {**private_folders(self._top, steps), **(folder_modes or {})}
+            private = {path: mode for path, mode in self._private_folders.items() if path.is_dir()}
             empty = dict(filter(None, (empty_folder_above(self._top / step.name) for step in steps if not step.before)))
             self._roots = {*self._roots, *empty}  # They stay if the changes are taken back.
             for folder, version in empty.items():
@@ -99,6 +104,9 @@ class Patch:
                     self._entry = await anyio.to_thread.run_sync(self._journal.add, self._top, steps)
                     for step in steps:
                         await self._take(step)
+            self._removed_folders = {path: Version(b"", mode) for path, mode in private.items() if not path.is_dir()}
+            for folder, version in self._removed_folders.items():
+                self._on_write(folder, version, None)
         return steps
 
     def keep(self) -> None:
@@ -187,6 +195,8 @@ class Patch:
                     await self._merge_in(change)
             except (Conflict, Failure, OSError):
                 stuck.append(change.name)
+        for folder in filter(Path.is_dir, self._removed_folders):
+            self._on_write(folder, None, self._removed_folders[folder])
         self.keep()
         return sorted(stuck)
 

@@ -1,13 +1,14 @@
-"""Keeps track of empty folders, which git does not see."""
+"""Keeps track of empty folders and of private ones, which git does not see."""
 
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from acp_adapter.workspace.git.moves import is_private_folder
 from acp_adapter.workspace.git.versions import Change, Version, is_at_rest
 
 
@@ -40,10 +41,24 @@ def list_folders(top: Path, start: Path, skipped: Set[bytes], known: Mapping[byt
     return found
 
 
-def folder_changes(old: Mapping[bytes, Listing], new: Mapping[bytes, Listing]) -> Iterator[Change]:
-    """The folders that have become empty or ceased to be. A version stands for a folder that exists."""
+def folders_above(name: bytes) -> list[bytes]:
+    """Named as in `list_folders`, so the top has an empty name."""
+    parts = name.split(b"/")
+    return [b"/".join((*parts[:depth], b"")) for depth in range(len(parts))]
+
+
+def folder_changes(
+    old: Mapping[bytes, Listing], new: Mapping[bytes, Listing], deleted: Iterable[bytes]
+) -> Iterator[Change]:
+    """The folders that have become empty or ceased to be, and the private ones that went with what they held.
+
+    `deleted` has the names of the deleted files. A version stands for a folder that exists.
+    """
     was, now = ({name for name, listing in each.items() if listing.is_empty} for each in (old, new))
-    for name in sorted(was ^ now):
+    above = {folder for name in (*deleted, *(was - now)) for folder in folders_above(name)}
+    private = {name for name in above if name in old and is_private_folder(old[name].mode)}
+    lost = {name for name in private if name not in new or new[name].mode != old[name].mode}
+    for name in sorted((was ^ now) | lost):
         before, after = (Version(b"", each[name].mode) if name in each else None for each in (old, new))
         yield Change(os.fsdecode(name), before, after)
 

@@ -58,13 +58,17 @@ def with_moved_access(steps: Sequence[Change]) -> list[Change]:
     ]
 
 
+def is_private_folder(mode: int) -> bool:
+    return mode & _OPEN_TO_ALL != _OPEN_TO_ALL
+
+
 def private_folders(top: Path, steps: Sequence[Change]) -> dict[Path, int]:
     """The mode of each private folder that loses a file, under its own name and under any that it is moved to."""
     modes = {}
     for folder in {folder for step in steps if not step.after for folder in Path(step.name).parents[:-1]}:
         with suppress(OSError):
-            if (mode := stat.S_IMODE((top / folder).stat().st_mode)) & _OPEN_TO_ALL != _OPEN_TO_ALL:
-                modes[top / folder] = mode | stat.S_IRWXU
+            if is_private_folder(mode := (top / folder).stat().st_mode):
+                modes[top / folder] = mode
     for old, _, new in _moves(steps) if modes else ():
         for source, target in zip((top / old).parents, Path(new).parents[:-1], strict=False):
             if source in modes:
@@ -76,7 +80,7 @@ def make_private_folders(path: Path, modes: Mapping[Path, int]) -> None:
     """Makes those of the folders above a file that are missing and have a mode here."""
     for folder in reversed(path.parents) if modes else ():
         if folder in modes and not os.path.lexists(folder):
-            folder.mkdir(modes[folder], parents=True)
+            folder.mkdir(stat.S_IMODE(modes[folder]) | stat.S_IRWXU, parents=True)
 
 
 def _is_restricted(version: Version) -> bool:

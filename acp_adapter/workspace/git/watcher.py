@@ -18,7 +18,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from acp_adapter.system import FILE_CLOCK_LAG_NS, FILE_TIME_STEP_NS
+from acp_adapter.system import FILE_TIME_STEP_NS
 from acp_adapter.workspace.git.baseline import (
     MAX_BYTES,
     MAX_BYTES_PER_FILE,
@@ -27,7 +27,7 @@ from acp_adapter.workspace.git.baseline import (
     create_baseline,
     watching_git,
 )
-from acp_adapter.workspace.git.folders import Listing, folder_changes, list_folders
+from acp_adapter.workspace.git.folders import Listing, folder_changes, folders_above, list_folders
 from acp_adapter.workspace.git.scan import TreeEntry
 from acp_adapter.workspace.git.snapshot import object_sizes
 from acp_adapter.workspace.git.store import Difference, SnapshotStore
@@ -54,9 +54,6 @@ class _Seen(Struct, frozen=True):
     def changed(self) -> int:
         return self.status[1] if self.status else 0
 
-    def was_written_before(self, when: int) -> bool:
-        return bool(self.status) and self.status[0] < when - FILE_CLOCK_LAG_NS
-
 
 class _State(Struct, frozen=True):
     """What the last look found."""
@@ -76,6 +73,9 @@ class WatchReport(Struct, frozen=True):
     changes: list[Change] = []
     unrecorded: list[str] = []  # These changed too, but one of their two versions is not known.
     head_moved: bool = False
+    written: dict[str, int] = {}  # the modification time of each changed file that is still there
+    ignored_gone: list[str] = []  # ignored files and folders that were removed or moved
+    ignored_moved: list[str] = []  # where those are now, if they have kept their names and are still ignored
 
 
 class Watcher:
@@ -204,8 +204,11 @@ class Watcher:
         report.unrecorded.extend(os.fsdecode(name) for name in sorted(new.repositories - old.unseen))
         first_changed = tracked.keys() - old.files.keys() - old.baseline.placeholders
         originals = await self._originals({os.fsdecode(key): tracked[key] for key in first_changed})
-        no_longer_listed = (self.top / os.fsdecode(key) for key in old.unseen - new.unseen)
-        an_ignored_file_is_gone = not all(map(os.path.lexists, no_longer_listed))
+        no_longer_listed = map(os.fsdecode, old.unseen - new.unseen)
+        report.ignored_gone.extend(name for name in no_longer_listed if not os.path.lexists(self.top / name))
+        if gone := {Path(name).name for name in report.ignored_gone}:
+            newly_listed = map(os.fsdecode, sorted(new.unseen - new.repositories - old.unseen))
+            report.ignored_moved.extend(name for name in newly_listed if Path(name).name in gone)
         for key, now in new.files.items():
             name, before = os.fsdecode(key), old.files.get(key)
             if before and before.status == now.status and not (before.is_known and now.is_known):
@@ -216,14 +219,16 @@ class Watcher:
                 version, known = originals.get(name), name in originals
             else:
                 # A file that was ignored until now is not new, and undoing its creation would delete the only copy.
-                was_moved = an_ignored_file_is_gone and now.was_written_before(self._looked)
-                version, known = None, not (_is_in(key, old.unseen) or was_moved)
+                version, known = None, not _is_in(key, old.unseen)
             if not (known and now.is_known):
                 report.unrecorded.append(name)
             elif not same(version, now.version):
                 report.changes.append(Change(name, version, now.version))
+                if now.status:
+                    report.written[name] = now.status[0]
         hidden = old.unseen | new.unseen  # A folder that is ignored only at one of the two times has not come or gone.
-        folders = folder_changes(old.folders, new.folders) if old.folders else ()
+        deleted = [os.fsencode(each.name) for each in report.changes if not each.after]
+        folders = folder_changes(old.folders, new.folders, deleted) if old.folders else ()
         report.changes.extend(each for each in folders if not _is_in(os.fsencode(each.name), hidden))
         return report
 
@@ -263,5 +268,4 @@ def _times(path: bytes) -> tuple[int, int]:
 
 def _is_in(name: bytes, listed: Set[bytes]) -> bool:
     """Whether the file is listed, or a folder above it."""
-    parts = name.split(b"/")
-    return name in listed or any(b"/".join(parts[:depth]) + b"/" in listed for depth in range(1, len(parts)))
+    return name in listed or any(folder in listed for folder in folders_above(name))

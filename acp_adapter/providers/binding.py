@@ -99,6 +99,7 @@ class Binding(Struct, frozen=True, kw_only=True):
     effort: str | None  # It is "off" or one of the model's levels, or None if the model cannot think.
     window: int
     max_output: int | None = None
+    needs_output_limit: bool = False  # A budget rests on the limit, so no request goes without one.
     listed_output: int | None = None  # The longest answer that its provider's listing allows.
     sees_images: bool = False
     price: Price | None = None

@@ -25,7 +25,7 @@ class OutputLimit:
         """With no limit, some chat servers stop after 2,048 tokens, and OpenRouter reserves credit for the maximum."""
         room = binding.window // 6  # Compaction keeps this much of the window free.
         limit = binding.max_output or (min(room, DEFAULT_OUTPUT) if room >= _SMALLEST_DEFAULT else 0)
-        return min(limit, self._most) or None
+        return min(limit, self._most) or (limit if binding.needs_output_limit else None)
 
     def within_allowance(self, binding: Binding, size: int) -> Binding | None:
         """The binding with a lower limit, if the account needs one for a request of `size` bytes."""
@@ -44,11 +44,11 @@ class OutputLimit:
         elif not (limit and error.says(rf"max_(\w+_)?tokens|\b{limit}\b")):
             return None
         elif error.kind == "overflow":  # The prompt may fit if the server chooses the limit.
-            return replace(binding, max_output=None)
+            return _with_limit(binding, 0)
         elif error.kind == "rejected" and error.status in (400, 422):
             numbers = map(int, re.findall(r"(?<=[^\w\n-])\d{4,6}\b", error.reason))  # Not a code or part of a name.
             self._most = max((number for number in numbers if _SMALLEST <= number < limit), default=0)
-            return replace(binding, max_output=self._most or None)
+            return _with_limit(binding, self._most)
         else:
             return None
         if allowance - prompt_tokens < _SMALLEST:
@@ -59,3 +59,7 @@ class OutputLimit:
     def forget(self) -> None:
         """What was learned is in doubt, or the account may have been given more since."""
         self._most, self._allowance = sys.maxsize, 0
+
+
+def _with_limit(binding: Binding, limit: int) -> Binding | None:
+    return replace(binding, max_output=limit or None) if limit or not binding.needs_output_limit else None

@@ -66,13 +66,14 @@ class HardBudget(TurnBudget):
         if _cost(binding, prompt, _SHORTEST_ANSWER) > left or round(self._dearest.get(binding.name, 0), 9) > left:
             raise self._stop()
         self._lowered = False
-        if _cost(binding, prompt, binding.max_output or min(binding.window, LONGEST_ANSWER)) <= left:
-            return binding
+        longest = min(binding.window, LONGEST_ANSWER)
+        if _cost(binding, prompt, binding.max_output or longest) <= left:
+            return replace(binding, needs_output_limit=_cost(binding, prompt, longest) > left)
         for_prompt = _cost(binding, prompt, 0)
         affordable = int((left - for_prompt) / (_cost(binding, prompt, 1) - for_prompt))
         usual = binding.max_output or min(binding.window // 4, DEFAULT_OUTPUT)
         self._lowered = affordable < usual
-        return replace(binding, max_output=min(affordable, usual))
+        return replace(binding, max_output=min(affordable, usual), needs_output_limit=True)
 
     def answer_was_cut(self) -> None:
         if self._lowered:  # The model is not to blame.

@@ -51,6 +51,14 @@ async def test_a_prompt_with_a_token_for_each_byte_does_not_pass_the_budget(worl
     assert status == "over_budget"
 
 
+@pytest.mark.parametrize("refusal", ["max_tokens is out of range", "max_tokens exceeds the maximum context length"])
+async def test_a_refused_output_limit_is_not_dropped_if_the_budget_rests_on_it(world, refusal):
+    world.provider.script = lambda request: fail(400, refusal)
+    _, verdicts, progress = await trial(world, "--models", "primary", "--budget", "0.5")
+    assert all("max_tokens" in each.body for each in world.provider.requests)
+    assert (verdicts, "max_tokens" in progress) == ({"main": "inconclusive"}, True)
+
+
 async def test_what_the_provider_has_counted_is_not_taken_for_a_token_a_byte(world):
     """The last prompts have more bytes than the default budget would pay for as tokens."""
     reads = [call(("Bash", {"command": f"yes word{number} | head -c 25000"})) for number in range(5)]

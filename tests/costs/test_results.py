@@ -105,7 +105,7 @@ async def test_a_check_that_passes_after_only_its_tests_were_changed_is_no_pass_
             delegating(world, spawn("Fix it", verify=f"sh tests/{name}.sh"), lambda _, steps=steps: steps.pop(0))
             await editor.prompt(session, "Go")
     with closing(Database(world.home)) as database:
-        assert [each.verdict for each in find_attempts(database)] == ["unchecked", "passed"]
+        assert [each.verdict for each in find_attempts(database)] == ["inconclusive", "passed"]
 
 
 @pytest.mark.anyio

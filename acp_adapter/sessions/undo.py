@@ -89,7 +89,8 @@ class UndoCommands:
     async def _ask_to_take_back(self, checkpoint: Checkpoint) -> bool:
         """Only the user knows whether they saved a file while a command ran."""
         names = Verbatim(self._names(sorted(checkpoint.doubtful)))
-        card = Card("These files changed while a command ran. Undo them too?", content=(names,))
+        remarks = map(Verbatim, checkpoint.remarks)  # One may warn that a file has no other copy.
+        card = Card("These files changed while a command ran. Undo them too?", content=(names, *remarks))
         return await ask_on_card(self._context.host, "Undo", card, (_TAKE_BACK, _KEEP)) == _TAKE_BACK
 
     async def _diff(self, turns_back: int) -> str:

@@ -66,6 +66,7 @@ async def test_what_may_be_the_only_copy_goes_only_on_request(world, line, name)
         await user.turn(bash(line))
         after = files_in(world.cwd)
         assert f"{ONLY_COPY}, so there may be no other copy: {name}." in await user.command("/undo")
+        assert "no other copy" in str(user.editor.questions[-1]["toolCall"])
         assert files_in(world.cwd) == after
         await user.command("/undo rest")
     shutil.rmtree(world.cwd / "data")

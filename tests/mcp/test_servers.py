@@ -4,18 +4,20 @@ import json
 import re
 import signal
 import socket
+import ssl
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import anyio
 import psutil
 import pytest
+import trustme
 
 from acp_adapter.providers.tool_schemas import as_object
 from tests.harness.editor import NOTICES
 from tests.harness.editor_workspace import UNHURRIED_EXIT, adapter_after, eventually, is_alive, override, workbench
-from tests.harness.provider import call
+from tests.harness.provider import FakeProvider, call, fail, raw, reset
 from tests.harness.tool_session import rules, tool_session
 from tests.harness.world import POOL
 
@@ -150,6 +152,39 @@ async def test_servers_that_fail_are_reported_once_and_hold_nothing_up(world):
         assert [cause in text for text in told if cause in text or "not answered" not in text] == [True], name
     assert "hush" not in str(session.editor.notices()) + world.log
     assert [is_alive(pid) for pid in children] == [False]
+
+
+def with_a_malformed_tool(request):
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "sample", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "add"}]},
+    }
+    reply = {"jsonrpc": "2.0", "id": request.body.get("id"), "result": results.get(request.body["method"])}
+    return raw(json.dumps(reply).encode(), headers={"content-type": "application/json"})
+
+
+async def test_an_http_server_that_fails_is_reported_with_its_cause(world):
+    untrusted = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(untrusted)
+    fakes = {
+        "(HTTP 403)": FakeProvider(lambda _: fail(403), strict=False),
+        "(HTTP 503)": FakeProvider(lambda _: fail(503), strict=False),
+        "certificate verify failed": FakeProvider(tls=untrusted),
+        "the connection broke": FakeProvider(lambda _: reset(), strict=False),
+        "(tools.0.inputSchema: Field required)": FakeProvider(with_a_malformed_tool, strict=False),
+    }
+    async with AsyncExitStack() as stack:
+        # A fake provider runs its script only at a model's path.
+        urls = [f"{(await stack.enter_async_context(fake)).url}/messages" for fake in fakes.values()]
+        servers = [{"type": "http", "name": f"s{index}", "url": url, "headers": []} for index, url in enumerate(urls)]
+        async with tool_session(world, mcpServers=servers) as session:
+            await session.ask_model()
+            for cause in fakes:
+                await notice(session, cause)
 
 
 async def test_a_frozen_http_server_does_not_keep_the_adapter_from_exiting(world):

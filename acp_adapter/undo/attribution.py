@@ -106,9 +106,11 @@ class _Writer(Struct, frozen=True):
 class Attribution:
     """Judges the changes that were found after some runs."""
 
-    def __init__(self, runs: Sequence[Run], cwd: Path, users_files: Set[bytes]) -> None:
-        """`users_files` are those that the user is known to be working on."""
-        self._cwd, self._users_files = cwd, users_files
+    def __init__(
+        self, runs: Sequence[Run], cwd: Path, users_files: Set[bytes], agents_files: Mapping[bytes, Set[int]]
+    ) -> None:
+        """`users_files` are those that the user is known to be working on. `agents_files` is the turn's writer's."""
+        self._cwd, self._users_files, self._agents_files = cwd, users_files, agents_files
         self._writers = [writer for run in runs for writer in _writers_of(run, cwd)]
         self._start = min((run.start for run in runs), default=0)
         self._end = max((run.end for run in runs), default=0)
@@ -126,12 +128,15 @@ class Attribution:
             if not step.after or (step.before and _content(step.before) == _content(step.after)):
                 continue
             is_old, sources = self._is_old(step), holders.get(_content(step.after))
+            is_new_name = not step.before and step.path not in self._agents_files
             if is_old and sources:
                 moves[step] = _content(step.after)
                 verdicts[step] = self._with_its_source(step, verdicts[step], verdicts[sources[0]])
             elif step.is_folder or sources:
                 continue
-            elif is_old and not step.before and self._was_moved_in(step, ignored_file_is_gone=ignored_file_is_gone):
+            elif hash(step.after.data) in self._agents_files.get(step.path, ()):  # It was only set aside for a while.
+                verdicts[step] = step if self._is_target_of_mv(step) else verdicts[step]
+            elif is_old and is_new_name and self._was_moved_in(step, ignored_file_is_gone=ignored_file_is_gone):
                 moved_in.append(verdicts.pop(step))
             elif (is_old and not self._was_copied(step)) or _covers(uncovered, str(step.file)):
                 suspects.append(step)
@@ -161,21 +166,23 @@ class Attribution:
 
     def _with_its_source(self, step: Step, by_time: Step, source: Step) -> Step:
         """Renaming a folder changes no time of the files in it, so their own times cannot tell who moved them."""
-        if any(writer.moved_to(step) for writer in self._writers):
+        if self._is_target_of_mv(step):
             return step
         if by_time.source == "unknown" and source.source != "unknown" and not source.after:
             return replace(step, guessed=True)
         return by_time
 
     def _was_moved_in(self, step: Step, *, ignored_file_is_gone: bool) -> bool:
-        is_named = any(writer.moved_to(step) for writer in self._writers)
-        return is_named or (ignored_file_is_gone and not self._was_copied(step))
+        return self._is_target_of_mv(step) or (ignored_file_is_gone and not self._was_copied(step))
+
+    def _is_target_of_mv(self, step: Step) -> bool:
+        return any(writer.moved_to(step) for writer in self._writers)
 
     def _was_copied(self, step: Step) -> bool:
         """Whether a command such as `cp -p` or `touch -r` accounts for its old time."""
         saved = changed_at(step.file)
         is_named = any(each.program in _SET_OLD_TIMES and each.wrote(step, saved) for each in self._writers)
-        return is_named and not any(writer.moved_to(step) for writer in self._writers)
+        return is_named and not self._is_target_of_mv(step)
 
     def _filled_from_uncovered(self, steps: Sequence[Step]) -> set[str]:
         """Where the lines put files whose source is gone and was not recorded. An edit afterwards hides their age."""

@@ -201,7 +201,8 @@ class CheckpointWriter:
         self.began = time.time_ns()
         self.path: Path | None = None
         self.is_empty = True
-        self.agents_files: set[bytes] = set()  # those with a step that is not doubted
+        # The files with a step that is not doubted, each with a hash of every content that such a step replaced.
+        self.agents_files: dict[bytes, set[int]] = {}
 
     def open(self) -> Path:
         self.path = self.path or self.checkpoints.push("undo", [Title(self._title)])
@@ -210,7 +211,8 @@ class CheckpointWriter:
     def add(self, entries: Sequence[CheckpointEntry]) -> None:
         if not entries:
             return
-        self.agents_files.update(each.path for each in entries if isinstance(each, Step) and each.source != "unknown")
+        for step in (each for each in entries if isinstance(each, Step) and each.source != "unknown"):
+            self.agents_files.setdefault(step.path, set()).update([hash(step.before.data)] if step.before else ())
         with self.warning_on_error():
             path = self.open()
             append(path, entries if path.stat().st_size < MAX_BYTES else [Remark(_TOO_MUCH)])

@@ -118,7 +118,7 @@ class CommandRecorder:
             with suppress(Failure):
                 await self._watchdog.enter_async_context(_touch_if_we_are_killed(self._running_file))
         await self._watchers.catch_up()
-        self._users_files |= self._watchers.saved_since(self._writer.began) - self._writer.agents_files
+        self._users_files |= self._watchers.saved_since(self._writer.began) - self._writer.agents_files.keys()
         self.edited.clear()
 
     @asynccontextmanager
@@ -150,7 +150,7 @@ class CommandRecorder:
 
     def _judged(self, entries: Sequence[Step | Remark], runs: Sequence[Run]) -> list[Step | Remark]:
         steps = [each for each in entries if isinstance(each, Step)]
-        attribution = Attribution(runs if steps else (), self._cwd, self._users_files)
+        attribution = Attribution(runs if steps else (), self._cwd, self._users_files, self._writer.agents_files)
         judged = attribution.judged(steps, ignored_file_is_gone=self._watchers.ignored_file_is_gone)
         return [*judged, *(each for each in entries if isinstance(each, Remark))]
 

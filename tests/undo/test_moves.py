@@ -90,6 +90,31 @@ async def test_copies_and_temporary_files_are_undone_unasked(world):
             assert (files_in(world.cwd), user.editor.questions) == (start, []), steps
 
 
+@pytest.mark.parametrize("name", ["pkg/m.py", "pkg"])
+@pytest.mark.parametrize("change", ["echo more >> pkg/m.py", "echo new > pkg/new.py"])
+async def test_what_was_set_aside_and_brought_back_is_undone_as_usual(world, name, change):
+    old_file(world.cwd / "pkg/m.py")
+    commit(world, {"a.txt": "a\n"})
+    start = files_in(world.cwd)
+    async with scripted(world) as user:
+        await user.turn(
+            bash(f"{change}; touch -t 200001010000 pkg/*"), bash(f"mv {name} ../x"), bash(f"mv ../x {name}")
+        )
+        assert ONLY_COPY not in await user.command("/undo")
+        assert (files_in(world.cwd), user.editor.questions) == (start, [])
+
+
+async def test_a_file_that_was_moved_in_where_another_was_deleted_goes_on_request(world):
+    commit(world, {"a.txt": "a\n"})
+    old_file(world.root / "outside/x")
+    async with scripted(world) as user:
+        await user.turn(bash("rm a.txt"), bash("mv ../outside/x a.txt"))
+        assert "no other copy: a.txt" in await user.command("/undo")
+        assert (world.cwd / "a.txt").read_text() == "precious\n"
+        await user.command("/undo rest")
+    assert (world.cwd / "a.txt").read_text() == "a\n"
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -139,6 +139,25 @@ async def test_a_failed_import_is_no_missing_check(world):
     assert verdicts(world) == [("cheap", "failed"), ("good", "failed")]
 
 
+@pytest.mark.parametrize(
+    ("verify", "files"),
+    [
+        ("make -f rules test", {"rules": "test: build/test\nbuild/test: util.c\n\ttrue\n"}),
+        (
+            f"{PYTHON} -m pytest -q tests/app",
+            {"tests/app/test_a.py": f"import os\ndef test_a(): assert not os.system({f'{PYTHON} -m app'!r})\n"},
+        ),
+    ],
+    ids=["prerequisite", "run by a test"],
+)
+async def test_missing_source_is_no_missing_check(world, verify, files):
+    if verify.startswith("make") and not shutil.which("make", path=world.env["PATH"]):
+        pytest.skip("needs make")
+    commit(world, files)
+    await outcome(world, running(), verify=verify)
+    assert verdicts(world) == [("cheap", "failed"), ("good", "failed")]
+
+
 @pytest.mark.parametrize("trouble", [hang(), fail(503, headers={"retry-after": "90"})], ids=["stall", "retries"])
 async def test_an_outage_that_runs_into_the_time_limit_is_no_failure(world, trouble):
     world.configure(LADDER % "timeout_ms = 100_000")

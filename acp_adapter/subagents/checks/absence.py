@@ -14,7 +14,7 @@ from acp_adapter.patterns import lazy_pattern
 _END = 6000  # A runner that gives up says so last.
 # Each message has one group, for what is missing. It is empty if the message does not say.
 _MESSAGES = (
-    r"^g?make\S*: \*\*\* No rule to make target [`'](.+)'\.",  # With ", needed by", a source file is missing.
+    r"^g?make\S*: \*\*\* No rule to make target [`']([^'\n]+)'\.",  # With ", needed by", a source file is missing.
     r"^g?make\S*: \*\*\* No targets()",
     r"^g?make\S*: \*\*\* (.+): No such file or directory",
     r"^error: Justfile does not contain recipe `(.+?)`",
@@ -49,6 +49,10 @@ _MESSAGES = (
     r"^stat (.+): directory not found",
 )
 _RUNNER = lazy_pattern("|".join(_MESSAGES), re.MULTILINE)
+# The summaries of pytest, unittest, jest, cargo and go. For unittest a missing module is an error, and no failure.
+_TESTS_FAILED = lazy_pattern(
+    r"^(?:[= ]*\d+ failed\b.* in \d|FAILED \(failures=|Tests: +\d+ failed|test result: FAILED|--- FAIL: )", re.MULTILINE
+)
 _RECIPE = lazy_pattern(r"^(?:g?make\S*: \*\*\* .* Error|error: Recipe .* exit code) 12[67]$", re.MULTILINE)
 _SHELL = lazy_pattern(r"(?<![^\s:])([^\s:]+): (?:(?:[Cc]ommand )?not found|No such file|Permission denied)")
 _SOURCED = lazy_pattern(r"(?:^|[\s;&(])(?:source|\.) +([^\s;&|]+)")
@@ -67,6 +71,8 @@ class Absence(Struct, frozen=True):
 def find_absence(line: str, output: str, *, shell_gave_up: bool) -> Absence | None:
     """For a check that did not pass. `shell_gave_up`: its exit code says that a program could not be run."""
     output = output[-_END:]
+    if not shell_gave_up and _TESTS_FAILED.search(output):  # Any message is then from something that a test ran.
+        return None
     programs: list[str] = _SHELL.findall(output)
     found = ["".join(groups) for groups in _RUNNER.findall(output)]
     found += set(programs) & set(_SOURCED.findall(line))

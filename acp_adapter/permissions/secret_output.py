@@ -50,7 +50,13 @@ _ADDRESS_NAME = lazy_pattern(r"(?:^|[_.-])(?:ur[il]|endpoint|issuer|origin|host|
 _SECRET_ADDRESS = lazy_pattern(r"(?i)secret|private|hook|dsn")  # Knowing such an address is enough to use it.
 _BOOLEAN = lazy_pattern(r"(?i)true|false|yes|no|on|off|[01]")
 _SMALL_NUMBER = lazy_pattern(r"-?\d{1,5}(?:\.\d{1,3})?")
-_ADDRESS = lazy_pattern(r"(?P<scheme>[a-z][a-z\d+]*://)?[a-z\d._-]*(?::\d{1,5})?(?:/[a-z\d._/-]*)?")
+# On another machine, the path alone may be the secret, as a topic's name is.
+_ADDRESS = lazy_pattern(
+    r"""(?P<scheme>[a-z][a-z\d+]*://)?
+    (?:(?:localhost|127\.0\.0\.1)(?::\d{1,5})?/[a-z\d._/-]*
+      | [a-z\d._-]*(?::\d{1,5})?(?:/(?:(?:api|v\d|oauth2?|token)/?)*)?)""",
+    re.VERBOSE,
+)
 _WORDS = lazy_pattern(r"[\w .,@/<>()#-]*")
 _SHORT_WORD = lazy_pattern(r"[^\W\d]{0,13}(?:\d{1,3}[a-z]?)?|\d{1,5}")
 

@@ -122,7 +122,7 @@ ALG = "cl100k_base"  # by Wolfgang-Amadeus"""
 
 
 async def test_secrets_that_look_like_settings_are_withheld(world):
-    short = """SENHA=9021
+    short = """SENHA=9021 NTFY_URL=https://ntfy.example/mytopic
         PIN=1234 SIM_PIN=0000 USERPIN=4321 DB_PASS=123 DB_PW=4711 PASSWORD=true DOOR_CODE=2580 CVV=123 OTP=99999
         AUTHOR_PIN=1111 APIKEY=42 AUTH=5150 ADMIN=hunter2 ACCOUNT=123456 PASSPORT=12345 ADMIN_HOST=root:toor
         SENTRY_DSN=https://errors.example.com/1 DB=postgres://me:pw@db/app CACHE_URL=redis://:pw@cache

@@ -35,6 +35,7 @@ from acp_adapter.subagents.monitor import SubagentMonitor
 from acp_adapter.subagents.recording import Recording
 from acp_adapter.subagents.specs import SubagentSpec, route_now
 from acp_adapter.subagents.takeover import FileStates, Takeover
+from acp_adapter.subagents.time_limit import cancel_at_limit, counted_time
 from acp_adapter.text import list_names
 from acp_adapter.workspace.project import repository_of
 
@@ -135,7 +136,7 @@ class SubagentRun:
                 async with self._slot, anyio.create_task_group() as timing:
                     await self._slot.enter_async_context(self._context.slots)
                     if limit := self._spec.settings.file.subagent.timeout_ms / 1000:
-                        timing.start_soon(_time_out, self.member, limit, timing.cancel_scope)
+                        timing.start_soon(cancel_at_limit, self.member, limit, timing.cancel_scope)
                     ended = await self._outcome()
                     timing.cancel_scope.cancel()
                 if timing.cancel_scope.cancel_called and ended.status == "cancelled":
@@ -271,11 +272,11 @@ class SubagentRun:
         attempt.lacked_check = bool(attempts) and attempts[-1].lacked_check
         attempts.append(attempt)
         before = await self._file_states() if self._takeover else None
-        started = _clock(self.member) - self._monitor.delays.seconds
+        started = counted_time(self.member) - self._monitor.delays.seconds
         try:
             ended = await attempt.run(self._context, self._spec, self._conversation, context, self._lifetime_cost)
         finally:
-            attempt.seconds = _clock(self.member) - self._monitor.delays.seconds - started
+            attempt.seconds = counted_time(self.member) - self._monitor.delays.seconds - started
             # A command that ran on would outlive its worktree, and could change files after they were checked.
             with anyio.move_on_after(_STOP_JOBS_SECONDS, shield=True):
                 await context.jobs.stop_all()
@@ -413,16 +414,3 @@ def _permit(context: DelegationContext, spec: SubagentSpec, target: Binding | Ex
 def _before_request(monitor: SubagentMonitor, permit: Callable[[Binding], None], target: Binding) -> None:
     monitor.delays.sending()
     permit(target)
-
-
-def _clock(member: Member) -> float:
-    """The time as the subagent's limit counts it."""
-    return anyio.current_time() - member.monitor.waited - member.account.budget.paused_seconds
-
-
-async def _time_out(member: Member, limit: float, scope: anyio.CancelScope) -> None:
-    """A cancelled task stays in memory for a while, so this one does not hold the run and its history."""
-    deadline = _clock(member) + limit
-    while (left := deadline - _clock(member)) > 0:  # noqa: ASYNC110 - the deadline moves while the user is asked
-        await anyio.sleep(max(left, 0.05))
-    scope.cancel()

@@ -1,9 +1,10 @@
 """A worktree on disk: its files, its store of snapshots, and the record that describes it."""
 
+import filecmp
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -139,6 +140,19 @@ class Checkout(Struct):
         with suppress(OSError):
             if (version := read_version(top, name)) and same(version, read_version(Path(self.original), name)):
                 copy_file(top, self.common_versions, name)
+
+    def unchanged_common_files(self) -> list[str]:
+        """The names in `common_versions` whose files in the worktree still match."""
+        folder = self.common_versions
+        names = [str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_symlink()]
+        return filecmp.cmpfiles(folder, self.place, names)[0]
+
+    def restore_common_files(self, names: Iterable[str]) -> None:
+        top = Path(os.path.realpath(self.place))
+        for name in set(names) - set(self.unchanged_common_files()):
+            if Path(os.path.realpath((top / name).parent)).is_relative_to(top):
+                with suppress(OSError):  # It is a folder now, or has joined the base.
+                    copy_file(self.common_versions, top, name)
 
     async def remove(self) -> None:
         """It is gone at once. A large one's files are deleted in the background, or next time if we exit first."""

@@ -111,6 +111,7 @@ class Worktree:
         self.checkout.frozen, self.checkout.ignored_work = Frozen(work.tree, work.repositories), work.ignored
         await self.checkout.save()
         self._checked = work
+        common = self.checkout.unchanged_common_files()  # These are ignored, so the snapshot lacks them.
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self._beat)
@@ -118,6 +119,7 @@ class Worktree:
                 tasks.cancel_scope.cancel()
         finally:
             made.update(await self._thaw())  # A cancel stops this too, and then the next use finishes it.
+            self.checkout.restore_common_files(common)
 
     async def is_checked_copy_current(self) -> bool:
         """Whether the user's tree now has just the files that the last check saw here, and at the same path."""

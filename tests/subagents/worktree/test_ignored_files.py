@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.delegation import delegating, header
+from tests.harness.delegation import delegating, header, spawn
 from tests.harness.editor_workspace import bash, edit, read, write
 from tests.harness.provider import call, say
 from tests.harness.repository import commit
@@ -100,3 +100,15 @@ async def test_a_file_that_the_worktree_lacked_is_not_overwritten(world):
     path = plant(world)
     assert "conflicts with" in await delegate(world, doing(write("l.cfg", "unseen\n")))
     assert path.read_text() == LINES
+
+
+@needs_sandbox
+async def test_what_a_check_does_to_a_copied_file_is_not_applied_with_a_later_edit(world):
+    path = plant(world)
+    check = "grep -q edited l.cfg || { echo checked >> l.cfg; false; }"
+    steps = [call(write("new.txt", "new")), say("Done."), call(*editing()), say("Done.")]
+    main = delegating(world, spawn("Work", isolation="worktree", verify=check), lambda _: steps.pop(0))
+    async with world.editor() as editor:
+        await editor.prompt(await editor.new_session("yolo"), "Go")
+    assert header(main.results[0])["status"] == "completed"
+    assert path.read_text() == EDITED

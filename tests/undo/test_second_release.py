@@ -1,5 +1,8 @@
 """The checkpoints and the kept worktree that release 0.2.0 stored, as that release itself wrote them."""
 
+from contextlib import suppress
+
+import psutil
 import pytest
 
 from tests.harness import first_release
@@ -29,9 +32,12 @@ async def test_its_turns_are_undone_and_redone_and_its_worktree_is_applied(world
             states.append(files_in(world.cwd))
         await user.turn(bash("echo undone > c.txt"))
         await user.command("/undo")
-        await user.begin(bash("echo killed > d.txt; touch ../ready; sleep 60"))
+        await user.begin(bash("echo killed > d.txt; touch ../ready; exec sleep 60"))
         await eventually((world.root / "ready").exists)
         await editor.kill()
+    for process in working_in(world.cwd):  # That release can leave a command running after a kill.
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     await all_gone(lambda: working_in(world.cwd))
     assert len(worktrees(world)) == 1
 
